@@ -1,0 +1,22 @@
+//! The `corescope` command: parse options, call a crate, print.
+
+mod commands;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Hardware performance monitoring for Linux.
+#[derive(Parser)]
+#[command(name = "corescope", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    commands::dispatch(Cli::parse().command).unwrap_or_else(|error| {
+        eprintln!("corescope: {error:#}");
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,1 @@
+//! Hardware performance monitoring for Linux.

@@ -1,0 +1,1 @@
+//! What to count: perf's event syntax and PMU descriptions.

@@ -1,0 +1,1 @@
+//! From records to processes, stacks and tables.

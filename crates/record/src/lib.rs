@@ -1,0 +1,1 @@
+//! The recorder: drain the kernel's buffers, unwind and write.

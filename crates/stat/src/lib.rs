@@ -1,0 +1,1 @@
+//! Counting sessions and their output, as in perf stat.

@@ -1,0 +1,1 @@
+//! Binaries for profilers: finding them, names, lines, inlining and unwinding.

@@ -1,0 +1,1 @@
+//! What corescope watches: a launched command, processes, threads, CPUs or cgroups.
