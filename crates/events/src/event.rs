@@ -1,0 +1,170 @@
+//! A resolved event, and groups of them.
+
+use std::path::PathBuf;
+
+use crate::Modifiers;
+
+/// Events that the kernel schedules together. An event outside braces is a group of one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Group {
+    /// The name before the opening brace.
+    pub name: Option<String>,
+    /// Never empty. The first is the leader.
+    pub events: Vec<Event>,
+}
+
+/// One thing to count.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Event {
+    /// The name to show: as typed, or that of the `name=` term.
+    pub name: String,
+    pub source: Source,
+    /// Its own modifiers together with its group's.
+    pub modifiers: Modifiers,
+    pub sampling: Sampling,
+    /// The sysfs name of the PMU, if the event was resolved through one.
+    pub pmu: Option<String>,
+    /// The only CPUs to open it on, if its PMU names any.
+    pub cpus: Option<Vec<u32>>,
+    /// The PMU counts for a whole package or device, never for a thread.
+    pub system_wide_only: bool,
+    /// What a count is multiplied by to give `unit`.
+    pub scale: f64,
+    pub unit: String,
+    /// The count is a level, not a running total.
+    pub snapshot: bool,
+    pub tracepoint: Option<Tracepoint>,
+}
+
+/// Who does the counting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Kernel(Encoding),
+    Tool(Tool),
+}
+
+/// The fields of `perf_event_attr` that select an event.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Encoding {
+    pub kind: u32,
+    /// `config`, then `config1` to `config4`.
+    pub config: [u64; 5],
+    pub bp_type: u32,
+}
+
+/// A time that `stat` measures itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tool {
+    DurationTime,
+    UserTime,
+    SystemTime,
+}
+
+/// The terms that override the recorder's options for one event.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Sampling {
+    pub period: Option<u64>,
+    pub frequency: Option<u64>,
+    pub call_graph: Option<CallGraph>,
+    pub stack_size: Option<u32>,
+}
+
+/// The value of a `call-graph=` term.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CallGraph {
+    None,
+    FramePointer,
+    Dwarf,
+}
+
+/// Where a tracepoint is described: `tracefs/events/system/name`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tracepoint {
+    pub system: String,
+    pub name: String,
+    /// The root of tracefs.
+    pub tracefs: PathBuf,
+}
+
+impl Encoding {
+    pub const HARDWARE: u32 = 0;
+    pub const SOFTWARE: u32 = 1;
+    pub const TRACEPOINT: u32 = 2;
+    pub const CACHE: u32 = 3;
+    pub const RAW: u32 = 4;
+    pub const BREAKPOINT: u32 = 5;
+
+    pub const fn new(kind: u32, config: u64) -> Self {
+        Self {
+            kind,
+            config: [config, 0, 0, 0, 0],
+            bp_type: 0,
+        }
+    }
+
+    /// Whether the kernel picks the CPU's own PMU for this type.
+    pub fn is_for_cpu(&self) -> bool {
+        matches!(self.kind, Self::HARDWARE | Self::CACHE | Self::RAW)
+    }
+}
+
+impl Event {
+    pub(crate) fn new(name: &str, source: Source) -> Self {
+        let (scale, unit) = match source {
+            Source::Tool(_) => (1.0, "ns"),
+            Source::Kernel(encoding) if crate::generic::is_clock(encoding) => (1e-6, "msec"),
+            Source::Kernel(_) => (1.0, ""),
+        };
+        Self {
+            name: name.to_owned(),
+            source,
+            modifiers: Modifiers::default(),
+            sampling: Sampling::default(),
+            pmu: None,
+            cpus: None,
+            system_wide_only: false,
+            scale,
+            unit: unit.to_owned(),
+            snapshot: false,
+            tracepoint: None,
+        }
+    }
+
+    /// `None` for the times that `stat` measures itself.
+    pub fn encoding(&self) -> Option<Encoding> {
+        match self.source {
+            Source::Kernel(encoding) => Some(encoding),
+            Source::Tool(_) => None,
+        }
+    }
+
+    /// perf's first name for a generic event (`branches`, `L1-dcache-load-misses`), however it
+    /// was spelled.
+    pub fn generic_name(&self) -> Option<String> {
+        crate::generic::name_of(self.encoding()?)
+    }
+
+    /// Whether a count limited to user space is zero, whatever happens.
+    pub fn fires_only_in_kernel(&self) -> bool {
+        match &self.tracepoint {
+            // These two report the user's registers. `perf probe -x` names its groups `probe_*`.
+            Some(Tracepoint { system, .. }) => {
+                !(system == "syscalls" || system == "uprobes" || system.starts_with("probe_"))
+            }
+            None => matches!(
+                self.generic_name().as_deref(),
+                Some("context-switches" | "cpu-migrations" | "cgroup-switches")
+            ),
+        }
+    }
+
+    /// The name with a `u` modifier added, as perf shows an event that it had to restrict.
+    pub fn user_only_name(&self) -> String {
+        let tail = self.name.rsplit_once([':', '/']).map(|(_, tail)| tail);
+        let ends_in_modifiers = tail.is_some_and(|tail| Modifiers::parse(tail).is_ok());
+        let separator = if ends_in_modifiers { "" } else { ":" };
+        format!("{}{separator}u", self.name)
+    }
+}

@@ -1,0 +1,211 @@
+//! A PMU as sysfs describes it: its type, CPUs, formats and aliases.
+
+use std::path::{Path, PathBuf};
+
+use crate::error::{Problem, invalid};
+use crate::terms::{self, Term};
+use crate::{Encoding, Event, Source, generic, parse_cpu_list};
+
+pub struct Pmu {
+    pub name: String,
+    path: PathBuf,
+}
+
+/// The sorted names in a folder.
+pub fn entries(folder: &Path) -> Vec<String> {
+    let listing = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut names: Vec<_> = listing
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect();
+    names.sort();
+    names
+}
+
+impl Pmu {
+    pub fn all(sysfs: &Path) -> Vec<Self> {
+        let devices = sysfs.join("bus/event_source/devices");
+        let pmu = |name: String| Self {
+            path: devices.join(&name),
+            name,
+        };
+        let mut pmus: Vec<_> = entries(&devices).into_iter().map(pmu).collect();
+        pmus.sort_by_key(|pmu| pmu.name != "cpu_core");
+        pmus
+    }
+
+    /// Whether it counts on the CPU's own counters.
+    pub fn is_core(&self) -> bool {
+        matches!(self.name.as_str(), "cpu" | "cpum_cf") || self.path.join("cpus").exists()
+    }
+
+    /// Whether it serves one core type of a hybrid x86 CPU.
+    pub fn is_hybrid(&self) -> bool {
+        self.name.starts_with("cpu_") && self.is_core()
+    }
+
+    /// Whether `typed` names its family: `uncore_imc_0` answers to `uncore_imc`, `imc` and `*imc*`.
+    pub fn is_in_family(&self, typed: &str) -> bool {
+        let family = self
+            .name
+            .trim_end_matches(|last: char| last.is_ascii_digit());
+        let family = family.strip_suffix('_').unwrap_or(&self.name);
+        [family, &self.name].into_iter().any(|name| {
+            let short = name.strip_prefix("uncore_").unwrap_or(name);
+            crate::tracefs::matches(typed, name) || crate::tracefs::matches(typed, short)
+        })
+    }
+
+    pub fn aliases(&self) -> Vec<String> {
+        let mut names = entries(&self.path.join("events"));
+        let properties = [".scale", ".unit", ".snapshot", ".per-pkg"];
+        names.retain(|name| !properties.iter().any(|suffix| name.ends_with(suffix)));
+        names
+    }
+
+    pub fn alias(&self, typed: &str) -> Option<String> {
+        let mut names = self.aliases().into_iter();
+        names.find(|name| name.eq_ignore_ascii_case(typed))
+    }
+
+    fn read(&self, file: &str) -> Option<String> {
+        let text = std::fs::read_to_string(self.path.join(file)).ok()?;
+        Some(text.trim().to_owned())
+    }
+
+    fn unreadable(&self, file: &str) -> Problem {
+        let path = self.path.join(file);
+        Problem::Invalid(format!("{} is unreadable or malformed", path.display()))
+    }
+
+    fn kind(&self) -> Result<u32, Problem> {
+        let kind = self.read("type").and_then(|text| text.parse().ok());
+        kind.ok_or_else(|| self.unreadable("type"))
+    }
+
+    /// An event of this PMU with every config bit clear.
+    pub fn blank_event(&self, name: &str) -> Result<Event, Problem> {
+        let mut event = Event::new(name, Source::Kernel(Encoding::new(self.kind()?, 0)));
+        let cpumask = self.read("cpumask");
+        event.system_wide_only = cpumask.is_some();
+        let cpus = cpumask.or_else(|| self.read("cpus"));
+        // The list is empty while all of a core type's CPUs are offline.
+        event.cpus = cpus.map(|list| parse_cpu_list(&list).unwrap_or_default());
+        event.pmu = Some(self.name.clone());
+        Ok(event)
+    }
+
+    /// Directs a generic, cache or raw event to this core PMU.
+    pub fn direct(&self, mut encoding: Encoding) -> Result<Source, Problem> {
+        if encoding.kind == Encoding::RAW {
+            encoding.kind = self.kind()?;
+        } else if self.is_hybrid() {
+            encoding.config[0] |= u64::from(self.kind()?) << 32;
+        }
+        Ok(Source::Kernel(encoding))
+    }
+
+    /// Encodes `terms`. Aliases go first, so that the other terms override their fields.
+    pub fn event(&self, name: &str, terms: &[Term<'_>]) -> Result<Event, Problem> {
+        let mut event = self.blank_event(name)?;
+        let mut fields = Vec::new();
+        for term in terms {
+            if term.value.is_some() || !self.apply_name(&mut event, term.key, terms)? {
+                fields.push(*term);
+            }
+        }
+        if fields.len() + 1 < terms.len() {
+            return invalid("the terms name more than one event; give each its own slashes");
+        }
+        for term in fields {
+            self.apply_field(&mut event, term)?;
+        }
+        Ok(event)
+    }
+
+    /// Applies an alias, a generic name or `rNNN`. `false` if `key` is none of them.
+    fn apply_name(&self, event: &mut Event, key: &str, given: &[Term]) -> Result<bool, Problem> {
+        if self.format(key).is_some() {
+            return Ok(false);
+        }
+        let alias = self.alias(key);
+        if let Some(Source::Kernel(encoding)) = generic::lookup(key) {
+            let is_usable = encoding.kind == Encoding::RAW || self.is_core();
+            // On a hybrid CPU `cpu_core/cycles/` is how plain `cycles` is shown, so they agree.
+            let is_preferred = alias.is_none() || self.is_hybrid();
+            if encoding.is_for_cpu() && is_usable && is_preferred {
+                event.source = self.direct(encoding)?;
+                return Ok(true);
+            }
+        }
+        let Some(alias) = alias else { return Ok(false) };
+        let file = format!("events/{alias}");
+        let definition = self.read(&file).ok_or_else(|| self.unreadable(&file))?;
+        for term in terms::split(&definition) {
+            if term.value != Some("?") {
+                self.apply_field(event, term)?;
+            } else if !given.iter().any(|it| it.key.eq_ignore_ascii_case(term.key)) {
+                return invalid(format!("'{alias}' needs a value for '{}'", term.key));
+            }
+        }
+        let property = |suffix: &str| self.read(&format!("{file}.{suffix}"));
+        if let Some(scale) = property("scale") {
+            let malformed = |_| self.unreadable(&format!("{file}.scale"));
+            event.scale = scale.parse().map_err(malformed)?;
+        }
+        event.unit = property("unit").unwrap_or_default();
+        event.snapshot = property("snapshot").is_some_and(|flag| flag != "0");
+        Ok(true)
+    }
+
+    fn format(&self, key: &str) -> Option<String> {
+        let mut names = entries(&self.path.join("format")).into_iter();
+        let name = names.find(|name| name.eq_ignore_ascii_case(key))?;
+        Some(format!("format/{name}"))
+    }
+
+    fn apply_field(&self, event: &mut Event, term: Term<'_>) -> Result<(), Problem> {
+        let Some(file) = self.format(term.key) else {
+            if terms::apply_common(event, term)? {
+                return Ok(());
+            }
+            let mut known = entries(&self.path.join("format"));
+            known.extend(self.aliases().into_iter().chain(terms::common_names()));
+            return Err(terms::unknown(term.key, known));
+        };
+        let field = self.read(&file).and_then(|text| Field::parse(&text));
+        let field = field.ok_or_else(|| self.unreadable(&file))?;
+        let value = term.number()?;
+        let largest = u64::MAX >> (64 - field.bits.len());
+        if value > largest {
+            return invalid(format!("'{}' is at most {largest:#x}", term.key));
+        }
+        if let Source::Kernel(encoding) = &mut event.source {
+            field.store(value, &mut encoding.config);
+        }
+        Ok(())
+    }
+}
+
+/// A format such as `config:0-7,32-35`.
+struct Field {
+    word: usize,
+    /// Ascending, and never empty.
+    bits: Vec<u32>,
+}
+
+impl Field {
+    fn parse(text: &str) -> Option<Self> {
+        let (word, bits) = text.split_once(':')?;
+        Some(Self {
+            word: terms::config_word(word)?,
+            bits: parse_cpu_list(bits).filter(|bits| bits.iter().all(|bit| *bit < 64))?,
+        })
+    }
+
+    fn store(&self, value: u64, config: &mut [u64; 5]) {
+        let word = &mut config[self.word];
+        for (from, to) in self.bits.iter().enumerate() {
+            *word = *word & !(1 << to) | (value >> from & 1) << to;
+        }
+    }
+}
