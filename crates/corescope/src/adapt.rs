@@ -1,0 +1,187 @@
+//! Opening the nearest thing to an attr that this kernel and this user allow.
+
+use std::fmt;
+
+use corescope_events::Event;
+use corescope_perfdata::{Attr, AttrFlags, ReadFormat, SampleType};
+use rustix::io::Errno;
+
+use crate::attr::restrict_to_user;
+use crate::descriptor::{Descriptor, open_undiagnosed};
+use crate::diagnosis::{Attempt, Cause, Diagnosis, OpenError};
+use crate::site::Site;
+
+/// What the user left open about an event.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Latitude {
+    /// Any precision will do.
+    pub lower_precision: bool,
+    /// User space alone will do.
+    pub user_only: bool,
+    /// The PMU need not be able to leave guests out.
+    pub with_guests: bool,
+}
+
+impl Latitude {
+    /// Everything that the event's modifiers do not settle.
+    pub fn of(event: &Event) -> Self {
+        Self {
+            lower_precision: event.modifiers.max_precision,
+            user_only: !event.modifiers.selects_levels() && !event.fires_only_in_kernel(),
+            with_guests: !event.modifiers.host,
+        }
+    }
+}
+
+/// Something that was given up, for the caller to announce once.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fallback {
+    /// The kernel's side is left out, for this reason.
+    UserOnly(Diagnosis),
+    /// The kernel is too old for this.
+    Without(&'static str),
+}
+
+impl fmt::Display for Fallback {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::UserOnly(why) => write!(f, "measuring user space only (:u): {why}"),
+            Self::Without(feature) => write!(f, "this kernel is too old for {feature}"),
+        }
+    }
+}
+
+/// A feature, and how to do without it.
+type Feature = (&'static str, fn(&mut Attr));
+
+/// Newest first.
+const RECENT_FEATURES: [Feature; 5] = [
+    (
+        "group reads in the samples of new threads (Linux 6.12), which go unsampled",
+        |attr| {
+            if attr.sample_type.contains(SampleType::READ) {
+                attr.flags -= AttrFlags::INHERIT;
+            }
+        },
+    ),
+    ("counts of lost samples (Linux 6.0)", |attr| {
+        attr.read_format -= ReadFormat::LOST
+    }),
+    ("build IDs in mmap records (Linux 5.12)", |attr| {
+        attr.flags -= AttrFlags::BUILD_ID
+    }),
+    ("text-poke and cgroup records (Linux 5.9)", |attr| {
+        attr.flags -= AttrFlags::TEXT_POKE | AttrFlags::CGROUP;
+    }),
+    ("BPF symbol records (Linux 5.1)", |attr| {
+        attr.flags -= AttrFlags::KSYMBOL | AttrFlags::BPF_EVENT;
+    }),
+];
+
+/// Opens `attr`, or the nearest attr that opens. On success `attr` is the one that did, so the
+/// same event opens at once on its other sites.
+pub fn open_adapting(
+    name: &str,
+    attr: &mut Attr,
+    latitude: Latitude,
+    site: &Site,
+    leader: Option<&Descriptor>,
+) -> Result<(Descriptor, Vec<Fallback>), OpenError> {
+    let opener = Opener {
+        latitude,
+        site,
+        leader,
+    };
+    let errno = match opener.open(attr) {
+        Ok(opened) => return Ok(opened),
+        Err(errno) => errno,
+    };
+    let mut user_only = attr.clone();
+    restrict_to_user(&mut user_only);
+    if latitude.user_only
+        && matches!(errno, Errno::ACCESS | Errno::PERM)
+        && let Ok((descriptor, mut fallbacks)) = opener.open(&mut user_only)
+    {
+        *attr = user_only;
+        let why = Diagnosis::kernel_denied(Cause::KernelDenied);
+        fallbacks.push(Fallback::UserOnly(why));
+        return Ok((descriptor, fallbacks));
+    }
+    // Diagnose the least demanding form, so that nothing the user left open gets the blame.
+    let mut attr = attr.clone();
+    if latitude.lower_precision {
+        attr.set_precise_ip(0);
+    }
+    let errno = open_undiagnosed(&attr, site, leader).err().unwrap_or(errno);
+    Err(Attempt {
+        attr: &attr,
+        site,
+        leader,
+    }
+    .explain(name, errno))
+}
+
+struct Opener<'a> {
+    latitude: Latitude,
+    site: &'a Site,
+    leader: Option<&'a Descriptor>,
+}
+
+impl Opener<'_> {
+    /// Changes `attr` only on success.
+    fn open(&self, attr: &mut Attr) -> Result<(Descriptor, Vec<Fallback>), Errno> {
+        let first_errno = match self.open_quietly(attr) {
+            Ok(descriptor) => return Ok((descriptor, Vec::new())),
+            Err(errno) => errno,
+        };
+        let (mut older, mut dropped) = (attr.clone(), Vec::new());
+        let mut errno = first_errno;
+        for (feature, remove) in RECENT_FEATURES {
+            let before = older.clone();
+            remove(&mut older);
+            if errno != Errno::INVAL || older == before {
+                continue;
+            }
+            dropped.push(Fallback::Without(feature));
+            match self.open_quietly(&mut older) {
+                Ok(descriptor) => {
+                    *attr = older;
+                    return Ok((descriptor, dropped));
+                }
+                Err(next) => errno = next,
+            }
+        }
+        Err(errno)
+    }
+
+    /// Tries the variants that need no announcement, best first.
+    fn open_quietly(&self, attr: &mut Attr) -> Result<Descriptor, Errno> {
+        let highest = attr.precise_ip();
+        let lowest = if self.latitude.lower_precision {
+            0
+        } else {
+            highest
+        };
+        let mut errno = Errno::INVAL;
+        for precision in (lowest..=highest).rev() {
+            let mut variant = attr.clone();
+            variant.set_precise_ip(precision);
+            let mut result = open_undiagnosed(&variant, self.site, self.leader);
+            if matches!(result, Err(Errno::INVAL | Errno::OPNOTSUPP))
+                && self.latitude.with_guests
+                && variant.flags.contains(AttrFlags::EXCLUDE_GUEST)
+            {
+                variant.flags -= AttrFlags::EXCLUDE_GUEST;
+                result = open_undiagnosed(&variant, self.site, self.leader);
+            }
+            match result {
+                Ok(descriptor) => {
+                    *attr = variant;
+                    return Ok(descriptor);
+                }
+                Err(next) => errno = next,
+            }
+        }
+        Err(errno)
+    }
+}

@@ -1,0 +1,50 @@
+//! From an event to its `perf_event_attr`.
+
+use corescope_events::Event;
+use corescope_perfdata::{Attr, AttrFlags};
+
+/// The attr that selects `event` and applies its modifiers, or `None` for a time that the kernel
+/// does not count. Sampling, inheritance and the read format are left to the caller.
+pub fn base_attr(event: &Event) -> Option<Attr> {
+    let encoding = event.encoding()?;
+    let mut attr = Attr::new(encoding.kind, 0);
+    [
+        attr.config,
+        attr.config1,
+        attr.config2,
+        attr.config3,
+        attr.config4,
+    ] = encoding.config;
+    attr.bp_type = encoding.bp_type;
+    let given = event.modifiers;
+    let excluded = |level: bool| given.selects_levels() && !level;
+    for (flag, is_set) in [
+        (AttrFlags::EXCLUDE_USER, excluded(given.user)),
+        (AttrFlags::EXCLUDE_KERNEL, excluded(given.kernel)),
+        (AttrFlags::EXCLUDE_HV, excluded(given.hypervisor)),
+        (AttrFlags::EXCLUDE_IDLE, given.non_idle),
+        (AttrFlags::EXCLUDE_GUEST, given.excludes_guest()),
+        (AttrFlags::EXCLUDE_HOST, given.excludes_host()),
+        (AttrFlags::PINNED, given.pinned),
+        (AttrFlags::EXCLUSIVE, given.exclusive),
+    ] {
+        attr.flags.set(flag, is_set);
+    }
+    attr.set_precise_ip(if given.max_precision {
+        3
+    } else {
+        given.precision
+    });
+    Some(attr)
+}
+
+/// Leaves out everything that needs the right to watch the kernel.
+pub fn restrict_to_user(attr: &mut Attr) {
+    attr.flags |= AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
+    if attr
+        .sample_type
+        .contains(corescope_perfdata::SampleType::CALLCHAIN)
+    {
+        attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_KERNEL;
+    }
+}

@@ -1,0 +1,218 @@
+//! Refusals that are about what is asked for.
+
+use corescope_perfdata::{Attr, AttrFlags, SampleType};
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
+
+use super::{Attempt, Cause, Diagnosis, Fix};
+use crate::host;
+use crate::site::Site;
+
+const EXCLUSIONS: AttrFlags = AttrFlags::EXCLUDE_USER
+    .union(AttrFlags::EXCLUDE_KERNEL)
+    .union(AttrFlags::EXCLUDE_HV)
+    .union(AttrFlags::EXCLUDE_IDLE)
+    .union(AttrFlags::EXCLUDE_HOST)
+    .union(AttrFlags::EXCLUDE_GUEST);
+
+fn advise(cause: Cause, reason: impl Into<String>, advice: impl Into<String>) -> Diagnosis {
+    Diagnosis::new(cause, reason, Fix::advice(advice))
+}
+
+pub fn rejection(attempt: Attempt<'_>, errno: Errno) -> Diagnosis {
+    shortage(attempt, errno)
+        .or_else(|| over_limit(attempt))
+        .or_else(|| misfit(attempt))
+        .or_else(|| unsupported_use(attempt))
+        .unwrap_or_else(|| unsupported_event(attempt, errno))
+}
+
+/// Something is missing, or has run out.
+fn shortage(attempt: Attempt<'_>, errno: Errno) -> Option<Diagnosis> {
+    if attempt.needs_core_pmu() && errno == Errno::NOENT && host::has_core_pmu() != Some(true) {
+        return Some(Diagnosis::no_pmu());
+    }
+    if let Some(cpu) = attempt
+        .site
+        .cpu
+        .filter(|cpu| !host::online_cpus().contains(cpu))
+    {
+        return Some(advise(
+            Cause::Other,
+            format!("CPU {cpu} is not online"),
+            "choose another CPU",
+        ));
+    }
+    Some(match errno {
+        Errno::SRCH => {
+            let reason = format!(
+                "thread {} does not exist, or has ended",
+                attempt.site.tid()?
+            );
+            advise(Cause::NoSuchTask, reason, "look its ID up with 'ps -eL'")
+        }
+        Errno::MFILE => {
+            let limit = getrlimit(Resource::Nofile).current?;
+            let reason = format!(
+                "each event takes a descriptor per thread or CPU, and the limit of {limit} is used up"
+            );
+            let raise = format!("sudo prlimit --pid $$ --nofile={}", (limit * 4).max(4096));
+            Diagnosis::new(
+                Cause::Other,
+                reason,
+                Fix::command(raise).or("watch fewer events or threads"),
+            )
+        }
+        Errno::NOSPC if attempt.attr.kind == Attr::TYPE_BREAKPOINT => advise(
+            Cause::Other,
+            "all of the CPU's breakpoint registers are in use",
+            "set fewer breakpoints, counting those of any debugger",
+        ),
+        Errno::BUSY => advise(
+            Cause::Other,
+            "another user has exclusive use of the PMU",
+            "stop the other profiler or tracer",
+        ),
+        _ => return None,
+    })
+}
+
+fn over_limit(attempt: Attempt<'_>) -> Option<Diagnosis> {
+    let attr = attempt.attr;
+    let frequency = if attr.flags.contains(AttrFlags::FREQ) {
+        attr.sample_period
+    } else {
+        0
+    };
+    let limits = [
+        ("perf_event_max_sample_rate", frequency, "samples a second"),
+        (
+            "perf_event_max_stack",
+            attr.sample_max_stack.into(),
+            "frames",
+        ),
+    ];
+    limits.into_iter().find_map(|(name, wanted, unit)| {
+        let limit = u64::try_from(host::sysctl(name)?)
+            .ok()
+            .filter(|limit| wanted > *limit)?;
+        let reason = format!("{wanted} {unit} exceed kernel.{name}, which is {limit}");
+        let fix = Fix::sysctl(name, wanted).or(format!("ask for at most {limit}"));
+        Some(Diagnosis::new(Cause::Other, reason, fix))
+    })
+}
+
+/// The event is fine, but not as a member of this group.
+fn misfit(attempt: Attempt<'_>) -> Option<Diagnosis> {
+    attempt.leader?;
+    if attempt.opens_with(|attr| attr.flags -= AttrFlags::PINNED | AttrFlags::EXCLUSIVE) {
+        let reason = "only a group's leader can be pinned (D) or exclusive (e)";
+        return Some(advise(
+            Cause::Other,
+            reason,
+            "put the modifier after the closing brace",
+        ));
+    }
+    Attempt {
+        leader: None,
+        ..attempt
+    }
+    .retry()
+    .ok()?;
+    Some(advise(
+        Cause::GroupDoesNotFit,
+        "it opens alone but not in its group, which needs more counters than the PMU has, or spans two PMUs",
+        "split the group, or add :W to it so that its members may take turns",
+    ))
+}
+
+/// The PMU has the event, but cannot count it like this.
+fn unsupported_use(attempt: Attempt<'_>) -> Option<Diagnosis> {
+    let unsupported =
+        |reason: &str, advice: &str| Some(advise(Cause::NotSupported, reason, advice));
+    let plain = |attr: &mut Attr| attr.flags -= EXCLUSIONS;
+    let counting = |attr: &mut Attr| {
+        (attr.sample_period, attr.sample_type) = (0, SampleType::empty());
+        attr.flags -= AttrFlags::FREQ;
+        attr.set_precise_ip(0);
+    };
+    let mut lower = (0..attempt.attr.precise_ip()).rev();
+    if let Some(level) = lower.find(|level| attempt.opens_with(|it| it.set_precise_ip(*level))) {
+        let reason = format!("the PMU offers precision {level} at most for this event");
+        return unsupported(
+            &reason,
+            "use fewer p modifiers, or :P for the highest there is",
+        );
+    }
+    if attempt.opens_with(plain) {
+        let reason = "its PMU cannot tell user, kernel, idle or guest time apart";
+        return unsupported(reason, "drop the u, k, h, I, G and H modifiers");
+    }
+    if attempt.opens_with(|attr| attr.branch_sample_type = 0) {
+        return unsupported(
+            "its PMU cannot record branches",
+            "sample without a branch stack",
+        );
+    }
+    let attr = &attempt.changed(counting);
+    let counted = Attempt { attr, ..attempt };
+    if attr != attempt.attr && (counted.retry().is_ok() || counted.opens_with(plain)) {
+        let reason = "its PMU can count it, but not sample it in this way";
+        return unsupported(reason, "use 'corescope stat', or sample another event");
+    }
+    None
+}
+
+fn unsupported_event(attempt: Attempt<'_>, errno: Errno) -> Diagnosis {
+    if attempt.attr.kind == Attr::TYPE_BREAKPOINT {
+        return advise(
+            Cause::NotSupported,
+            "the CPU cannot set this breakpoint",
+            "align the address to a length of 1, 2, 4 or 8; on x86, watch 'w' or 'rw', not 'r' alone",
+        );
+    }
+    let answer = std::io::Error::from(errno);
+    match errno {
+        Errno::NOENT | Errno::NODEV | Errno::NXIO | Errno::OPNOTSUPP | Errno::INVAL => {
+            let reason = match attempt.site {
+                Site { cpu: Some(_), .. } if errno == Errno::NOENT && !attempt.needs_core_pmu() => {
+                    "this kernel has no such event for that CPU or cgroup"
+                }
+                _ if attempt.needs_core_pmu() => "this CPU has no such event",
+                _ => "its PMU has no such event",
+            };
+            let advice = "choose another, such as one in /sys/bus/event_source/devices/*/events";
+            advise(Cause::NotSupported, reason, advice)
+        }
+        Errno::TOOBIG => advise(
+            Cause::Other,
+            "the event uses a field that this kernel does not know, or its group is too large",
+            "drop its newest terms, or split the group",
+        ),
+        _ => advise(
+            Cause::Other,
+            format!("the kernel answered: {answer}"),
+            "run 'corescope doctor'",
+        ),
+    }
+}
+
+impl Diagnosis {
+    pub(crate) fn no_pmu() -> Self {
+        let (reason, remedy) = match host::is_virtual_machine() {
+            true => (
+                "this virtual machine has no PMU, so no hardware counters",
+                "give it one (QEMU: -cpu host,pmu=on; cloud: an instance type with a PMU)",
+            ),
+            false => (
+                "the kernel has no driver for this CPU's PMU, so no hardware counters",
+                "boot a kernel that has one ('sudo dmesg | grep -i -e pmu -e perf' says more)",
+            ),
+        };
+        advise(
+            Cause::NoPmu,
+            reason,
+            format!("{remedy}, or use software events such as cpu-clock"),
+        )
+    }
+}
