@@ -1,5 +1,6 @@
 //! The `corescope` command: parse options, call a crate, print.
 
+mod args;
 mod commands;
 
 use std::process::ExitCode;
@@ -17,6 +18,7 @@ struct Cli {
 fn main() -> ExitCode {
     commands::dispatch(Cli::parse().command).unwrap_or_else(|error| {
         eprintln!("corescope: {error:#}");
-        ExitCode::FAILURE
+        let launch = error.chain().find_map(|it| it.downcast_ref());
+        ExitCode::from(launch.map_or(1, corescope_workload::Error::exit_code))
     })
 }

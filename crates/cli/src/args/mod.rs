@@ -1,0 +1,3 @@
+//! Options that several commands share.
+
+pub mod target;

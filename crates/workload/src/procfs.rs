@@ -1,0 +1,39 @@
+//! What `/proc` says about other processes.
+
+/// The threads of a process, in order. Empty if there is no such process.
+pub fn threads_of(pid: u32) -> Vec<u32> {
+    let entries = std::fs::read_dir(format!("/proc/{pid}/task"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut tids: Vec<u32> = entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .collect();
+    tids.sort_unstable();
+    tids
+}
+
+/// A thread's name, which may hold any character.
+pub fn thread_name(tid: u32) -> Option<String> {
+    let name = read(tid, "comm")?;
+    Some(name.strip_suffix('\n').unwrap_or(&name).to_owned())
+}
+
+pub(crate) fn process_of(tid: u32) -> Option<u32> {
+    let status = read(tid, "status")?;
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())
+}
+
+/// Whether the thread exists and is no zombie.
+pub(crate) fn is_alive(tid: u32) -> bool {
+    let stat = read(tid, "stat").unwrap_or_default();
+    stat.rsplit_once(") ")
+        .is_some_and(|(_, state)| !state.starts_with(['Z', 'X']))
+}
+
+fn read(tid: u32, file: &str) -> Option<String> {
+    let bytes = std::fs::read(format!("/proc/{tid}/{file}")).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
