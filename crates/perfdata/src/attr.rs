@@ -95,8 +95,8 @@ bitflags::bitflags! {
 
 const PRECISE_SHIFT: u32 = 15;
 /// The largest attr that perf 6.1 accepts.
-const PORTABLE_SIZE: usize = 128;
-const FULL_SIZE: usize = 144;
+pub(crate) const PORTABLE_SIZE: usize = 128;
+pub(crate) const FULL_SIZE: usize = 144;
 
 /// How an event is configured.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -78,6 +78,38 @@ impl<'a> Cursor<'a> {
     pub fn u64(&mut self) -> Option<u64> {
         self.array().map(|bytes| self.endian.u64(bytes))
     }
+
+    #[inline]
+    pub fn u64_if(&mut self, present: bool) -> Option<Option<u64>> {
+        if present {
+            self.u64().map(Some)
+        } else {
+            Some(None)
+        }
+    }
+
+    #[inline]
+    pub fn take(&mut self, length: u64) -> Option<&'a [u8]> {
+        let (head, rest) = self.rest.split_at_checked(usize::try_from(length).ok()?)?;
+        self.rest = rest;
+        Some(head)
+    }
+
+    #[inline]
+    pub fn words(&mut self, count: u64) -> Option<Words<'a>> {
+        Some(Words::new(self.take(count.checked_mul(8)?)?, self.endian))
+    }
+
+    pub fn c_string(&mut self) -> Option<&'a [u8]> {
+        let length = memchr::memchr(0, self.rest)?;
+        Some(&self.take(length as u64 + 1)?[..length])
+    }
+
+    /// A feature's string: a length, then that many bytes of NUL-padded text.
+    pub fn sized_string(&mut self) -> Option<String> {
+        let length = self.u32()?;
+        Some(String::from_utf8_lossy(until_nul(self.take(length.into())?)).into_owned())
+    }
 }
 
 /// Appends fields to a buffer.
@@ -106,5 +138,85 @@ impl<'a> Encoder<'a> {
 
     pub fn u64(&mut self, value: u64) -> &mut Self {
         self.bytes(&self.endian.u64_bytes(value))
+    }
+
+    pub fn u64_if(&mut self, present: bool, value: Option<u64>) -> &mut Self {
+        if present {
+            self.u64(value.unwrap_or(0))
+        } else {
+            self
+        }
+    }
+
+    pub fn words(&mut self, words: impl IntoIterator<Item = u64>) -> &mut Self {
+        for word in words {
+            self.u64(word);
+        }
+        self
+    }
+
+    /// Writes `bytes` and then zeros, `length` bytes in all.
+    pub fn padded(&mut self, bytes: &[u8], length: usize) -> &mut Self {
+        let end = self.out.len() + length;
+        self.bytes(bytes).out.resize(end, 0);
+        self
+    }
+
+    pub fn c_string(&mut self, text: &[u8]) -> &mut Self {
+        self.padded(text, (text.len() + 1).next_multiple_of(8))
+    }
+
+    pub fn sized_string(&mut self, text: &str) -> &mut Self {
+        let length = (text.len() + 1).next_multiple_of(8);
+        self.u32(length as u32).padded(text.as_bytes(), length)
+    }
+}
+
+pub(crate) fn until_nul(bytes: &[u8]) -> &[u8] {
+    &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]
+}
+
+/// An array of 64-bit words inside a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Words<'a> {
+    words: &'a [[u8; 8]],
+    endian: Endian,
+}
+
+impl<'a> Words<'a> {
+    /// The whole words in `bytes`.
+    #[inline]
+    pub fn new(bytes: &'a [u8], endian: Endian) -> Self {
+        Self {
+            words: bytes.as_chunks().0,
+            endian,
+        }
+    }
+
+    /// The number of words.
+    pub fn len(&self) -> usize {
+        self.words.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.words.is_empty()
+    }
+
+    /// The word at `index`.
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<u64> {
+        self.words.get(index).map(|word| self.endian.u64(*word))
+    }
+
+    /// Every word, in order.
+    #[inline]
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = u64> + ExactSizeIterator + use<'a> {
+        let endian = self.endian;
+        self.words.iter().map(move |word| endian.u64(*word))
+    }
+
+    pub(crate) fn endian(&self) -> Endian {
+        self.endian
     }
 }

@@ -1,0 +1,69 @@
+//! Shared pieces of a recording, each freed when the last record in it has been used.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use memmap2::{Mmap, UncheckedAdvice};
+
+use crate::record::Record;
+
+/// Bytes that hold records.
+pub struct Chunk(Backing);
+
+enum Backing {
+    Owned(Vec<u8>),
+    Mapped(Mmap),
+}
+
+impl From<Vec<u8>> for Chunk {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(Backing::Owned(bytes))
+    }
+}
+
+impl Chunk {
+    pub(super) fn mapped(window: Mmap) -> Self {
+        Self(Backing::Mapped(window))
+    }
+
+    pub(super) fn is_mapped(&self) -> bool {
+        matches!(self.0, Backing::Mapped(_))
+    }
+
+    /// Stops a window from counting as resident until it is read again.
+    pub(super) fn release_pages(&self) {
+        if let Backing::Mapped(window) = &self.0 {
+            // SAFETY: the mapping is a read-only view of a file, so dropped pages come back
+            // with the same contents. Failure only costs memory.
+            let _ = unsafe { window.unchecked_advise(UncheckedAdvice::DontNeed) };
+        }
+    }
+}
+
+impl Deref for Chunk {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match &self.0 {
+            Backing::Owned(bytes) => bytes,
+            Backing::Mapped(window) => window,
+        }
+    }
+}
+
+/// A record and the chunk that it lies in. Keeping the chunk keeps the record without a copy.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Held<'a> {
+    /// The record.
+    pub record: Record<'a>,
+    /// The index of its event.
+    pub event: usize,
+    /// Its time, if it has one.
+    pub time: Option<u64>,
+    /// What holds its bytes.
+    pub chunk: &'a Arc<Chunk>,
+    /// Where it starts in `chunk`.
+    pub offset: usize,
+}

@@ -1,0 +1,126 @@
+//! The header of a pipe-mode recording, which arrives as records before the first sample.
+
+use super::framing::payload_size;
+use super::source::Source;
+use super::{Header, MAX_EVENTS, Notes, Reader, Records};
+use crate::attr::{Attr, FULL_SIZE};
+use crate::bytes::{Endian, until_nul};
+use crate::error::Error;
+use crate::events::Event;
+use crate::features::{BuildIdEntry, Feature, Features};
+use crate::file_header::UPDATE_NAME;
+use crate::record::{self, HEADER_SIZE, Record, RecordType};
+
+/// How far to look for the end of the header.
+const MAX_PREAMBLE_BYTES: usize = 256 << 20;
+
+struct Preamble {
+    events: Vec<Event>,
+    features: Features,
+    notes: Notes,
+}
+
+/// Looks ahead without consuming, so that these records are also delivered with the rest.
+pub(super) fn open(mut source: Source, endian: Endian) -> Result<Reader, Error> {
+    let mut preamble = Preamble {
+        events: Vec::new(),
+        features: Features::new(endian),
+        notes: Notes::default(),
+    };
+    let mut position = 0;
+    while position < MAX_PREAMBLE_BYTES {
+        let rest = &source.window[position..];
+        if record::header(rest, endian)
+            .is_some_and(|(kind, _, size)| size < HEADER_SIZE || ends_preamble(kind))
+        {
+            break;
+        }
+        let whole = Record::at(rest, endian).and_then(|record| {
+            let size = usize::try_from(payload_size(record)).ok()?;
+            Some((record, rest[record.bytes.len()..].get(..size)?))
+        });
+        match whole {
+            Some((record, payload)) => {
+                preamble.absorb(record, payload);
+                position += record.bytes.len() + payload.len();
+            }
+            None if source.at_end() || source.window.len() > MAX_PREAMBLE_BYTES => break,
+            None => source.advance(0)?,
+        }
+    }
+    let Preamble {
+        events,
+        features,
+        mut notes,
+    } = preamble;
+    if !(1..=MAX_EVENTS).contains(&events.len()) {
+        let cause = format!("{} events is not between 1 and {MAX_EVENTS}", events.len());
+        return Err(Error::header(source.offset + position as u64, cause));
+    }
+    let header = Header::named(endian, events, features, &mut notes);
+    Ok(Reader {
+        header,
+        records: Records {
+            sources: vec![source],
+            notes,
+        },
+    })
+}
+
+fn ends_preamble(kind: RecordType) -> bool {
+    use RecordType as T;
+    matches!(
+        kind,
+        T::SAMPLE
+            | T::FINISHED_ROUND
+            | T::FINISHED_INIT
+            | T::COMPRESSED
+            | T::COMPRESSED2
+            | T::AUXTRACE
+    )
+}
+
+impl Preamble {
+    fn absorb(&mut self, record: Record<'_>, payload: &[u8]) -> Option<()> {
+        let mut c = record.body();
+        match record.kind {
+            RecordType::ATTR => {
+                let mut peek = c;
+                let size = (peek.u32()?, peek.u32()?).1.max(64);
+                if size as usize > FULL_SIZE {
+                    self.notes.long_attr = Some(size as usize);
+                }
+                let attr = Attr::decode(c.take(size.into())?, record.endian);
+                self.events
+                    .push(Event::new(attr, std::iter::from_fn(|| c.u64()).collect()));
+            }
+            RecordType::FEATURE => {
+                let feature = Feature(c.u64()?.try_into().ok()?);
+                // perf ends the list with an empty feature, one past the last that it knows.
+                if !c.rest.is_empty() || feature.name().is_some() {
+                    self.features.set_payload(feature, c.rest.to_vec());
+                }
+            }
+            RecordType::TRACING_DATA => self
+                .features
+                .set_payload(Feature::TRACING_DATA, payload.to_vec()),
+            RecordType::BUILD_ID => self.features.add_build_id(&BuildIdEntry::parse(record)?),
+            RecordType::EVENT_TYPE => {
+                let config = c.u64()?;
+                self.rename(|event| event.attr.config == config, c.rest);
+            }
+            RecordType::EVENT_UPDATE if c.u64()? == UPDATE_NAME => {
+                let id = c.u64()?;
+                self.rename(|event| event.ids.contains(&id), c.rest);
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn rename(&mut self, is_meant: impl Fn(&Event) -> bool, name: &[u8]) {
+        if let Some(event) = self.events.iter_mut().find(|event| is_meant(event)) {
+            event.name = String::from_utf8_lossy(until_nul(name)).into_owned();
+        }
+    }
+}

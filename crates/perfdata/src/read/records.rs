@@ -1,0 +1,121 @@
+//! The pass over a recording's records: frame, decompress, order.
+
+use std::io;
+use std::sync::Arc;
+
+use super::chunk::Held;
+use super::framing::{Framing, Window};
+use super::inflate::Inflater;
+use super::order::Order;
+use super::source::Source;
+use super::{Header, Notes};
+use crate::error::Error;
+use crate::record::RecordType;
+
+/// Past this, waiting records of a mapped file are left to the page cache.
+const MAX_RESIDENT_BYTES: usize = 8 << 20;
+/// Past this, waiting records that only memory holds are released early.
+pub(super) const MAX_QUEUED_BYTES: usize = 1 << 30;
+
+/// The records of a recording, which can be read once.
+pub struct Records {
+    pub(super) sources: Vec<Source>,
+    pub(super) notes: Notes,
+}
+
+impl Records {
+    /// Gives `visit` every whole record in order of time; those without a time come as they
+    /// are met. Compressed records come before their contents.
+    pub fn in_order<E: From<Error>>(
+        self,
+        header: &Header,
+        visit: impl FnMut(Held<'_>) -> Result<(), E>,
+    ) -> Result<Notes, E> {
+        let Self { sources, mut notes } = self;
+        // One thread's rounds say nothing about the files of the others.
+        let trust_rounds = sources.len() == 1;
+        let mut pass = Pass {
+            header,
+            order: Order::default(),
+            trust_rounds,
+            visit,
+        };
+        for source in sources {
+            pass.read(source, &mut notes)?;
+        }
+        pass.order.finish(header, &mut pass.visit)?;
+        Ok(notes)
+    }
+}
+
+struct Pass<'a, V> {
+    header: &'a Header,
+    order: Order,
+    trust_rounds: bool,
+    visit: V,
+}
+
+impl<E: From<Error>, V: FnMut(Held<'_>) -> Result<(), E>> Pass<'_, V> {
+    fn read(&mut self, mut source: Source, notes: &mut Notes) -> Result<(), E> {
+        let header = self.header;
+        let failure = |error: io::Error| E::from(error.into());
+        let mut framing = Framing::default();
+        let mut inflater = None;
+        loop {
+            let (chunk, offset, is_last) =
+                (Arc::clone(&source.window), source.offset, source.at_end());
+            let window = Window {
+                chunk: &chunk,
+                offset,
+                is_last,
+            };
+            let consumed = framing.scan(window, header, notes, |held, notes| {
+                self.accept(held, notes)?;
+                if !matches!(
+                    held.record.kind,
+                    RecordType::COMPRESSED | RecordType::COMPRESSED2
+                ) {
+                    return Ok(());
+                }
+                let inflater = match &mut inflater {
+                    Some(inflater) => inflater,
+                    absent => absent.insert(Inflater::new().map_err(failure)?),
+                };
+                let offset = offset + held.offset as u64;
+                inflater.feed(held.record, offset, header, notes, |held, notes| {
+                    self.accept(held, notes)
+                })
+            })?;
+            if self.order.queued_bytes() > MAX_RESIDENT_BYTES {
+                chunk.release_pages();
+            }
+            if is_last {
+                break;
+            }
+            source.advance(consumed).map_err(failure)?;
+        }
+        inflater.map_or(Ok(()), |inflater| {
+            inflater.finish(header, notes, |held, notes| self.accept(held, notes))
+        })
+    }
+
+    #[inline]
+    fn accept(&mut self, held: Held<'_>, notes: &mut Notes) -> Result<(), E> {
+        let kind = held.record.kind;
+        if kind != RecordType::SAMPLE && kind.name().is_none() {
+            *notes.unknown_records.entry(kind).or_default() += 1;
+        }
+        if held.time.is_some() {
+            self.order.push(held);
+            if self.order.queued_bytes() > MAX_QUEUED_BYTES && !held.chunk.is_mapped() {
+                notes.order_abandoned = true;
+                self.order.finish(self.header, &mut self.visit)?;
+            }
+            return Ok(());
+        }
+        if kind == RecordType::FINISHED_ROUND && self.trust_rounds {
+            self.order.end_round(self.header, &mut self.visit)?;
+        }
+        (self.visit)(held)
+    }
+}

@@ -1,0 +1,164 @@
+//! Where bytes come from: windows of a file, or reads from a pipe.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use memmap2::MmapOptions;
+
+use super::chunk::Chunk;
+
+/// Mapped pages count as resident, so a file is mapped this much at a time.
+const WINDOW_SIZE: u64 = 2 << 20;
+const READ_SIZE: usize = 256 << 10;
+
+pub(super) enum Storage {
+    File { file: File, length: u64 },
+    Memory(Arc<Vec<u8>>),
+}
+
+impl Storage {
+    pub fn file(file: File) -> io::Result<Self> {
+        Ok(Self::File {
+            length: file.metadata()?.len(),
+            file,
+        })
+    }
+
+    pub fn len(&self) -> u64 {
+        match self {
+            Self::File { length, .. } => *length,
+            Self::Memory(bytes) => bytes.len() as u64,
+        }
+    }
+
+    /// The `size` bytes at `offset`, or as many of them as exist.
+    pub fn read_up_to(&self, offset: u64, size: usize) -> io::Result<Vec<u8>> {
+        let offset = offset.min(self.len());
+        let size = (self.len() - offset).min(size as u64) as usize;
+        match self {
+            Self::File { file, .. } => {
+                let mut bytes = vec![0; size];
+                file.read_exact_at(&mut bytes, offset)?;
+                Ok(bytes)
+            }
+            Self::Memory(bytes) => Ok(bytes[offset as usize..][..size].to_vec()),
+        }
+    }
+
+    fn window(&self, offset: u64, size: usize) -> io::Result<Chunk> {
+        match self {
+            Self::File { file, .. } if size > 0 => {
+                if file.metadata()?.len() < offset + size as u64 {
+                    return Err(io::Error::other("the file shrank while it was being read"));
+                }
+                // SAFETY: recorders only append, and replace a file by renaming it, so the
+                // window, which was just seen to exist, stays as it is. Its bytes are parsed
+                // as untrusted input in any case.
+                let window = unsafe {
+                    MmapOptions::new()
+                        .offset(offset)
+                        .len(size)
+                        .populate()
+                        .map(file)?
+                };
+                Ok(Chunk::mapped(window))
+            }
+            _ => self.read_up_to(offset, size).map(Chunk::from),
+        }
+    }
+}
+
+enum Input {
+    Stored {
+        storage: Storage,
+        end: u64,
+    },
+    Stream {
+        pipe: File,
+        scratch: Vec<u8>,
+        ended: bool,
+    },
+}
+
+/// One sequence of records, seen through a moving window.
+pub(super) struct Source {
+    input: Input,
+    pub window: Arc<Chunk>,
+    /// The offset of the window in its file.
+    pub offset: u64,
+}
+
+impl Source {
+    pub fn stored(storage: Storage, range: Range<u64>) -> Self {
+        Self::new(
+            Input::Stored {
+                storage,
+                end: range.end,
+            },
+            range.start,
+        )
+    }
+
+    pub fn stream(pipe: File, offset: u64) -> Self {
+        Self::new(
+            Input::Stream {
+                pipe,
+                scratch: vec![0; READ_SIZE],
+                ended: false,
+            },
+            offset,
+        )
+    }
+
+    fn new(input: Input, offset: u64) -> Self {
+        Self {
+            input,
+            window: Arc::new(Vec::new().into()),
+            offset,
+        }
+    }
+
+    /// Whether the window reaches the end of the input.
+    pub fn at_end(&self) -> bool {
+        match &self.input {
+            Input::Stored { end, .. } => self.offset + self.window.len() as u64 >= *end,
+            Input::Stream { ended, .. } => *ended,
+        }
+    }
+
+    /// Drops `consumed` bytes from the window and extends it, unless the input has ended.
+    pub fn advance(&mut self, consumed: usize) -> io::Result<()> {
+        self.offset += consumed as u64;
+        let kept = &self.window[consumed..];
+        // Growing in proportion keeps a long look ahead linear.
+        let growth = kept.len() as u64;
+        self.window = Arc::new(match &mut self.input {
+            Input::Stored { storage, end } => {
+                let size = end
+                    .saturating_sub(self.offset)
+                    .min(WINDOW_SIZE.max(2 * growth));
+                storage.window(self.offset, size as usize)?
+            }
+            Input::Stream {
+                pipe,
+                scratch,
+                ended,
+            } => {
+                let mut bytes = kept.to_vec();
+                let added = if kept.len() > READ_SIZE {
+                    pipe.take(growth).read_to_end(&mut bytes)?
+                } else {
+                    let count = pipe.read(scratch)?;
+                    bytes.extend_from_slice(&scratch[..count]);
+                    count
+                };
+                *ended = added == 0;
+                bytes.into()
+            }
+        });
+        Ok(())
+    }
+}
