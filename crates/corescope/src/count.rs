@@ -43,6 +43,18 @@ impl Reading {
     }
 }
 
+impl std::ops::Add for Reading {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            value: self.value.saturating_add(other.value),
+            time_enabled: self.time_enabled.saturating_add(other.time_enabled),
+            time_running: self.time_running.saturating_add(other.time_running),
+        }
+    }
+}
+
 impl Count {
     pub fn value(self) -> Option<u64> {
         match self {

@@ -56,9 +56,10 @@ impl Catalog {
         cores.map(|pmu| pmu.name.as_str()).collect()
     }
 
-    /// Whether tracepoints can be looked up.
-    pub fn check_tracefs(&self) -> Result<(), Problem> {
-        self.tracefs().map(drop)
+    /// Whether the CPU's PMU has this alias in sysfs.
+    pub fn core_pmu_lists(&self, alias: &str) -> bool {
+        let mut pmus = self.pmus().iter();
+        pmus.any(|pmu| pmu.is_core() && pmu.alias(alias).is_some())
     }
 
     fn pmus(&self) -> &[Pmu] {

@@ -1,7 +1,5 @@
 //! Why an event list was refused.
 
-use std::path::PathBuf;
-
 /// A problem, and the event that has it.
 #[derive(Debug, thiserror::Error)]
 #[error("event '{}': {problem}", event.escape_debug())]
@@ -22,16 +20,9 @@ pub enum Problem {
         suggestions: Vec<String>,
         otherwise: String,
     },
-    #[error(
-        "tracepoints need tracefs, which is not mounted\n  \
-         fix: sudo mount -t tracefs tracefs /sys/kernel/tracing"
-    )]
-    TracefsNotMounted,
-    #[error(
-        "this user may not read {0}, which lists the tracepoints\n  \
-         fix: sudo mount -o remount,mode=750,gid=$(id -g) {0}"
-    )]
-    TracefsDenied(PathBuf),
+    /// Tracepoints are out of reach until the shell command `fix` is run.
+    #[error("{reason}\n  fix: {fix}")]
+    Tracefs { reason: String, fix: String },
 }
 
 fn advice(suggestions: &[String], otherwise: &str) -> String {

@@ -25,13 +25,13 @@ impl Tracefs {
     /// The tracefs at `given`, or else wherever it is mounted.
     pub fn find(given: Option<&Path>) -> Result<Self, Problem> {
         let roots = given.map_or_else(mount_points, |root| vec![root.to_owned()]);
-        let mut problem = Problem::TracefsNotMounted;
+        let mut problem = not_mounted();
         for root in roots {
             match std::fs::read_dir(root.join("events")) {
                 Ok(_) => return Ok(Self { root }),
                 // A closed debugfs above it hides whether tracefs is there at all.
                 Err(error) if error.kind() == ErrorKind::PermissionDenied && root.exists() => {
-                    problem = Problem::TracefsDenied(root);
+                    problem = denied(&root);
                 }
                 Err(_) => {}
             }
@@ -72,7 +72,7 @@ impl Tracefs {
                 match std::fs::read_to_string(self.root.join(format!("events/{system}/{name}/id")))
                 {
                     Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                        return Err(Problem::TracefsDenied(self.root.clone()));
+                        return Err(denied(&self.root));
                     }
                     text => text.ok().and_then(|text| text.trim().parse().ok()),
                 };
@@ -98,6 +98,21 @@ impl Tracefs {
             ));
         }
         Ok(events)
+    }
+}
+
+fn not_mounted() -> Problem {
+    Problem::Tracefs {
+        reason: "tracepoints need tracefs, which is not mounted".to_owned(),
+        fix: format!("sudo mount -t tracefs tracefs {}", USUAL_PLACES[0]),
+    }
+}
+
+fn denied(root: &Path) -> Problem {
+    let root = root.display();
+    Problem::Tracefs {
+        reason: format!("this user may not read {root}, which lists the tracepoints"),
+        fix: format!("sudo mount -o remount,mode=750,gid=$(id -g) {root}"),
     }
 }
 

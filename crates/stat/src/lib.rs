@@ -1,1 +1,23 @@
 //! Counting sessions and their output, as in perf stat.
+//!
+//! A [`Request`] is opened as [`Counters`], whose readings make a [`Table`], which a [`Format`]
+//! lays out. [`Session`] runs all of that for `corescope stat`.
+
+mod counters;
+mod error;
+mod group;
+mod output;
+mod ratios;
+mod render;
+mod repeat;
+mod request;
+mod session;
+mod table;
+
+pub use counters::Counters;
+pub use error::Error;
+pub use output::Output;
+pub use render::Format;
+pub use request::{Breakdown, Request};
+pub use session::Session;
+pub use table::Table;

@@ -1,0 +1,232 @@
+//! The open events of a request, and their readings as rows.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use corescope::internal::{Cause, Count, Descriptor, Reading, Site};
+use corescope_events::{Event, Source, Tool};
+use corescope_perfdata::AttrFlags;
+use corescope_workload::{Exit, Paused, Target, Thread, open_cgroup, thread_name};
+
+use crate::error::{Error, failed_to};
+use crate::group::{Member, OpenGroup};
+use crate::table::{Note, Place, Row, Table};
+use crate::{Breakdown, Request};
+
+const NEVER_SCHEDULED: &str = "not counted: the PMU never had enough free counters\n  \
+    fix: count fewer events at once or for longer; 'corescope doctor' says if the NMI watchdog holds a counter";
+const SPLIT: &str = "counted apart: their weak group does not fit the PMU";
+
+pub struct Counters {
+    groups: Vec<OpenGroup>,
+    breakdown: Breakdown,
+    /// Taken at the start, as a thread may be gone by the end.
+    thread_names: HashMap<u32, String>,
+    measures_command: bool,
+}
+
+impl Counters {
+    /// perf's default events on a command. They start when it execs.
+    pub fn open_defaults(command: &Paused) -> Result<Self, Error> {
+        Self::open(&Request::new(Target::Command, &[], 0)?, Some(command), true)
+    }
+
+    /// With `on_exec`, events on the command start when it execs. The rest wait for `enable`.
+    pub(crate) fn open(
+        request: &Request,
+        command: Option<&Paused>,
+        on_exec: bool,
+    ) -> Result<Self, Error> {
+        let threads = request.target.threads(command);
+        let named = threads
+            .iter()
+            .filter(|_| request.breakdown == Breakdown::PerThread);
+        let mut counters = Self {
+            groups: Vec::new(),
+            breakdown: request.breakdown,
+            thread_names: named
+                .filter_map(|it| Some((it.tid, thread_name(it.tid)?)))
+                .collect(),
+            measures_command: request.target == Target::Command,
+        };
+        let on_exec = on_exec && counters.measures_command;
+        for (group, cgroup) in &request.groups {
+            let open = |events: &[Event]| open_group(request, &threads, events, cgroup, on_exec);
+            let is_weak = group.events.iter().any(|event| event.modifiers.weak);
+            match open(&group.events) {
+                Err(Error::Open(error)) if is_weak && error.cause() == Cause::GroupDoesNotFit => {
+                    for event in group.events.chunks(1) {
+                        let mut alone = open(event)?;
+                        let split = Note {
+                            text: SPLIT.to_owned(),
+                            lists_events: true,
+                        };
+                        alone.members[0].note.get_or_insert(split);
+                        counters.groups.push(alone);
+                    }
+                }
+                result => counters.groups.push(result?),
+            }
+        }
+        Ok(counters)
+    }
+
+    pub(crate) fn enable(&self) -> Result<(), Error> {
+        let waiting = self.groups.iter().filter(|group| !group.starts_on_exec);
+        let result = waiting
+            .flat_map(OpenGroup::leaders)
+            .try_for_each(Descriptor::enable);
+        result.map_err(failed_to("start the counters"))
+    }
+
+    pub(crate) fn disable(&self) -> Result<(), Error> {
+        let mut leaders = self.groups.iter().flat_map(OpenGroup::leaders);
+        leaders
+            .try_for_each(Descriptor::disable)
+            .map_err(failed_to("stop the counters"))
+    }
+
+    /// What was counted in the `elapsed` time since the start, or since the last call.
+    pub fn read(&mut self, elapsed: Duration, exit: Option<Exit>) -> Result<Table, Error> {
+        let exit = exit.filter(|_| self.measures_command);
+        let mut table = Table {
+            elapsed,
+            cpu_times: exit.map(|exit| (exit.user_time, exit.system_time)),
+            ..Table::default()
+        };
+        let place_of = |site: &Site| match (self.breakdown, site.cpu, site.tid()) {
+            (Breakdown::PerCpu, Some(cpu), _) => Place::Cpu(cpu),
+            (Breakdown::PerThread, _, Some(tid)) => {
+                let name = self.thread_names.get(&tid).cloned().unwrap_or_default();
+                Place::Thread { tid, name }
+            }
+            _ => Place::Everywhere,
+        };
+        for group in &mut self.groups {
+            let sums = read_by_place(group, place_of)?;
+            for (index, member) in group.members.iter().enumerate() {
+                for (place, sum) in &sums {
+                    let reading = match member.event.source {
+                        Source::Kernel(_) => sum.as_ref().map(|readings| readings[index]),
+                        Source::Tool(tool) => Some(tool_reading(tool, &table)),
+                    };
+                    table.rows.push(row(member, place, &group.cgroup, reading));
+                }
+            }
+        }
+        table.rows = merge_pmu_families(table.rows);
+        Ok(table)
+    }
+}
+
+fn open_group(
+    request: &Request,
+    threads: &[Thread],
+    events: &[Event],
+    cgroup: &Option<String>,
+    on_exec: bool,
+) -> Result<OpenGroup, Error> {
+    let mut sites = request.target.sites(threads, events, false);
+    if let Some(name) = cgroup {
+        let task = open_cgroup(name)?;
+        sites.iter_mut().for_each(|site| site.task = task.clone());
+    }
+    let mut flags = AttrFlags::empty();
+    if sites.iter().all(|site| site.tid().is_some()) {
+        flags.set(AttrFlags::INHERIT, request.inherit);
+        flags.set(AttrFlags::ENABLE_ON_EXEC, on_exec);
+    }
+    Ok(OpenGroup::open(events, &sites, flags, cgroup.clone())?)
+}
+
+/// The members' readings for each place, or `None` where a pinned group lost its counters.
+type Sums = BTreeMap<Place, Option<Vec<Reading>>>;
+
+fn read_by_place(group: &mut OpenGroup, place_of: impl Fn(&Site) -> Place) -> Result<Sums, Error> {
+    let nothing = || Some(vec![Reading::default(); group.members.len()]);
+    let mut sums = Sums::new();
+    for instance in &mut group.instances {
+        let added = instance
+            .read(&group.members)
+            .map_err(failed_to("read the counters"))?;
+        let sum = sums.entry(place_of(&instance.site)).or_insert_with(nothing);
+        *sum = sum
+            .take()
+            .zip(added)
+            .map(|(sum, added)| sum.into_iter().zip(added).map(|(a, b)| a + b).collect());
+    }
+    if sums.is_empty() {
+        // None of the chosen CPUs has the event's PMU.
+        sums.insert(Place::Everywhere, nothing());
+    }
+    Ok(sums)
+}
+
+fn tool_reading(tool: Tool, table: &Table) -> Reading {
+    let time = match tool {
+        Tool::DurationTime => Some(table.elapsed),
+        Tool::UserTime => table.cpu_times.map(|times| times.0),
+        Tool::SystemTime => table.cpu_times.map(|times| times.1),
+    };
+    let elapsed = table.elapsed.as_nanos() as u64;
+    time.map_or_else(Reading::default, |time| Reading {
+        value: time.as_nanos() as u64,
+        time_enabled: elapsed,
+        time_running: elapsed,
+    })
+}
+
+fn row(member: &Member, place: &Place, cgroup: &Option<String>, reading: Option<Reading>) -> Row {
+    // A thread that kept to another core type, or a cgroup's that slept, lacked no counter.
+    let could_run = member.event.cpus.is_none() && cgroup.is_none();
+    let starved = reading.is_none_or(|it| could_run && it.time_enabled > 0 && it.time_running == 0);
+    let reading = reading
+        .filter(|_| member.absence.is_none())
+        .unwrap_or_default();
+    let note = match member.absence {
+        None if starved => Some(Note {
+            text: NEVER_SCHEDULED.to_owned(),
+            lists_events: true,
+        }),
+        _ => member.note.clone(),
+    };
+    Row {
+        place: place.clone(),
+        event: member.event.clone(),
+        cgroup: cgroup.clone(),
+        count: member.absence.unwrap_or(reading.count()),
+        reading,
+        noise: None,
+        note,
+    }
+}
+
+/// One name that stands for several like PMUs, such as memory controllers, is shown as their sum.
+fn merge_pmu_families(rows: Vec<Row>) -> Vec<Row> {
+    let mut merged: Vec<Row> = Vec::with_capacity(rows.len());
+    let mut families: HashMap<_, (usize, Vec<String>)> = HashMap::new();
+    for row in rows {
+        let (Some(pmu), false) = (row.event.pmu.clone(), row.count == Count::NotSupported) else {
+            merged.push(row);
+            continue;
+        };
+        let key = (
+            row.event.name.clone(),
+            row.place.clone(),
+            row.cgroup.clone(),
+        );
+        match families.get_mut(&key) {
+            Some((index, pmus)) if !pmus.contains(&pmu) => {
+                pmus.push(pmu);
+                let first = &mut merged[*index];
+                first.reading = first.reading + row.reading;
+                first.count = first.reading.count();
+            }
+            _ => {
+                families.insert(key, (merged.len(), vec![pmu]));
+                merged.push(row);
+            }
+        }
+    }
+    merged
+}

@@ -1,0 +1,26 @@
+//! Why counting failed.
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Event(#[from] corescope_events::Error),
+    #[error(transparent)]
+    Open(#[from] corescope::internal::OpenError),
+    #[error("cannot count")]
+    Workload(#[from] corescope_workload::Error),
+    /// The options make no sense together.
+    #[error("{0}")]
+    Usage(String),
+    #[error("cannot {action}: {error}")]
+    Io {
+        action: String,
+        error: std::io::Error,
+    },
+}
+
+pub(crate) fn failed_to(action: impl Into<String>) -> impl FnOnce(std::io::Error) -> Error {
+    move |error| Error::Io {
+        action: action.into(),
+        error,
+    }
+}

@@ -1,0 +1,171 @@
+//! One group of events, opened on each of its sites.
+
+use std::io;
+
+use corescope::internal::{
+    Cause, Count, Descriptor, Fallback, Latitude, OpenError, Reading, Site, base_attr,
+    open_adapting,
+};
+use corescope_events::Event;
+use corescope_perfdata::{Attr, AttrFlags, ReadFormat};
+
+use crate::table::Note;
+
+pub struct OpenGroup {
+    pub members: Vec<Member>,
+    pub instances: Vec<Instance>,
+    pub cgroup: Option<String>,
+    pub starts_on_exec: bool,
+}
+
+pub struct Member {
+    pub event: Event,
+    pub note: Option<Note>,
+    /// What to show in place of a count, if it could not be opened.
+    pub absence: Option<Count>,
+    /// `None` if the kernel does not count it.
+    attr: Option<Attr>,
+}
+
+/// The group on one site.
+pub struct Instance {
+    pub site: Site,
+    /// Each with the index of its member, the leader first.
+    descriptors: Vec<(usize, Descriptor)>,
+    previous: Vec<Reading>,
+}
+
+impl Member {
+    fn new(event: &Event) -> Self {
+        Self {
+            event: event.clone(),
+            note: None,
+            absence: None,
+            attr: base_attr(event),
+        }
+    }
+
+    /// `None` if the event is left out, and its row says why.
+    fn open(
+        &mut self,
+        site: &Site,
+        flags: AttrFlags,
+        leader: Option<&Descriptor>,
+    ) -> Result<Option<Descriptor>, OpenError> {
+        let (Some(attr), None) = (&mut self.attr, self.absence) else {
+            return Ok(None);
+        };
+        attr.read_format =
+            ReadFormat::GROUP | ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;
+        attr.flags |= flags;
+        if leader.is_some() {
+            // Members follow their leader. Enabled separately, some would miss their first stretch.
+            attr.flags -= AttrFlags::DISABLED | AttrFlags::ENABLE_ON_EXEC;
+        }
+        let event = &mut self.event;
+        let error = match open_adapting(&event.name, attr, Latitude::of(event), site, leader) {
+            Ok((descriptor, fallbacks)) => {
+                for fallback in fallbacks {
+                    if let Fallback::UserOnly(_) = fallback {
+                        event.name = event.user_only_name();
+                        event.modifiers.user = true;
+                    }
+                    self.note = Some(Note {
+                        text: fallback.to_string(),
+                        lists_events: false,
+                    });
+                }
+                return Ok(Some(descriptor));
+            }
+            Err(error) => error,
+        };
+        if error.cause().is_unsupported() {
+            self.absence = Some(Count::NotSupported);
+            self.note = Some(Note {
+                text: format!("not supported: {}", error.diagnosis),
+                lists_events: true,
+            });
+        } else if error.cause() == Cause::KernelDenied && !event.modifiers.selects_levels() {
+            // It happens only in the kernel, so `:u` would open and read a false 0.
+            self.absence = Some(Count::NotCounted);
+            self.note = Some(Note {
+                text: Fallback::UserOnly(*error.diagnosis).to_string(),
+                lists_events: false,
+            });
+        } else {
+            return Err(error);
+        }
+        Ok(None)
+    }
+}
+
+impl OpenGroup {
+    /// Opens the group disabled, with `flags` added to each attr.
+    pub fn open(
+        events: &[Event],
+        sites: &[Site],
+        flags: AttrFlags,
+        cgroup: Option<String>,
+    ) -> Result<Self, OpenError> {
+        let mut group = Self {
+            members: events.iter().map(Member::new).collect(),
+            instances: Vec::new(),
+            cgroup,
+            starts_on_exec: flags.contains(AttrFlags::ENABLE_ON_EXEC),
+        };
+        let mut gone = None;
+        for site in sites {
+            match group.open_on(site, flags | AttrFlags::DISABLED) {
+                // A thread may end between being listed and being opened.
+                Err(error) if error.cause() == Cause::NoSuchTask => gone = Some(error),
+                result => group.instances.push(result?),
+            }
+        }
+        match gone {
+            Some(error) if group.instances.is_empty() => Err(error),
+            _ => Ok(group),
+        }
+    }
+
+    fn open_on(&mut self, site: &Site, flags: AttrFlags) -> Result<Instance, OpenError> {
+        let mut descriptors: Vec<(usize, Descriptor)> = Vec::new();
+        for (index, member) in self.members.iter_mut().enumerate() {
+            let leader = descriptors.first().map(|(_, leader)| leader);
+            let opened = member.open(site, flags, leader)?;
+            descriptors.extend(opened.map(|descriptor| (index, descriptor)));
+        }
+        let previous = vec![Reading::default(); self.members.len()];
+        Ok(Instance {
+            site: site.clone(),
+            descriptors,
+            previous,
+        })
+    }
+
+    pub fn leaders(&self) -> impl Iterator<Item = &Descriptor> {
+        self.instances
+            .iter()
+            .filter_map(|it| Some(&it.descriptors.first()?.1))
+    }
+}
+
+impl Instance {
+    /// What each member has added since the last call. `None` if a pinned group lost its counters.
+    pub fn read(&mut self, members: &[Member]) -> io::Result<Option<Vec<Reading>>> {
+        let mut added = vec![Reading::default(); members.len()];
+        let Some((_, leader)) = self.descriptors.first() else {
+            return Ok(Some(added));
+        };
+        let Some(readings) = leader.read_group(self.descriptors.len())? else {
+            return Ok(None);
+        };
+        for (&(index, _), now) in self.descriptors.iter().zip(readings) {
+            added[index] = now.since(&self.previous[index]);
+            if members[index].event.snapshot {
+                added[index].value = now.value;
+            }
+            self.previous[index] = now;
+        }
+        Ok(Some(added))
+    }
+}

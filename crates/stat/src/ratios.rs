@@ -1,0 +1,147 @@
+//! perf's derived ratios.
+
+use std::collections::HashMap;
+
+use crate::table::{Place, Row, Table};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Ratio {
+    pub value: f64,
+    pub style: Style,
+    pub unit: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Style {
+    ThreeDecimals,
+    TwoDecimals,
+    Percent,
+}
+
+/// A part, its whole, and the words after the percentage.
+const SHARES: [(&str, &str, &str); 9] = [
+    ("branch-misses", "branches", "of all branches"),
+    ("cache-misses", "cache-references", "of all cache refs"),
+    (
+        "L1-dcache-load-misses",
+        "L1-dcache-loads",
+        "of all L1-dcache accesses",
+    ),
+    (
+        "L1-icache-load-misses",
+        "L1-icache-loads",
+        "of all L1-icache accesses",
+    ),
+    ("LLC-load-misses", "LLC-loads", "of all LL-cache accesses"),
+    (
+        "dTLB-load-misses",
+        "dTLB-loads",
+        "of all dTLB cache accesses",
+    ),
+    (
+        "iTLB-load-misses",
+        "iTLB-loads",
+        "of all iTLB cache accesses",
+    ),
+    ("stalled-cycles-frontend", "cycles", "frontend cycles idle"),
+    ("stalled-cycles-backend", "cycles", "backend cycles idle"),
+];
+
+/// The counts of a table that others are divided by.
+pub struct Ratios<'a> {
+    table: &'a Table,
+    generic: HashMap<(&'a Place, &'a Option<String>), Vec<(String, &'a Row)>>,
+}
+
+/// Two counts make a ratio only if they cover the same work.
+fn covers_same_work(a: &Row, b: &Row) -> bool {
+    let coverage = |row: &Row| {
+        let it = row.event.modifiers;
+        [
+            it.user,
+            it.kernel,
+            it.hypervisor,
+            it.non_idle,
+            it.excludes_host(),
+            it.excludes_guest(),
+        ]
+    };
+    coverage(a) == coverage(b) && a.event.cpus == b.event.cpus
+}
+
+impl<'a> Ratios<'a> {
+    pub fn new(table: &'a Table) -> Self {
+        let mut generic: HashMap<_, Vec<_>> = HashMap::new();
+        for row in table.rows.iter().filter(|row| row.count.value() > Some(0)) {
+            let named = row.event.generic_name().map(|name| (name, row));
+            generic
+                .entry((&row.place, &row.cgroup))
+                .or_default()
+                .extend(named);
+        }
+        Self { table, generic }
+    }
+
+    /// The ratios to show beside a row. Only `instructions` may have two.
+    pub fn of(&self, row: &Row) -> Vec<Ratio> {
+        let Some(count) = row.count.value().map(|count| count as f64) else {
+            return Vec::new();
+        };
+        let ratio =
+            |value: f64, style, unit| value.is_finite().then_some(Ratio { value, style, unit });
+        let peer = |wanted: &str| {
+            self.find(row, |name, other| {
+                name == wanted && covers_same_work(row, other)
+            })
+        };
+        let clock = self.find(row, |name, _| name.ends_with("-clock"));
+        let name = row.event.generic_name().unwrap_or_default();
+        let mut second = None;
+        let first = match name.as_str() {
+            "task-clock" | "cpu-clock" => ratio(
+                count / self.table.elapsed.as_nanos() as f64,
+                Style::ThreeDecimals,
+                "CPUs utilized",
+            ),
+            "cycles" => clock
+                .and_then(|nanoseconds| ratio(count / nanoseconds, Style::ThreeDecimals, "GHz")),
+            "instructions" => {
+                let stalls = ["stalled-cycles-frontend", "stalled-cycles-backend"]
+                    .into_iter()
+                    .filter_map(peer);
+                let stalls = stalls.reduce(f64::max);
+                second = stalls.and_then(|it| {
+                    ratio(it / count, Style::TwoDecimals, "stalled cycles per insn")
+                });
+                peer("cycles")
+                    .and_then(|cycles| ratio(count / cycles, Style::TwoDecimals, "insn per cycle"))
+            }
+            _ => match SHARES.iter().find(|share| share.0 == name) {
+                Some((_, whole, unit)) => {
+                    peer(whole).and_then(|it| ratio(100.0 * count / it, Style::Percent, unit))
+                }
+                None => clock
+                    .zip(row.value())
+                    .map(|(nanoseconds, value)| rate(value * 1e9 / nanoseconds)),
+            },
+        };
+        first.into_iter().chain(second).collect()
+    }
+
+    fn find(&self, beside: &Row, wanted: impl Fn(&str, &Row) -> bool) -> Option<f64> {
+        let candidates = self.generic.get(&(&beside.place, &beside.cgroup))?;
+        let (_, row) = candidates.iter().find(|(name, row)| wanted(name, row))?;
+        Some(row.count.value()? as f64)
+    }
+}
+
+fn rate(per_second: f64) -> Ratio {
+    let prefixes = [(1e9, "G/sec"), (1e6, "M/sec"), (1e3, "K/sec")];
+    let fitting = prefixes.into_iter().find(|(size, _)| per_second > *size);
+    let (size, unit) = fitting.unwrap_or((1.0, "/sec"));
+    Ratio {
+        value: per_second / size,
+        style: Style::ThreeDecimals,
+        unit,
+    }
+}

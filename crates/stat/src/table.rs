@@ -1,0 +1,104 @@
+//! Counts, ready to be shown.
+
+use std::time::Duration;
+
+use corescope::internal::{Count, Reading};
+use corescope_events::Event;
+
+/// What a row covers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Place {
+    Everywhere,
+    Cpu(u32),
+    Thread { tid: u32, name: String },
+}
+
+/// Why a row is not what was asked for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Note {
+    pub text: String,
+    /// Whether the text makes sense only after the names of its events.
+    pub lists_events: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Row {
+    pub place: Place,
+    /// As it was opened, with any `:u` that was forced on it.
+    pub event: Event,
+    pub cgroup: Option<String>,
+    pub count: Count,
+    pub reading: Reading,
+    /// Over repeated runs, the standard error of the mean in percent.
+    pub noise: Option<f64>,
+    pub note: Option<Note>,
+}
+
+/// The result of a run, an interval, or repeated runs.
+#[derive(Clone, Debug, Default)]
+pub struct Table {
+    pub(crate) rows: Vec<Row>,
+    pub(crate) elapsed: Duration,
+    /// The command's user and system time.
+    pub(crate) cpu_times: Option<(Duration, Duration)>,
+    /// For an interval, the time from the start of counting to its end.
+    pub(crate) timestamp: Option<Duration>,
+    pub(crate) repeats: Option<Repeats>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Repeats {
+    pub runs: usize,
+    /// The standard error of the mean elapsed time, in seconds.
+    pub elapsed_error: f64,
+}
+
+impl Row {
+    /// The count in the event's unit.
+    pub fn value(&self) -> Option<f64> {
+        Some(self.count.value()? as f64 * self.event.scale)
+    }
+
+    /// The share of its time that the event was on a counter, in percent.
+    pub fn percent_running(&self) -> f64 {
+        let Reading {
+            time_enabled,
+            time_running,
+            ..
+        } = self.reading;
+        match time_running >= time_enabled {
+            true => 100.0,
+            false => 100.0 * time_running as f64 / time_enabled as f64,
+        }
+    }
+}
+
+impl Table {
+    /// Each fallback and each missing count, once, with its cause and fix.
+    pub fn notes(&self) -> Vec<String> {
+        const MOST_NAMES: usize = 8;
+        let mut notes: Vec<(&Note, Vec<&str>)> = Vec::new();
+        for row in &self.rows {
+            let Some(note) = &row.note else { continue };
+            match notes.iter_mut().find(|(known, _)| *known == note) {
+                Some((_, names)) if names.contains(&row.event.name.as_str()) => {}
+                Some((_, names)) => names.push(&row.event.name),
+                None => notes.push((note, vec![&row.event.name])),
+            }
+        }
+        let describe = |(note, names): (&Note, Vec<&str>)| match names.split_at_checked(MOST_NAMES)
+        {
+            _ if !note.lists_events => note.text.clone(),
+            Some((first, rest)) if !rest.is_empty() => {
+                format!(
+                    "{} and {} more: {}",
+                    first.join(", "),
+                    rest.len(),
+                    note.text
+                )
+            }
+            _ => format!("{}: {}", names.join(", "), note.text),
+        };
+        notes.into_iter().map(describe).collect()
+    }
+}
