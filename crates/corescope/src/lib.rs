@@ -2,6 +2,7 @@
 
 mod adapt;
 mod attr;
+mod checkup;
 mod count;
 mod descriptor;
 mod diagnosis;
@@ -13,6 +14,7 @@ mod site;
 pub mod internal {
     pub use crate::adapt::{Fallback, Latitude, open_adapting};
     pub use crate::attr::{base_attr, restrict_to_user};
+    pub use crate::checkup::{Finding, Status, checkup};
     pub use crate::count::{Count, Reading};
     pub use crate::descriptor::{Descriptor, open};
     pub use crate::diagnosis::{Cause, Diagnosis, Fix, OpenError, diagnose_mmap};

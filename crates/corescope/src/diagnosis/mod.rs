@@ -15,6 +15,7 @@ use rustix::io::Errno;
 use crate::descriptor::{Descriptor, open_undiagnosed};
 use crate::site::Site;
 
+pub(crate) use access::blocked_call;
 pub use memory::diagnose_mmap;
 
 /// What kind of thing is in the way.
@@ -76,12 +77,20 @@ impl Fix {
     }
 
     pub(crate) fn sysctl(name: &str, value: impl fmt::Display) -> Self {
+        Self::sysctls([(name, value)])
+    }
+
+    pub(crate) fn sysctls<'a>(
+        settings: impl IntoIterator<Item = (&'a str, impl fmt::Display)>,
+    ) -> Self {
+        let assignment = |(name, value)| format!(" kernel.{name}={value}");
+        let settings: String = settings.into_iter().map(assignment).collect();
         let sudo = if rustix::process::geteuid().is_root() {
             ""
         } else {
             "sudo "
         };
-        Self::command(format!("{sudo}sysctl -w kernel.{name}={value}"))
+        Self::command(format!("{sudo}sysctl -w{settings}"))
     }
 
     pub(crate) fn or(self, alternative: impl Into<String>) -> Self {

@@ -1,0 +1,64 @@
+//! `corescope doctor`
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use corescope::internal::{Finding, Status, checkup};
+use serde_json::{Value, json};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print the findings as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let findings = checkup();
+    let text = match args.json {
+        true => format!(
+            "{:#}\n",
+            json!({"findings": findings.iter().map(to_json).collect::<Value>()})
+        ),
+        false => findings.iter().map(to_text).collect(),
+    };
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+        result => result?,
+    }
+    let is_blocked = findings.iter().any(|it| it.status == Status::Blocked);
+    Ok(ExitCode::from(u8::from(is_blocked)))
+}
+
+fn word(status: Status) -> &'static str {
+    match status {
+        Status::Ok => "ok",
+        Status::Limited => "limited",
+        Status::Blocked => "blocked",
+        Status::Unknown => "unknown",
+    }
+}
+
+fn to_text(finding: &Finding) -> String {
+    let mut text = format!(
+        "{:<8} {:<15} {}\n",
+        word(finding.status),
+        finding.check,
+        finding.summary
+    );
+    let fix = finding.fix.as_ref().map(ToString::to_string);
+    for line in fix.unwrap_or_default().lines() {
+        text += &format!("{:25}{}\n", "", line.trim_start());
+    }
+    text
+}
+
+fn to_json(finding: &Finding) -> Value {
+    let fix = finding.fix.as_ref();
+    json!({
+        "check": finding.check,
+        "status": word(finding.status),
+        "summary": finding.summary,
+        "fix": fix.map(|fix| json!({"command": fix.command, "advice": fix.advice})),
+    })
+}
