@@ -1,1 +1,23 @@
 //! Binaries for profilers: finding them, names, lines, inlining and unwinding.
+//!
+//! Positions in a [`Binary`] are file offsets: `address - map.start + map.pgoff`.
+
+mod arch;
+mod binary;
+mod dwarf;
+mod elf;
+mod find;
+mod identity;
+mod kernel;
+mod names;
+mod source;
+mod unwind;
+
+pub use arch::Arch;
+pub use binary::Binary;
+pub use dwarf::SourceFrame;
+pub use find::{Cache, Missing, Reason, Request, SearchPaths};
+pub use identity::{BuildId, Identity, identify, read_build_id};
+pub use kernel::{Kernel, KernelRequest, running_kernel_build_id};
+pub use names::{JitDump, JitMap, Symbol, demangle};
+pub use unwind::{AddressSpace, Code, Located, Registers, StackEnd, Unwinder, UserState};

@@ -1,0 +1,92 @@
+//! Whether a file is the one that was recorded.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use super::{Reason, Request};
+use crate::Identity;
+use crate::elf::Elf;
+use crate::identity::content_hash;
+use crate::source::open_regular;
+
+/// Opens `path` if nothing says that it is another file. A copy has an inode and a time of its
+/// own, which prove nothing.
+pub(super) fn open(path: &Path, request: &Request, is_copy: bool) -> Result<Elf, (Reason, String)> {
+    let attempt = || {
+        let file = open_regular(path)?;
+        let elf = Elf::from_file(file.try_clone()?)?;
+        let difference = match request.identity {
+            Identity::Inode { .. } | Identity::Unknown if is_copy => None,
+            _ => difference(&file, &elf, request)?,
+        };
+        Ok((elf, difference))
+    };
+    match attempt().map_err(Reason::of)? {
+        (elf, None) => Ok(elf),
+        (_, Some(difference)) => Err((Reason::Mismatch, difference)),
+    }
+}
+
+fn difference(file: &File, elf: &Elf, request: &Request) -> io::Result<Option<String>> {
+    Ok(match *request.identity {
+        Identity::BuildId(recorded) => match elf.build_id() {
+            Some(id) if id == recorded => None,
+            Some(id) => Some(format!("build ID {id}, not {recorded}")),
+            None => Some(format!("no build ID, not {recorded}")),
+        },
+        Identity::Content(recorded) => {
+            (content_hash(file)? != Some(recorded)).then(|| "other contents".into())
+        }
+        Identity::Inode {
+            major,
+            minor,
+            inode: inode @ 1..,
+            generation,
+        } if request.same_machine && !is_inode(file, (major, minor), inode, generation)? => {
+            Some("replaced since the recording".into())
+        }
+        Identity::Inode { .. } | Identity::Unknown => {
+            let modified = file.metadata()?.modified()?;
+            let is_newer = request
+                .recorded_at
+                .is_some_and(|recorded| modified > recorded);
+            is_newer.then(|| "modified since the recording".into())
+        }
+    })
+}
+
+/// Device numbers alone decide nothing: they change at boot, and btrfs and overlayfs show `stat`
+/// other ones than they show perf.
+fn is_inode(file: &File, device: (u32, u32), inode: u64, generation: u64) -> io::Result<bool> {
+    const OVERLAYFS: u64 = 0x794c_7630;
+    let metadata = file.metadata()?;
+    if rustix::fs::fstatfs(file)?.f_type as u64 == OVERLAYFS {
+        // The recorded inode may be that of a layer underneath.
+        let own = (
+            rustix::fs::major(metadata.dev()),
+            rustix::fs::minor(metadata.dev()),
+        );
+        return Ok(own != device || metadata.ino() == inode);
+    }
+    // A rebuilt file often gets the number of the one that it replaced.
+    let is_reused =
+        generation != 0 && generation_of(file).is_some_and(|it| it != generation as u32);
+    Ok(metadata.ino() == inode && !is_reused)
+}
+
+fn generation_of(file: &File) -> Option<u32> {
+    // The request is declared with a long, but file systems write an int.
+    let mut generation = [0u32; 2];
+    // SAFETY: the descriptor is open, and the buffer is as large as the request declares.
+    let status = unsafe {
+        libc::ioctl(
+            file.as_raw_fd(),
+            libc::FS_IOC_GETVERSION,
+            &raw mut generation,
+        )
+    };
+    (status == 0).then_some(generation[0])
+}

@@ -1,0 +1,300 @@
+//! The recorded kernel's symbols, wherever it was loaded at the time.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use crate::elf::{Elf, build_id_in_notes};
+use crate::find::{DebugSearch, by_build_id};
+use crate::names::Kallsyms;
+use crate::source::read_regular;
+use crate::{Binary, BuildId, Missing, Reason, SearchPaths, SourceFrame, Symbol};
+
+const PROC_KALLSYMS: &str = "/proc/kallsyms";
+
+/// A kernel, as a recording describes it.
+#[derive(Clone, Copy, Debug)]
+pub struct KernelRequest<'a> {
+    pub build_id: Option<BuildId>,
+    pub release: Option<&'a str>,
+    /// A symbol such as `_text` and its recorded address, by which KASLR is undone.
+    pub reference: Option<(&'a str, u64)>,
+    pub same_machine: bool,
+}
+
+/// Names for the kernel addresses of one recording.
+pub struct Kernel {
+    list: Option<List>,
+    image: Option<Image>,
+    /// Set if the running kernel is the recorded one, and `list` is only a saved copy of its
+    /// symbols. Modules and BPF programs come and go, so they are looked up here.
+    running: Option<Running>,
+}
+
+struct List {
+    symbols: Kallsyms,
+    /// Added to a recorded address.
+    slide: u64,
+}
+
+struct Image {
+    binary: Binary,
+    slide: u64,
+}
+
+struct Running {
+    reference: Option<(String, u64)>,
+    list: OnceLock<Option<List>>,
+}
+
+type Failure = (Reason, String);
+
+/// The build ID of the kernel that this process runs on.
+pub fn running_kernel_build_id() -> Option<BuildId> {
+    let notes = std::fs::read("/sys/kernel/notes").ok()?;
+    BuildId::new(build_id_in_notes(&notes, 4, object::Endianness::default())?)
+}
+
+impl KernelRequest<'_> {
+    fn is_running(&self) -> bool {
+        match self.build_id.zip(running_kernel_build_id()) {
+            Some((recorded, running)) => recorded == running,
+            None => {
+                let running = rustix::system::uname();
+                let is_release = |release: &str| release.as_bytes() == running.release().to_bytes();
+                self.same_machine && self.release.is_none_or(is_release)
+            }
+        }
+    }
+}
+
+impl SearchPaths {
+    pub fn kernel(&self, request: &KernelRequest) -> Result<Kernel, Missing> {
+        // A recorder that may not see kernel addresses writes zero.
+        let reference = request.reference.filter(|&(_, address)| address != 0);
+        let request = &KernelRequest {
+            reference,
+            ..*request
+        };
+        let mut missing = Missing::default();
+        let mut note =
+            |path: &Path, (reason, detail): Failure| missing.note(path.display(), reason, detail);
+        let mut images = self.kernel_images(request).into_iter();
+        let image = images.find_map(|path| {
+            self.open_image(&path, request)
+                .map_err(|it| note(&path, it))
+                .ok()
+        });
+        let mut read = |path: &Path| {
+            List::read(path, reference)
+                .map_err(|it| note(path, it))
+                .ok()
+        };
+
+        // What the user names is never silently replaced by something else.
+        if self.kallsyms.is_some() || self.vmlinux.is_some() {
+            let list = self.kallsyms.as_deref().and_then(read);
+            let is_complete = self.kallsyms.is_some() == list.is_some()
+                && (self.vmlinux.is_none() || image.is_some());
+            let running = self.running(request).filter(|_| list.is_none());
+            return if is_complete {
+                Ok(Kernel {
+                    list,
+                    image,
+                    running,
+                })
+            } else {
+                Err(missing)
+            };
+        }
+        // A saved list is much quicker to read, but may be of another boot.
+        let running = self.running(request);
+        if (reference.is_some() || running.is_none())
+            && let Some(list) = self
+                .saved_kallsyms(request)
+                .iter()
+                .find_map(|path| read(path))
+        {
+            return Ok(Kernel {
+                list: Some(list),
+                image,
+                running,
+            });
+        }
+        // Without a reference, nothing says where another machine loaded the same kernel.
+        let is_usable = running.is_some() && (reference.is_some() || request.same_machine);
+        let list = is_usable.then(|| read(Path::new(PROC_KALLSYMS))).flatten();
+        if !is_usable && self.symfs.is_none() {
+            missing.note(PROC_KALLSYMS, Reason::Mismatch, "another kernel is running");
+        }
+        match list.is_some() || image.is_some() {
+            true => Ok(Kernel {
+                list,
+                image,
+                running: None,
+            }),
+            false => Err(missing),
+        }
+    }
+
+    fn running(&self, request: &KernelRequest) -> Option<Running> {
+        (self.symfs.is_none() && request.is_running()).then(|| Running {
+            reference: request
+                .reference
+                .map(|(name, address)| (name.to_owned(), address)),
+            list: OnceLock::new(),
+        })
+    }
+
+    fn saved_kallsyms(&self, request: &KernelRequest) -> Vec<PathBuf> {
+        let Some(id) = request.build_id else {
+            return Vec::new();
+        };
+        let mut places: Vec<_> = self
+            .own_cache()
+            .map(|cache| cache.kallsyms(&id))
+            .into_iter()
+            .collect();
+        if let Some(dir) = self.perf_cache_dir() {
+            let entry = dir.join(format!("[kernel.kallsyms]/{id}"));
+            places.push(if entry.is_file() {
+                entry
+            } else {
+                entry.join("kallsyms")
+            });
+        }
+        places
+    }
+
+    fn kernel_images(&self, request: &KernelRequest) -> Vec<PathBuf> {
+        if let Some(named) = &self.vmlinux {
+            return vec![named.clone()];
+        }
+        // Only a build ID vouches for an image that the user did not name.
+        let Some(id) = request.build_id else {
+            return Vec::new();
+        };
+        let root = self.root();
+        let mut places = vec![by_build_id(
+            &root.join("usr/lib/debug"),
+            &id.to_string(),
+            ".debug",
+        )];
+        places.extend(
+            self.perf_cache_entries(&id)
+                .iter()
+                .map(|entry| entry.join("elf")),
+        );
+        if let Some(release) = request.release.filter(|release| !release.contains('/')) {
+            places.extend([
+                root.join(format!("usr/lib/debug/boot/vmlinux-{release}")),
+                root.join(format!("usr/lib/debug/lib/modules/{release}/vmlinux")),
+                root.join(format!("lib/modules/{release}/build/vmlinux")),
+                root.join(format!("boot/vmlinux-{release}")),
+            ]);
+        }
+        places
+    }
+
+    fn open_image(&self, path: &Path, request: &KernelRequest) -> Result<Image, Failure> {
+        let elf = Elf::open(path).map_err(Reason::of)?;
+        if let Some(recorded) = request.build_id.filter(|&id| Some(id) != elf.build_id()) {
+            return Err((Reason::Mismatch, format!("its build ID is not {recorded}")));
+        }
+        let symbols = elf
+            .symtab()
+            .ok_or((Reason::Unreadable, "no symbols".to_owned()))?;
+        let found = request.reference.and_then(|(name, _)| symbols.find(name));
+        let slide = slide(request.reference, found.map(|(address, _)| address))?;
+        if request.reference.is_none() && self.vmlinux.is_none() {
+            return Err((
+                Reason::Restricted,
+                "the recording lacks the kernel's address".into(),
+            ));
+        }
+        Ok(Image {
+            binary: Binary::new(elf, path, DebugSearch::beside(path)),
+            slide,
+        })
+    }
+}
+
+fn slide(reference: Option<(&str, u64)>, found: Option<u64>) -> Result<u64, Failure> {
+    match (reference, found) {
+        (None, _) => Ok(0),
+        (Some((_, recorded)), Some(found)) => Ok(found.wrapping_sub(recorded)),
+        (Some((name, _)), None) => Err((Reason::Mismatch, format!("no symbol {name}"))),
+    }
+}
+
+impl List {
+    fn read(path: &Path, reference: Option<(&str, u64)>) -> Result<List, Failure> {
+        let text = read_regular(path).map_err(Reason::of)?;
+        let Some(symbols) = Kallsyms::parse(&text, reference.map(|(name, _)| name)) else {
+            return Err(match text.trim_ascii_start().starts_with(b"00000000") {
+                true => (Reason::Restricted, "every address is zero".into()),
+                false => (Reason::Unreadable, "no symbols".into()),
+            });
+        };
+        Ok(List {
+            slide: slide(reference, symbols.reference)?,
+            symbols,
+        })
+    }
+
+    fn find(&self, recorded: u64) -> Option<(Symbol<'_>, Option<&str>)> {
+        let address = recorded.wrapping_add(self.slide);
+        let (symbol, module) = self.symbols.find(address)?;
+        // In another boot, modules did not move with the kernel.
+        (module.is_none() || self.slide == 0).then(|| (symbol.rebased(address, recorded), module))
+    }
+}
+
+impl Running {
+    fn list(&self) -> Option<&List> {
+        let reference = self
+            .reference
+            .as_ref()
+            .map(|(name, address)| (name.as_str(), *address));
+        self.list
+            .get_or_init(|| List::read(Path::new(PROC_KALLSYMS), reference).ok())
+            .as_ref()
+    }
+}
+
+impl Kernel {
+    fn find(&self, address: u64) -> Option<(Symbol<'_>, Option<&str>)> {
+        let listed = self.list.as_ref().and_then(|list| list.find(address));
+        if let Some((_, None)) = listed {
+            return listed;
+        }
+        if let Some(image) = &self.image {
+            let linked = address.wrapping_add(image.slide);
+            if let Some(symbol) = image.binary.symbol_at(linked) {
+                return Some((symbol.rebased(linked, address), None));
+            }
+        }
+        let live = self.running.as_ref().and_then(Running::list);
+        live.filter(|list| list.slide == 0)
+            .map_or(listed, |list| list.find(address))
+    }
+
+    /// The symbol at an address of the recording.
+    pub fn symbol(&self, address: u64) -> Option<Symbol<'_>> {
+        Some(self.find(address)?.0)
+    }
+
+    /// The module of that symbol, without brackets.
+    pub fn module(&self, address: u64) -> Option<&str> {
+        self.find(address)?.1
+    }
+
+    /// As [`Binary::source_frames`]. Empty without a `vmlinux` that has debug info.
+    pub fn source_frames(&self, address: u64) -> Vec<SourceFrame> {
+        let frames = |image: &Image| {
+            image
+                .binary
+                .source_frames_at(address.wrapping_add(image.slide))
+        };
+        self.image.as_ref().map(frames).unwrap_or_default()
+    }
+}

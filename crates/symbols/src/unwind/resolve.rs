@@ -1,0 +1,124 @@
+//! Finding the rule for an address, from the best source that has one.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use gimli::UnwindContext;
+
+use super::cfi::Cfi;
+use super::exidx::Exidx;
+use super::rule::{Action, Offsets, Rule};
+use super::startup::Landmarks;
+use super::{Code, scan, signal};
+use crate::elf::Elf;
+use crate::{Arch, Binary};
+
+/// A binary's unwind data, each part read when it is first needed.
+#[derive(Default)]
+pub(crate) struct UnwindTables {
+    eh_frame: OnceLock<Option<Cfi>>,
+    debug_frame: OnceLock<Option<Cfi>>,
+    separate_debug_frame: OnceLock<Option<Cfi>>,
+    exidx: OnceLock<Option<Exidx>>,
+    pub(super) landmarks: OnceLock<Option<Landmarks>>,
+}
+
+impl UnwindTables {
+    /// Reads the tables that are in the file itself.
+    pub fn preload(&self, elf: &Elf) {
+        self.own_cfi(elf).for_each(drop);
+        self.exidx(elf);
+    }
+
+    fn own_cfi<'a>(&'a self, elf: &'a Elf) -> impl Iterator<Item = &'a Cfi> {
+        let eh_frame = self.eh_frame.get_or_init(|| Cfi::eh_frame(elf));
+        let debug_frame = move || self.debug_frame.get_or_init(|| Cfi::debug_frame(elf));
+        eh_frame
+            .iter()
+            .chain(std::iter::once_with(debug_frame).flatten())
+    }
+
+    fn exidx(&self, elf: &Elf) -> Option<&Exidx> {
+        let read = || (elf.arch == Some(Arch::Arm)).then(|| Exidx::read(elf))?;
+        self.exidx.get_or_init(read).as_ref()
+    }
+}
+
+fn all_cfi(binary: &Binary) -> impl Iterator<Item = &Cfi> {
+    let tables = &binary.unwind;
+    let separate = || {
+        tables
+            .separate_debug_frame
+            .get_or_init(|| Cfi::debug_frame(binary.debug_elf()?))
+    };
+    tables
+        .own_cfi(&binary.elf)
+        .chain(std::iter::once_with(separate).flatten())
+}
+
+/// The extent of the function at `address`, by its call frame information.
+pub(super) fn function(binary: &Binary, address: u64) -> Option<Range<u64>> {
+    all_cfi(binary).find_map(|cfi| cfi.function(&binary.elf, address))
+}
+
+/// Where the next function with call frame information begins.
+pub(super) fn next_function(binary: &Binary, address: u64) -> Option<u64> {
+    all_cfi(binary)
+        .filter_map(|cfi| cfi.next_function(address))
+        .min()
+}
+
+#[cold]
+pub(super) fn rule(
+    code: Code,
+    arch: Arch,
+    interrupted: bool,
+    context: &mut UnwindContext<usize>,
+) -> Rule {
+    let Code { binary, offset } = code;
+    let elf = &*binary.elf;
+    let Some(address) = elf.address_of(offset) else {
+        return Rule::UNKNOWN;
+    };
+    let pc = address.wrapping_add(u64::from(!interrupted));
+    // Only on x86 can the unwind data of a trampoline be relied on.
+    if !arch.is_x86()
+        && let Some(rule) = signal::rule(elf, arch, pc, false)
+    {
+        return rule;
+    }
+    let described = all_cfi(binary).find_map(|cfi| cfi.rule(elf, address, context));
+    if described
+        .as_ref()
+        .is_none_or(|rule| rule.is_signal_frame && !arch.is_x86())
+        && let Some(rule) = signal::rule(elf, arch, pc, interrupted)
+    {
+        return rule;
+    }
+    described
+        .or_else(|| stub_rule(elf, arch, address, interrupted))
+        .or_else(|| binary.unwind.exidx(elf)?.rule(elf, address))
+        .or_else(|| scan::rule(binary, arch, pc, interrupted))
+        .or_else(|| super::startup::is_entry(binary, address).then_some(Rule::known(Action::Root)))
+        .unwrap_or(Rule::UNKNOWN)
+}
+
+/// A PLT entry leaves the stack and the link register alone. `scan` follows the others.
+fn stub_rule(elf: &Elf, arch: Arch, address: u64, interrupted: bool) -> Option<Rule> {
+    if !interrupted || !matches!(arch, Arch::Arm | Arch::Riscv64 | Arch::S390x) {
+        return None;
+    }
+    let plt = elf.plt_sections().find(|plt| plt.contains(address))?;
+    let abi = arch.abi();
+    // Arm's header pushes the link register, and then uses it.
+    let has_header = elf
+        .section(".plt")
+        .is_some_and(|first| first.address == plt.address);
+    let offsets = match address - plt.address {
+        4..16 if arch == Arch::Arm && has_header => {
+            Offsets::new((abi.sp, 4), abi.ra, [(abi.ra, -4)])
+        }
+        _ => Offsets::new((abi.sp, abi.cfa_bias as i64), abi.ra, []),
+    };
+    Some(Rule::guess(Action::Offsets(offsets?)))
+}

@@ -1,0 +1,203 @@
+//! A rule for code without unwind data, found by following it forward to its return.
+//!
+//! This covers PLTs, `_init`, the C runtime's stubs and most handwritten assembly. Only what
+//! moves the stack pointer, or moves a register to or from the stack, is simulated: a function
+//! must have undone everything else by the time it returns.
+
+mod aarch64;
+mod x86;
+
+use rustc_hash::FxHashSet;
+
+use super::resolve;
+use super::rule::{Action, Offsets, Rule};
+use crate::arch::{Abi, REGISTERS};
+use crate::elf::Elf;
+use crate::{Arch, Binary};
+
+const MAX_INSTRUCTIONS: usize = 512;
+/// What a decoder sees: this many bytes before an instruction, and as many from it on.
+const CONTEXT: usize = 16;
+
+/// Where execution goes after an instruction.
+enum Flow {
+    Next,
+    /// Nothing but alignment, or the mark of a branch target.
+    Padding,
+    Call,
+    Jump(i64),
+    Branch(i64),
+    /// A return, or a tail call that has the same effect.
+    Leave,
+}
+
+/// A value in terms of the registers at the start of the scan.
+#[derive(Clone, Copy, PartialEq)]
+enum Symbolic {
+    Register(u8, i64),
+    /// What is stored at a register plus a constant.
+    Memory(u8, i64),
+    Unknown,
+}
+
+impl Symbolic {
+    fn plus(self, amount: i64) -> Symbolic {
+        match self {
+            Symbolic::Register(register, offset) => Symbolic::Register(register, offset + amount),
+            _ => Symbolic::Unknown,
+        }
+    }
+}
+
+#[derive(Clone)]
+struct State {
+    abi: &'static Abi,
+    registers: [Symbolic; REGISTERS],
+    stores: Vec<(Symbolic, Symbolic)>,
+}
+
+impl State {
+    fn get(&self, register: u8) -> Symbolic {
+        self.registers[usize::from(register)]
+    }
+
+    fn set(&mut self, register: u8, value: Symbolic) {
+        self.registers[usize::from(register)] = value;
+    }
+
+    fn move_sp(&mut self, amount: i64) {
+        self.set(self.abi.sp, self.get(self.abi.sp).plus(amount));
+    }
+
+    fn store(&mut self, sp_offset: i64, value: Symbolic) {
+        self.stores
+            .push((self.get(self.abi.sp).plus(sp_offset), value));
+    }
+
+    fn load(&self, sp_offset: i64) -> Symbolic {
+        let address = self.get(self.abi.sp).plus(sp_offset);
+        let Symbolic::Register(base, offset) = address else {
+            return Symbolic::Unknown;
+        };
+        let stored = self.stores.iter().rfind(|store| store.0 == address);
+        stored.map_or(Symbolic::Memory(base, offset), |store| store.1)
+    }
+
+    /// The rule that gives this state, which is the caller's.
+    fn offsets(&self) -> Option<Offsets> {
+        let abi = self.abi;
+        let Symbolic::Register(base, cfa) = self.get(abi.sp) else {
+            return None;
+        };
+        let saved = self
+            .registers
+            .iter()
+            .zip(0..)
+            .filter_map(|(value, register)| match *value {
+                Symbolic::Memory(from, offset) if from == base && offset < cfa => {
+                    Some((register, offset - cfa))
+                }
+                _ => None,
+            });
+        let offsets = Offsets::new((base, cfa), abi.ra, saved)?;
+        let is_untouched = abi.link_register && self.get(abi.ra) == Symbolic::Register(abi.ra, 0);
+        (cfa >= 0 && (offsets.saves_return_address || is_untouched)).then_some(offsets)
+    }
+}
+
+/// A window on the code, which moves as needed.
+struct Window<'a> {
+    elf: &'a Elf,
+    start: u64,
+    bytes: Vec<u8>,
+}
+
+impl Window<'_> {
+    /// The bytes before `pc`, and those from it on.
+    fn around(&mut self, pc: u64) -> Option<(&[u8], &[u8])> {
+        let inside = CONTEXT as u64..self.bytes.len().saturating_sub(CONTEXT) as u64;
+        if !inside.contains(&pc.wrapping_sub(self.start)) {
+            // A segment may begin less than the whole context before.
+            (self.start, self.bytes) = [CONTEXT as u64, 6, 0].into_iter().find_map(|before| {
+                let start = pc.checked_sub(before)?;
+                let bytes = self
+                    .elf
+                    .read_at(start, 512)
+                    .filter(|it| it.len() as u64 > before)?;
+                Some((start, bytes))
+            })?;
+        }
+        self.bytes.split_at_checked((pc - self.start) as usize)
+    }
+}
+
+pub(super) fn rule(binary: &Binary, arch: Arch, pc: u64, interrupted: bool) -> Option<Rule> {
+    let decode = match arch {
+        Arch::X86_64 | Arch::X86 => x86::execute,
+        Arch::Aarch64 => aarch64::execute,
+        _ => return None,
+    };
+    let mut window = Window {
+        elf: &binary.elf,
+        start: 0,
+        bytes: Vec::new(),
+    };
+    let (before, code) = window.around(pc)?;
+    let is_after_clone = arch.is_x86() && interrupted && x86::tests_system_call(before, code);
+    let registers = std::array::from_fn(|number| Symbolic::Register(number as u8, 0));
+    let mut paths = vec![(
+        pc,
+        !interrupted,
+        State {
+            abi: arch.abi(),
+            registers,
+            stores: Vec::new(),
+        },
+    )];
+    let mut visited = FxHashSet::default();
+    while let Some((mut pc, mut after_call, mut state)) = paths.pop() {
+        while visited.len() < MAX_INSTRUCTIONS && visited.insert(pc) {
+            let Some((before, code)) = window.around(pc) else {
+                break;
+            };
+            // After a call that never returns comes another function.
+            if after_call && begins_function(binary, arch, pc, code) {
+                break;
+            }
+            let Some((length, flow)) = decode(&mut state, before, code) else {
+                break;
+            };
+            let next = pc.wrapping_add(length as u64);
+            pc = match flow {
+                Flow::Padding if after_call && length > 1 => break,
+                Flow::Next | Flow::Padding | Flow::Call => next,
+                Flow::Jump(distance) => next.wrapping_add_signed(distance),
+                Flow::Branch(distance) => {
+                    paths.push((next.wrapping_add_signed(distance), false, state.clone()));
+                    next
+                }
+                Flow::Leave => {
+                    let Some(offsets) = state.offsets() else {
+                        break;
+                    };
+                    let action = if is_after_clone {
+                        Action::AfterClone
+                    } else {
+                        Action::Offsets
+                    };
+                    return Some(Rule::guess(action(offsets)));
+                }
+            };
+            after_call = matches!(flow, Flow::Call) || after_call && matches!(flow, Flow::Padding);
+        }
+    }
+    None
+}
+
+fn begins_function(binary: &Binary, arch: Arch, pc: u64, code: &[u8]) -> bool {
+    resolve::next_function(binary, pc.wrapping_sub(1)) == Some(pc)
+        || binary
+            .symbol_at(pc)
+            .is_some_and(|symbol| symbol.start == pc)
+        || arch.is_x86() && x86::is_prologue(code)
+}
