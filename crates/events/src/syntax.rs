@@ -75,9 +75,6 @@ impl<'a> Scanner<'a> {
         while self.eat(',') {
             events.push(self.event()?);
         }
-        if self.eat('{') {
-            return invalid("a group cannot hold another group");
-        }
         if !self.eat('}') {
             return invalid("the group lacks its closing '}'");
         }
@@ -92,6 +89,9 @@ impl<'a> Scanner<'a> {
     fn event(&mut self) -> Result<EventSyntax<'a>, Problem> {
         let start = self.rest;
         let mut head = self.until_delimiter();
+        if self.eat('{') {
+            return invalid("a group cannot hold another group");
+        }
         if head.is_empty() {
             return invalid("an event name is missing; look for a stray comma, slash or brace");
         }
