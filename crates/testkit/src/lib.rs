@@ -1,8 +1,16 @@
 //! Shared helpers of corescope's tests.
 
+mod guest;
+mod sysfs;
+mod user;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+
+pub use guest::{Guest, GuestOutput, Step};
+pub use sysfs::{file_tree, pmu_tree};
+pub use user::{Unprivileged, is_root, may_count, paranoid_level};
 
 /// The root of the repository.
 pub fn repository() -> PathBuf {

@@ -1,0 +1,73 @@
+//! What the topics share.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use corescope_testkit::{compile, succeed};
+
+pub const CORESCOPE: &str = env!("CARGO_BIN_EXE_corescope");
+
+/// The command, with arguments that are separated by single spaces.
+pub fn corescope(arguments: &str) -> Command {
+    let mut command = Command::new(CORESCOPE);
+    command.args(arguments.split(' ')).env("LC_ALL", "C");
+    command
+}
+
+/// Builds `tests/workloads/NAME.c` in `folder`.
+pub fn workload(name: &str, flags: &[&str], folder: &Path) -> PathBuf {
+    let program = folder.join(name);
+    compile("gcc", &format!("{name}.c"), flags, &program);
+    program
+}
+
+pub fn stderr(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stderr).into_owned()
+}
+
+/// The standard error of a command that must succeed.
+pub fn stderr_of(command: &mut Command) -> String {
+    stderr(&succeed(command))
+}
+
+/// The fields of each line of `stat -x,`, without its comments.
+pub fn csv_rows(text: &str) -> Vec<Vec<&str>> {
+    let rows = text
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'));
+    rows.map(|line| line.split(',').map(str::trim).collect())
+        .collect()
+}
+
+/// The counts of `event`, with or without a forced `:u`, in the output of `stat -x,`.
+pub fn counts(text: &str, event: &str) -> Vec<f64> {
+    let count = |row: Vec<&str>| {
+        let is_event = |field: &&str| *field == event || field.strip_suffix(":u") == Some(event);
+        let value = row[row.iter().position(is_event)? - 2];
+        Some(
+            value
+                .parse()
+                .unwrap_or_else(|_| panic!("{event} has no count:\n{text}")),
+        )
+    };
+    csv_rows(text).into_iter().filter_map(count).collect()
+}
+
+pub fn count(text: &str, event: &str) -> f64 {
+    let counts = counts(text, event);
+    assert_eq!(counts.len(), 1, "rows of {event}:\n{text}");
+    counts[0]
+}
+
+#[track_caller]
+pub fn assert_near(actual: f64, expected: f64, tolerance: f64) {
+    assert!(
+        (actual - expected).abs() <= tolerance,
+        "{actual} is not within {tolerance} of {expected}"
+    );
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, expected: &str) {
+    assert!(text.contains(expected), "no {expected:?} in:\n{text}");
+}
