@@ -7,6 +7,7 @@ mod count;
 mod descriptor;
 mod diagnosis;
 mod host;
+mod ring;
 mod site;
 
 /// What corescope's own crates build on. Nothing here is stable.
@@ -18,6 +19,7 @@ pub mod internal {
     pub use crate::count::{Count, Reading};
     pub use crate::descriptor::{Descriptor, open};
     pub use crate::diagnosis::{Cause, Diagnosis, Fix, OpenError, diagnose_mmap};
-    pub use crate::host::{check_open_is_survivable, online_cpus};
+    pub use crate::host::{check_open_is_survivable, online_cpus, sysctl};
+    pub use crate::ring::Ring;
     pub use crate::site::{Site, Task};
 }

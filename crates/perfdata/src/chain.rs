@@ -4,7 +4,7 @@
 //! over. Two `USER` markers in a row announce lookup addresses instead of return addresses.
 //! `USER` markers after those addresses say that the stack was cut, and their number says why.
 
-use crate::bytes::{Endian, Words};
+use crate::bytes::{Encoder, Endian, Words};
 use crate::record::CpuMode;
 
 const HYPERVISOR: u64 = -32_i64 as u64;
@@ -91,13 +91,21 @@ pub fn chain_items(chain: Words<'_>, mut mode: CpuMode) -> impl Iterator<Item = 
     })
 }
 
-/// Builds call chains in the machine's own byte order.
-#[derive(Default)]
+/// Builds call chains.
 pub struct ChainBuilder {
     bytes: Vec<u8>,
+    endian: Endian,
 }
 
 impl ChainBuilder {
+    /// For a recording in this byte order.
+    pub fn new(endian: Endian) -> Self {
+        Self {
+            bytes: Vec::new(),
+            endian,
+        }
+    }
+
     /// The part of the kernel's `chain` that comes before user space, then unwound `user` frames.
     pub fn unwound(
         &mut self,
@@ -112,11 +120,23 @@ impl ChainBuilder {
         let markers = |count| std::iter::repeat_n(USER, if user.is_empty() { 0 } else { count });
         let user = user.iter().map(|&address| address.min(FIRST_MARKER - 1));
         let end = markers(cut.map_or(0, |cut| cut as usize));
+        self.build(kernel.chain(markers(2)).chain(user).chain(end))
+    }
+
+    /// `chain`, with the `user` frames that it deferred.
+    pub fn joined(&mut self, chain: Words<'_>, user: Words<'_>) -> Words<'_> {
+        let kernel = chain.iter().take_while(|&word| word != USER_DEFERRED);
+        self.build(
+            kernel
+                .chain([USER])
+                .chain(user.iter().skip_while(|&word| word == USER)),
+        )
+    }
+
+    fn build(&mut self, words: impl Iterator<Item = u64>) -> Words<'_> {
         self.bytes.clear();
-        for word in kernel.chain(markers(2)).chain(user).chain(end) {
-            self.bytes.extend_from_slice(&word.to_ne_bytes());
-        }
-        Words::new(&self.bytes, Endian::NATIVE)
+        Encoder::new(&mut self.bytes, self.endian).words(words);
+        Words::new(&self.bytes, self.endian)
     }
 }
 
@@ -153,7 +173,7 @@ mod tests {
             .map(|count| Some(ChainCut::from_markers(count)))
             .chain([None])
         {
-            let words: Vec<u64> = ChainBuilder::default()
+            let words: Vec<u64> = ChainBuilder::new(Endian::Big)
                 .unwound(None, &[3, 4], cut)
                 .iter()
                 .collect();

@@ -1,1 +1,45 @@
 //! From records to processes, stacks and tables.
+//!
+//! [`Machine`] follows processes and their mappings. [`analyse`] runs a recording through it and
+//! hands each sample, with its stack, to workers. [`Profile`] is what those add up to, and
+//! [`Table`] is a profile grouped by sort keys.
+
+mod attribute;
+mod binaries;
+mod data_source;
+mod dso;
+mod error;
+mod frame;
+mod interner;
+mod machine;
+mod names;
+mod pipeline;
+mod profile;
+mod record_counts;
+mod recording;
+mod space;
+mod stack;
+mod table;
+mod time_ranges;
+mod tracepoint;
+
+pub use binaries::Loader;
+pub use data_source::DataSource;
+pub use dso::{Dso, DsoId, DsoKind, Dsos};
+pub use error::Error;
+pub use frame::Frame;
+pub use machine::{Machine, Task};
+pub use names::{NameId, Names};
+pub use pipeline::{
+    Consumer, GroupReads, Observed, Quality, Scope, StackTally, analyse, loss_warning,
+    throttle_warning,
+};
+pub use profile::{Function, FunctionId, Profile, ProfileOptions, Weight};
+pub use record_counts::RecordCounts;
+pub use recording::Recording;
+pub use stack::{Stack, StackEnd, UserUnwinder};
+pub use table::{
+    Branch, Cell, Entry, Filters, GraphOptions, GraphOrder, SortKey, Table, TableOptions,
+};
+pub use time_ranges::TimeRanges;
+pub use tracepoint::{Field, FieldValue, Tracepoint};

@@ -1,0 +1,110 @@
+//! The buffer through which the kernel hands over an event's records.
+
+use std::ffi::c_void;
+use std::io;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use corescope_perfdata::{Endian, Record};
+use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+
+use crate::descriptor::Descriptor;
+
+/// Offsets in the control page.
+const DATA_HEAD: usize = 1024;
+const DATA_TAIL: usize = 1032;
+
+/// A mapped ring. The kernel drops new records, and counts them, while it is full.
+pub struct Ring {
+    control: NonNull<c_void>,
+    page_size: usize,
+    size: usize,
+    /// A record that runs over the end, in one piece.
+    joined: Vec<u8>,
+}
+
+// SAFETY: the mapping belongs to the process, and only `&mut self` moves the tail.
+unsafe impl Send for Ring {}
+
+impl Ring {
+    /// `size` must be a power of two, of at least a page.
+    pub fn map(descriptor: &Descriptor, size: usize) -> io::Result<Self> {
+        let page_size = rustix::param::page_size();
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the kernel picks the address, so nothing is replaced.
+        let address = unsafe {
+            mmap(
+                ptr::null_mut(),
+                page_size + size,
+                access,
+                MapFlags::SHARED,
+                descriptor,
+                0,
+            )?
+        };
+        let control = NonNull::new(address).ok_or(io::ErrorKind::AddrNotAvailable)?;
+        Ok(Self {
+            control,
+            page_size,
+            size,
+            joined: Vec::new(),
+        })
+    }
+
+    fn position(&self, offset: usize) -> &AtomicU64 {
+        // SAFETY: both offsets are aligned words of the control page, which lives as long as
+        // `self`, and the kernel reads and writes each of them whole.
+        unsafe { AtomicU64::from_ptr(self.control.as_ptr().byte_add(offset).cast()) }
+    }
+
+    /// The bytes from `tail` up to `head`, or to the end of the ring if that comes first.
+    ///
+    /// # Safety
+    ///
+    /// The kernel must have published `head`, and the result must not be used once the tail has
+    /// moved past it.
+    unsafe fn unread<'a>(&self, tail: u64, head: u64) -> &'a [u8] {
+        let start = (tail % self.size as u64) as usize;
+        let length = head.wrapping_sub(tail).min((self.size - start) as u64) as usize;
+        // SAFETY: the range lies in the mapping, and the kernel leaves it alone until the tail moves.
+        unsafe {
+            std::slice::from_raw_parts(
+                self.control
+                    .as_ptr()
+                    .byte_add(self.page_size + start)
+                    .cast(),
+                length,
+            )
+        }
+    }
+
+    /// Visits the records that are there now, in place, and frees each afterwards.
+    pub fn drain(&mut self, mut visit: impl FnMut(Record<'_>)) {
+        let head = self.position(DATA_HEAD).load(Ordering::Acquire);
+        let mut tail = self.position(DATA_TAIL).load(Ordering::Relaxed);
+        while tail != head {
+            // SAFETY: `head` was just read, and the tail is stored after the last use.
+            let mut bytes = unsafe { self.unread(tail, head) };
+            if Record::at(bytes, Endian::NATIVE).is_none() {
+                // SAFETY: as above.
+                let wrapped = unsafe { self.unread(tail.wrapping_add(bytes.len() as u64), head) };
+                self.joined.clear();
+                self.joined.extend_from_slice(bytes);
+                self.joined
+                    .extend_from_slice(&wrapped[..wrapped.len().min(u16::MAX.into())]);
+                bytes = &self.joined;
+            }
+            let record = Record::at(bytes, Endian::NATIVE);
+            tail = record.map_or(head, |record| tail.wrapping_add(record.bytes.len() as u64));
+            record.map(&mut visit);
+            self.position(DATA_TAIL).store(tail, Ordering::Release);
+        }
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        // SAFETY: this is the whole mapping, and no record outlives `drain`.
+        let _ = unsafe { munmap(self.control.as_ptr(), self.page_size + self.size) };
+    }
+}

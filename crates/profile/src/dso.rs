@@ -1,0 +1,237 @@
+//! The files and other sources of code in a recording, each loaded at most once.
+
+use std::sync::{Arc, OnceLock};
+
+use corescope_perfdata::CpuMode;
+use corescope_symbols::{Binary, Identity, JitMap, Kernel, SourceFrame, Symbol};
+
+use crate::binaries::Loader;
+use crate::frame::Frame;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct DsoId(u32);
+
+impl DsoId {
+    /// Addresses that nothing is known to map.
+    pub const UNKNOWN: Self = Self(0);
+    pub const TRUNCATED: Self = Self(1);
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum DsoKind {
+    /// A program, a library or the vdso.
+    File,
+    /// Anonymous code, which the process may describe in a file of its own.
+    Jit {
+        pid: u32,
+    },
+    /// With a symbol and its recorded address, to undo address randomisation.
+    Kernel {
+        reference: Option<(String, u64)>,
+    },
+    Module,
+    /// One function that the kernel made, such as a BPF program, named by its path.
+    Generated {
+        start: u64,
+        size: u64,
+    },
+    /// Memory without symbols.
+    Nameless,
+}
+
+enum Contents {
+    Binary(Box<Binary>),
+    Jit(JitMap),
+}
+
+pub struct Dso {
+    pub kind: DsoKind,
+    /// As recorded.
+    pub path: Vec<u8>,
+    /// As `report` prints it.
+    pub short_name: Arc<str>,
+    pub identity: Identity,
+    /// The first process that mapped it.
+    pub pid: u32,
+    contents: OnceLock<Result<Contents, String>>,
+}
+
+impl Dso {
+    pub(crate) fn new(kind: DsoKind, path: &[u8], identity: Identity, pid: u32) -> Self {
+        let text = String::from_utf8_lossy(path);
+        let file_name = text.rsplit('/').next().unwrap_or_default();
+        let short_name = match (&kind, file_name.split_once(".ko")) {
+            (DsoKind::Jit { pid }, _) => format!("[JIT] tid {pid}").into(),
+            (DsoKind::Module, Some((module, _))) => {
+                format!("[{}]", module.replace('-', "_")).into()
+            }
+            _ => file_name.into(),
+        };
+        Self {
+            kind,
+            path: path.to_vec(),
+            short_name,
+            identity,
+            pid,
+            contents: OnceLock::new(),
+        }
+    }
+}
+
+/// Every [`Dso`] so far. One thread adds to it while the others read.
+pub struct Dsos {
+    dsos: boxcar::Vec<Dso>,
+    loader: Box<dyn Loader>,
+    /// The kernel's symbols also cover its modules.
+    kernel_dso: OnceLock<DsoId>,
+    kernel: OnceLock<Result<Kernel, String>>,
+}
+
+impl std::ops::Index<DsoId> for Dsos {
+    type Output = Dso;
+
+    #[inline]
+    fn index(&self, id: DsoId) -> &Dso {
+        &self.dsos[id.index()]
+    }
+}
+
+impl Dsos {
+    pub fn new(loader: Box<dyn Loader>) -> Self {
+        let nameless = |name: &[u8]| Dso::new(DsoKind::Nameless, name, Identity::Unknown, 0);
+        let dsos = [nameless(b"[unknown]"), nameless(b"[truncated]")]
+            .into_iter()
+            .collect();
+        Self {
+            dsos,
+            loader,
+            kernel_dso: OnceLock::new(),
+            kernel: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn add(&self, dso: Dso) -> DsoId {
+        let is_kernel = matches!(dso.kind, DsoKind::Kernel { .. });
+        let id = DsoId(self.dsos.push(dso) as u32);
+        if is_kernel {
+            self.kernel_dso.get_or_init(|| id);
+        }
+        id
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (DsoId, &Dso)> {
+        self.dsos
+            .iter()
+            .map(|(index, dso)| (DsoId(index as u32), dso))
+    }
+
+    #[inline]
+    fn contents(&self, id: DsoId) -> Option<&Contents> {
+        let dso = &self[id];
+        let loaded = match dso.kind {
+            DsoKind::File => dso.contents.get_or_init(|| {
+                self.loader
+                    .binary(dso)
+                    .map(|binary| Contents::Binary(binary.into()))
+            }),
+            DsoKind::Jit { pid } => dso
+                .contents
+                .get_or_init(|| self.loader.jit(pid).map(Contents::Jit)),
+            _ => return None,
+        };
+        loaded.as_ref().ok()
+    }
+
+    #[inline]
+    pub fn binary(&self, id: DsoId) -> Option<&Binary> {
+        match self.contents(id)? {
+            Contents::Binary(binary) => Some(binary),
+            Contents::Jit(_) => None,
+        }
+    }
+
+    pub(crate) fn kernel(&self) -> Option<&Kernel> {
+        let dso = &self[*self.kernel_dso.get()?];
+        self.kernel
+            .get_or_init(|| self.loader.kernel(dso))
+            .as_ref()
+            .ok()
+    }
+
+    /// The DSO whose symbols name the code of `id`.
+    pub(crate) fn symbol_source(&self, id: DsoId) -> DsoId {
+        match self[id].kind {
+            DsoKind::Module | DsoKind::Kernel { .. } => {
+                self.kernel_dso.get().copied().unwrap_or(id)
+            }
+            _ => id,
+        }
+    }
+
+    /// Why `id` could not be loaded, if that was tried.
+    pub fn failure(&self, id: DsoId) -> Option<&str> {
+        let failure = match self[id].kind {
+            DsoKind::Kernel { .. } => self.kernel.get()?.as_ref().err(),
+            _ => self[id].contents.get()?.as_ref().err(),
+        };
+        failure.map(String::as_str)
+    }
+
+    /// The function that holds `frame`. Its start is in the same terms as the frame's offset.
+    pub fn symbol(&self, frame: Frame) -> Option<Symbol<'_>> {
+        // A kernel chain mixes interrupted addresses in with return addresses, and its
+        // functions end in padding, so the address itself is the better guess there.
+        if !frame.is_return || frame.mode == CpuMode::Kernel {
+            return self.symbol_at(frame.dso, frame.offset);
+        }
+        // A signal handler returns to the first instruction of its trampoline.
+        self.symbol_at(frame.dso, frame.instruction_offset())
+            .or_else(|| self.symbol_at(frame.dso, frame.offset))
+    }
+
+    fn symbol_at(&self, id: DsoId, offset: u64) -> Option<Symbol<'_>> {
+        let dso = &self[id];
+        match dso.kind {
+            DsoKind::Kernel { .. } | DsoKind::Module => self.kernel()?.symbol(offset),
+            DsoKind::Generated { start, size } => Some(Symbol {
+                start,
+                size,
+                raw_name: &dso.path,
+            }),
+            _ => match self.contents(id)? {
+                Contents::Binary(binary) => binary.symbol(offset),
+                Contents::Jit(map) => map.symbol(offset),
+            },
+        }
+    }
+
+    /// The kernel's function at `address`, for a tracepoint's pointer to code.
+    pub(crate) fn kernel_symbol(&self, address: u64) -> Option<Symbol<'_>> {
+        self.kernel()?.symbol(address)
+    }
+
+    /// The inlined calls at `frame`, innermost first, and last the function that holds them.
+    pub fn source_frames(&self, frame: Frame) -> Vec<SourceFrame> {
+        let offset = frame.instruction_offset();
+        let frames = match self[frame.dso].kind {
+            DsoKind::Kernel { .. } => self.kernel().map(|kernel| kernel.source_frames(offset)),
+            _ => self
+                .binary(frame.dso)
+                .map(|binary| binary.source_frames(offset)),
+        };
+        frames.unwrap_or_default()
+    }
+
+    /// The file and line of the instruction at `frame`.
+    pub fn source_line(&self, frame: Frame) -> Option<(Arc<str>, u32)> {
+        if let Some(binary) = self.binary(frame.dso) {
+            return binary.source_line(frame.instruction_offset());
+        }
+        let innermost = self.source_frames(frame).into_iter().next()?;
+        innermost.file.zip(innermost.line)
+    }
+}

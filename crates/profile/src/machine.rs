@@ -1,0 +1,343 @@
+//! The recorded machine's threads and mappings, as the records so far leave them.
+
+use std::sync::Arc;
+
+use corescope_perfdata::{
+    BuildIdEntry, Comm, CpuMode, FileId, KernelSymbol, Mmap, Side, TaskChange,
+};
+use corescope_symbols::{BuildId, Identity};
+use rustc_hash::FxHashMap;
+
+use crate::dso::{Dso, DsoId, DsoKind, Dsos};
+use crate::frame::Frame;
+use crate::names::{NameId, Names};
+use crate::space::{Mapping, Space};
+
+const KERNEL_NAME: &[u8] = b"[kernel.kallsyms]";
+const ANONYMOUS_PREFIXES: [&[u8]; 8] = [
+    b"//anon",
+    b"/dev/zero",
+    b"/anon_hugepage",
+    b"[stack",
+    b"[heap]",
+    b"[anon:",
+    b"/SYSV",
+    b"//toolong",
+];
+
+/// A thread at one moment. Later records do not change it.
+#[derive(Clone)]
+pub struct Task {
+    pub pid: u32,
+    pub tid: u32,
+    pub comm: NameId,
+    user: Arc<Space>,
+    kernel: Arc<Space>,
+}
+
+impl Task {
+    /// `in_kernel` says that the sample was, so that the thread may be in the middle of `exec`.
+    #[inline]
+    pub(crate) fn user_mapping(&self, address: u64, in_kernel: bool) -> Option<&Mapping> {
+        self.user.find(address).or_else(|| {
+            self.user
+                .before_exec
+                .as_ref()
+                .filter(|_| in_kernel)?
+                .find(address)
+        })
+    }
+
+    #[inline]
+    pub(crate) fn frame(
+        &self,
+        mode: CpuMode,
+        address: u64,
+        is_return: bool,
+        in_kernel: bool,
+    ) -> Frame {
+        let mapping = match mode {
+            CpuMode::User => self.user_mapping(address, in_kernel),
+            CpuMode::Kernel => self.kernel.find(address),
+            _ => None,
+        };
+        let (dso, bias) =
+            mapping.map_or((DsoId::UNKNOWN, 0), |mapping| (mapping.dso, mapping.bias));
+        Frame {
+            dso,
+            offset: address.wrapping_add(bias),
+            mode,
+            is_return,
+        }
+    }
+
+    /// Places an address whose privilege level is not recorded, such as a branch's or a datum's.
+    pub fn locate(&self, address: u64) -> Frame {
+        let user = self.frame(CpuMode::User, address, false, false);
+        let kernel = self.frame(CpuMode::Kernel, address, false, false);
+        if user.dso == DsoId::UNKNOWN && kernel.dso != DsoId::UNKNOWN {
+            kernel
+        } else {
+            user
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Thread {
+    pid: u32,
+    /// `None` until a record names it.
+    comm: Option<NameId>,
+}
+
+pub struct Machine<'a> {
+    dsos: &'a Dsos,
+    names: &'a Names,
+    threads: FxHashMap<u32, Thread>,
+    processes: FxHashMap<u32, Arc<Space>>,
+    kernel: Arc<Space>,
+    dso_ids: FxHashMap<(DsoKind, Vec<u8>, Identity), DsoId>,
+    /// For mappings that carry no build ID themselves.
+    build_ids: FxHashMap<Vec<u8>, BuildId>,
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(dsos: &'a Dsos, names: &'a Names) -> Self {
+        let idle = Thread {
+            pid: 0,
+            comm: Some(names.intern("swapper")),
+        };
+        Self {
+            dsos,
+            names,
+            threads: [(0, idle)].into_iter().collect(),
+            processes: FxHashMap::default(),
+            kernel: Arc::default(),
+            dso_ids: FxHashMap::default(),
+            build_ids: FxHashMap::default(),
+        }
+    }
+
+    pub(crate) fn learn_build_id(&mut self, entry: BuildIdEntry) {
+        // perf lists the kernel under the path of a vmlinux if it found one.
+        let is_image = |path: &[u8]| memchr::memmem::find(path, b"vmlinux").is_some();
+        let path = match entry.mode {
+            CpuMode::Kernel if is_image(&entry.path) => KERNEL_NAME.to_vec(),
+            _ => entry.path,
+        };
+        self.build_ids
+            .extend(BuildId::new(&entry.id).map(|id| (path, id)));
+    }
+
+    pub fn task(&mut self, pid: u32, tid: u32) -> Task {
+        let thread = self
+            .threads
+            .entry(tid)
+            .or_insert(Thread { pid, comm: None });
+        let comm = thread
+            .comm
+            .unwrap_or_else(|| self.names.intern(&format!(":{}", tid as i32)));
+        let user = Arc::clone(self.processes.entry(pid).or_default());
+        Task {
+            pid,
+            tid,
+            comm,
+            user,
+            kernel: Arc::clone(&self.kernel),
+        }
+    }
+
+    /// Takes in a record, and says whether any [`Task`] is now out of date.
+    pub fn apply(&mut self, record: &Side<'_>) -> bool {
+        match record {
+            Side::Mmap(mmap) if mmap.mode == CpuMode::Kernel => self.map_kernel(mmap),
+            Side::Mmap(mmap) if mmap.mode != CpuMode::GuestKernel => self.map_user(mmap),
+            Side::Comm(comm) => self.rename(comm),
+            Side::Fork(fork) => self.fork(fork),
+            Side::KernelSymbol(symbol) if !symbol.removed => self.add_kernel_symbol(symbol),
+            // A thread is sampled on its way out too, so `EXIT` removes nothing.
+            _ => return false,
+        }
+        true
+    }
+
+    fn rename(&mut self, comm: &Comm<'_>) {
+        let name = self.names.intern(&String::from_utf8_lossy(comm.name));
+        self.threads.insert(
+            comm.tid,
+            Thread {
+                pid: comm.pid,
+                comm: Some(name),
+            },
+        );
+        if comm.exec {
+            let space = self.processes.entry(comm.pid).or_default();
+            *space = Arc::new(space.after_exec());
+        }
+    }
+
+    fn fork(&mut self, fork: &TaskChange) {
+        let parent = self
+            .threads
+            .get(&fork.parent_tid)
+            .filter(|parent| parent.pid == fork.parent_pid);
+        let comm = parent.and_then(|parent| parent.comm);
+        self.threads.insert(
+            fork.tid,
+            Thread {
+                pid: fork.pid,
+                comm,
+            },
+        );
+        if fork.pid != fork.parent_pid && fork.pid == fork.tid {
+            let inherited = self
+                .processes
+                .get(&fork.parent_pid)
+                .filter(|_| !fork.synthesised);
+            let space = inherited.cloned().unwrap_or_default();
+            self.processes.insert(fork.pid, space);
+        }
+    }
+
+    fn identity(&self, mmap: &Mmap<'_>, path: &[u8]) -> Identity {
+        let listed = self.build_ids.get(path).copied().map(Identity::BuildId);
+        let own = match mmap.file {
+            FileId::BuildId(id) => BuildId::new(id).map(Identity::BuildId),
+            _ => mmap
+                .content_hash
+                .and_then(BuildId::new)
+                .map(Identity::Content),
+        };
+        own.or(listed).unwrap_or(match mmap.file {
+            FileId::Inode {
+                major,
+                minor,
+                inode,
+                generation,
+            } if inode != 0 => Identity::Inode {
+                major,
+                minor,
+                inode,
+                generation,
+            },
+            _ => Identity::Unknown,
+        })
+    }
+
+    fn dso(&mut self, kind: DsoKind, path: &[u8], identity: Identity, pid: u32) -> DsoId {
+        let entry = self.dso_ids.entry((kind, path.to_vec(), identity));
+        *entry.or_insert_with_key(|(kind, path, identity)| {
+            self.dsos
+                .add(Dso::new(kind.clone(), path, identity.clone(), pid))
+        })
+    }
+
+    fn map_user(&mut self, mmap: &Mmap<'_>) {
+        let (pid, executable) = (mmap.pid, mmap.is_executable());
+        let anonymous = ANONYMOUS_PREFIXES
+            .iter()
+            .any(|prefix| mmap.path.starts_with(prefix));
+        let file_bias = mmap.offset.wrapping_sub(mmap.start);
+        let (dso, bias) = if anonymous && executable {
+            let path = format!("/tmp/perf-{pid}.map");
+            (
+                self.dso(
+                    DsoKind::Jit { pid },
+                    path.as_bytes(),
+                    Identity::Unknown,
+                    pid,
+                ),
+                0,
+            )
+        } else if mmap.path == b"[vdso]" {
+            // Old kernels give its address as the offset.
+            (
+                self.dso(
+                    DsoKind::File,
+                    mmap.path,
+                    self.identity(mmap, mmap.path),
+                    pid,
+                ),
+                mmap.start.wrapping_neg(),
+            )
+        } else if anonymous || mmap.path.starts_with(b"[") {
+            (
+                self.dso(DsoKind::Nameless, mmap.path, Identity::Unknown, pid),
+                if anonymous { 0 } else { file_bias },
+            )
+        } else {
+            (
+                self.dso(
+                    DsoKind::File,
+                    mmap.path,
+                    self.identity(mmap, mmap.path),
+                    pid,
+                ),
+                file_bias,
+            )
+        };
+        let mapping = Mapping {
+            start: mmap.start,
+            end: mmap.start.saturating_add(mmap.length),
+            bias,
+            dso,
+            executable,
+        };
+        Arc::make_mut(self.processes.entry(pid).or_default()).map(mapping);
+    }
+
+    fn map_kernel(&mut self, mmap: &Mmap<'_>) {
+        let (mut start, mut end) = (mmap.start, mmap.start.saturating_add(mmap.length));
+        let dso = if let Some(symbol) = mmap.path.strip_prefix(KERNEL_NAME) {
+            let has_reference = !symbol.is_empty() && mmap.offset != 0;
+            let reference =
+                has_reference.then(|| (String::from_utf8_lossy(symbol).into_owned(), mmap.offset));
+            // A recorder that may not see kernel addresses writes zeros.
+            if (start, end) == (0, 0) {
+                end = u64::MAX;
+            }
+            // Old perfs start it at 0, which would claim every user address of a branch stack.
+            if start == 0 {
+                start = if has_reference { mmap.offset } else { end / 2 };
+            }
+            self.dso(
+                DsoKind::Kernel { reference },
+                KERNEL_NAME,
+                self.identity(mmap, KERNEL_NAME),
+                0,
+            )
+        } else {
+            self.dso(
+                DsoKind::Module,
+                mmap.path,
+                self.identity(mmap, mmap.path),
+                0,
+            )
+        };
+        Arc::make_mut(&mut self.kernel).map(Mapping {
+            start,
+            end,
+            bias: 0,
+            dso,
+            executable: true,
+        });
+    }
+
+    fn add_kernel_symbol(&mut self, symbol: &KernelSymbol<'_>) {
+        let (start, size) = (symbol.address, symbol.length.into());
+        let dso = self.dso(
+            DsoKind::Generated { start, size },
+            symbol.name,
+            Identity::Unknown,
+            0,
+        );
+        let mapping = Mapping {
+            start,
+            end: start.saturating_add(size),
+            bias: 0,
+            dso,
+            executable: true,
+        };
+        Arc::make_mut(&mut self.kernel).map(mapping);
+    }
+}

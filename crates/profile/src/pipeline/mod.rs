@@ -1,0 +1,165 @@
+//! Runs a recording through workers.
+//!
+//! One thread reads the records in order and follows the machine. It cuts the samples into
+//! batches, each sample with a snapshot of its thread, so workers can take batches in any order.
+
+mod batch;
+mod deferred;
+mod group_reads;
+mod quality;
+mod sequencer;
+mod worker;
+
+use std::io;
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use corescope_perfdata::{Records, Sample, SampleId, Side};
+use crossbeam_channel::{Receiver, Sender};
+
+pub use group_reads::GroupReads;
+pub use quality::{Quality, StackTally, loss_warning, throttle_warning};
+
+use crate::error::Error;
+use crate::frame::Frame;
+use crate::machine::Task;
+use crate::recording::Recording;
+use crate::stack::Stack;
+use crate::time_ranges::TimeRanges;
+use batch::Batch;
+use sequencer::Sequencer;
+use worker::Worker;
+
+/// Which samples to look at, and how closely.
+#[derive(Clone, Debug)]
+pub struct Scope {
+    pub threads: NonZeroUsize,
+    pub times: Option<TimeRanges>,
+    pub cpus: Option<Vec<u32>>,
+    /// Whether to build stacks.
+    pub stacks: bool,
+    /// Whether consumers also get the records that are not samples.
+    pub side_records: bool,
+}
+
+/// A sample in its context. A sample with a group's counters gives one for each that moved.
+pub struct Observed<'a> {
+    pub event: usize,
+    /// How many of the event it stands for.
+    pub period: u64,
+    pub sample: &'a Sample<'a>,
+    pub task: &'a Task,
+    pub leaf: Frame,
+    pub stack: Option<&'a Stack>,
+}
+
+/// Takes samples on a worker thread. Within a batch they come in order of time.
+pub trait Consumer: Send {
+    /// Whether the workers must take turns at [`Self::end_batch`], in the order of the batches.
+    const ORDERED: bool = false;
+
+    fn sample(&mut self, observed: &Observed<'_>);
+
+    fn side(&mut self, _record: &Side<'_>, _id: &SampleId, _task: &Task) {}
+
+    fn end_batch(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A batch, which may end once `previous` is disconnected, and disconnects `_next` by ending.
+struct Turn {
+    batch: Batch,
+    previous: Receiver<()>,
+    _next: Sender<()>,
+}
+
+/// Gives each sample to one of several consumers, and returns those with all that was amiss.
+/// Ask the [`Quality`] for its warnings last, as naming frames finds missing binaries.
+pub fn analyse<C: Consumer>(
+    recording: &Recording,
+    records: Records,
+    scope: &Scope,
+    new_consumer: impl Fn() -> C,
+) -> Result<(Vec<C>, Quality), Error> {
+    let mut workers: Vec<_> = (0..scope.threads.get())
+        .map(|_| Worker::new(recording, scope, new_consumer()))
+        .collect();
+    let mut quality = match workers.as_mut_slice() {
+        [worker] => Sequencer::run(recording, records, scope, |batch| {
+            worker.process(&batch);
+            Ok(worker.consumer.end_batch()?)
+        })?,
+        workers => share_out(recording, records, scope, workers)?,
+    };
+    workers.iter().for_each(|worker| quality.add(&worker.tally));
+    Ok((
+        workers.into_iter().map(|worker| worker.consumer).collect(),
+        quality,
+    ))
+}
+
+fn share_out<C: Consumer>(
+    recording: &Recording,
+    records: Records,
+    scope: &Scope,
+    workers: &mut [Worker<'_, C>],
+) -> Result<Quality, Error> {
+    let (sender, receiver) = crossbeam_channel::bounded::<Turn>(workers.len());
+    let failed = &AtomicBool::new(false);
+    std::thread::scope(|threads| {
+        let spawn = |worker| {
+            let turns = receiver.clone();
+            threads.spawn(move || work(worker, &turns, failed))
+        };
+        let handles: Vec<_> = workers.iter_mut().map(spawn).collect();
+        drop(receiver);
+        let mut last = crossbeam_channel::bounded(0).1;
+        let quality = Sequencer::run(recording, records, scope, |batch| {
+            let (_next, done) = crossbeam_channel::bounded(0);
+            let turn = Turn {
+                batch,
+                previous: std::mem::replace(&mut last, done),
+                _next,
+            };
+            // The worker that failed has the real error.
+            sender
+                .send(turn)
+                .map_err(|_| Error::Output(io::ErrorKind::BrokenPipe.into()))
+        });
+        drop(sender);
+        for handle in handles {
+            handle
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        }
+        quality
+    })
+}
+
+fn work<C: Consumer>(
+    worker: &mut Worker<'_, C>,
+    turns: &Receiver<Turn>,
+    failed: &AtomicBool,
+) -> io::Result<()> {
+    for Turn {
+        batch,
+        previous,
+        _next,
+    } in turns
+    {
+        worker.process(&batch);
+        drop(batch);
+        if C::ORDERED {
+            let _ = previous.recv();
+        }
+        if failed.load(Ordering::Relaxed) {
+            break;
+        }
+        worker
+            .consumer
+            .end_batch()
+            .inspect_err(|_| failed.store(true, Ordering::Relaxed))?;
+    }
+    Ok(())
+}

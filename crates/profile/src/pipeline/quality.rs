@@ -1,0 +1,192 @@
+//! All that is amiss in a recording or its analysis, with how much of it.
+
+use std::collections::BTreeMap;
+
+use corescope_perfdata::{ChainCut, Notes};
+
+use crate::dso::{DsoId, Dsos};
+use crate::frame::Frame;
+use crate::stack::{Stack, StackEnd};
+
+/// How the stacks ended.
+#[derive(Clone, Debug, Default)]
+pub struct StackTally {
+    pub stacks: u64,
+    cuts: BTreeMap<ChainCut, u64>,
+}
+
+impl StackTally {
+    pub fn count(&mut self, cut: Option<ChainCut>) {
+        self.stacks += 1;
+        if let Some(cut) = cut {
+            *self.cuts.entry(cut).or_default() += 1;
+        }
+    }
+
+    pub fn truncated(&self) -> u64 {
+        self.cuts.values().sum()
+    }
+
+    /// The share of stacks that were cut, and why.
+    pub fn warning(&self) -> Option<String> {
+        let reasons: Vec<String> = self
+            .cuts
+            .iter()
+            .map(|(cut, count)| format!("{count} {}", reason(*cut)))
+            .collect();
+        let (truncated, stacks) = (self.truncated(), self.stacks);
+        (truncated > 0).then(|| {
+            let share = percent(truncated, stacks);
+            format!(
+                "{share} of stacks ({truncated} of {stacks}) are [truncated]: {}",
+                reasons.join("; ")
+            )
+        })
+    }
+}
+
+fn reason(cut: ChainCut) -> &'static str {
+    match cut {
+        ChainCut::CopyExhausted => {
+            "outgrew the stack copy (record with --call-graph dwarf,65528, or build with frame pointers)"
+        }
+        ChainCut::MissingBinary => "pass through code whose binary is missing",
+        ChainCut::NoUnwindInfo => "pass through code without unwind information",
+        ChainCut::TooDeep => "have more frames than the limit",
+        ChainCut::Shortened => "were shortened so that the recorder could keep up (lower -F)",
+        _ => "have a frame that leads nowhere",
+    }
+}
+
+pub fn loss_warning(lost: u64, samples: u64) -> Option<String> {
+    let share = percent(lost, lost.saturating_add(samples));
+    (lost > 0).then(|| {
+        format!("{lost} samples or other records ({share}) were lost while recording; record with a lower -F or a larger -m")
+    })
+}
+
+pub fn throttle_warning(throttles: u64) -> Option<String> {
+    (throttles > 0).then(|| {
+        format!("the kernel paused sampling {throttles} times, so busy moments are under-counted; record with a lower -F")
+    })
+}
+
+fn percent(part: u64, whole: u64) -> String {
+    format!("{:.2}%", 100.0 * part as f64 / whole.max(1) as f64)
+}
+
+/// What one worker saw.
+#[derive(Default)]
+pub(super) struct Tally {
+    samples: u64,
+    stacks: StackTally,
+    /// By DSO: how many samples have a frame in it, and the number of the last that did.
+    touches: Vec<(u64, u64)>,
+}
+
+impl Tally {
+    #[inline]
+    pub fn count(&mut self, leaf: Frame, stack: Option<&Stack>) {
+        self.samples += 1;
+        self.touch(leaf.dso);
+        if let Some(stack) = stack {
+            stack.frames.iter().for_each(|frame| self.touch(frame.dso));
+            self.stacks.count(match stack.end {
+                StackEnd::Cut(cut) => Some(cut),
+                _ => None,
+            });
+        }
+    }
+
+    #[inline]
+    fn touch(&mut self, dso: DsoId) {
+        if dso.index() >= self.touches.len() {
+            self.touches.resize(dso.index() + 1, (0, 0));
+        }
+        let (count, last) = &mut self.touches[dso.index()];
+        *count += u64::from(std::mem::replace(last, self.samples) != self.samples);
+    }
+}
+
+#[derive(Default)]
+pub struct Quality {
+    pub(super) notes: Notes,
+    pub(super) lost_records: u64,
+    pub(super) lost_samples: u64,
+    pub(super) throttles: u64,
+    pub(super) trace_records: u64,
+    pub samples: u64,
+    pub stacks: StackTally,
+    touches: Vec<u64>,
+}
+
+impl Quality {
+    pub(super) fn add(&mut self, tally: &Tally) {
+        self.samples += tally.samples;
+        self.stacks.stacks += tally.stacks.stacks;
+        for (cut, count) in &tally.stacks.cuts {
+            *self.stacks.cuts.entry(*cut).or_default() += count;
+        }
+        self.touches
+            .resize(self.touches.len().max(tally.touches.len()), 0);
+        self.touches
+            .iter_mut()
+            .zip(&tally.touches)
+            .for_each(|(total, (count, _))| *total += count);
+    }
+
+    /// Recorders close with a total of what the rings' own records have already told.
+    pub fn lost(&self) -> u64 {
+        self.lost_records.max(self.lost_samples)
+    }
+
+    /// The DSOs that samples have a frame in.
+    pub fn sampled_dsos<'a>(&'a self, dsos: &'a Dsos) -> impl Iterator<Item = (DsoId, u64)> + 'a {
+        dsos.iter()
+            .map(|(id, _)| id)
+            .zip(self.touches.iter().copied())
+            .filter(|(_, count)| *count > 0)
+    }
+
+    /// One sentence for each finding.
+    pub fn warnings(&self, dsos: &Dsos) -> Vec<String> {
+        let mut warnings = self.notes.messages();
+        warnings.extend(loss_warning(self.lost(), self.samples));
+        warnings.extend(throttle_warning(self.throttles));
+        if self.trace_records > 0 {
+            warnings.push(format!(
+                "{} buffers of hardware trace are not decoded: only samples are shown",
+                self.trace_records
+            ));
+        }
+        warnings.extend(self.missing_binaries(dsos));
+        warnings.extend(self.stacks.warning());
+        warnings
+    }
+
+    fn missing_binaries(&self, dsos: &Dsos) -> Vec<String> {
+        let mut touches = BTreeMap::new();
+        for (id, count) in self.sampled_dsos(dsos) {
+            // A module's samples nearly always have frames in the kernel too, or else are its own.
+            let total: &mut u64 = touches.entry(dsos.symbol_source(id)).or_default();
+            *total = if self.stacks.stacks > 0 {
+                count.max(*total)
+            } else {
+                count + *total
+            };
+        }
+        let mut missing: Vec<_> = touches
+            .into_iter()
+            .filter_map(|(id, count)| Some((count, id, dsos.failure(id)?)))
+            .collect();
+        missing.sort_by_key(|&(count, id, _)| (std::cmp::Reverse(count), id));
+        let describe = |(count, id, failure): (u64, DsoId, &str)| {
+            let path = String::from_utf8_lossy(&dsos[id].path);
+            format!(
+                "no symbols for {path}, which is in {} of samples: {failure}",
+                percent(count, self.samples)
+            )
+        };
+        missing.into_iter().map(describe).collect()
+    }
+}

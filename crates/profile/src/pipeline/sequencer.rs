@@ -1,0 +1,212 @@
+//! The part of an analysis that must see every record in order.
+
+use std::sync::Arc;
+
+use corescope_perfdata::{
+    AttrFlags, BuildIdEntry, Chunk, Header, Held, Record, RecordType, Records, Sample, SampleId,
+    SampleType, Side,
+};
+use rustc_hash::FxHashMap;
+
+use super::Scope;
+use super::batch::{Batch, Item};
+use super::deferred::{Deferred, Waiting};
+use super::group_reads::GroupReads;
+use super::quality::Quality;
+use crate::error::Error;
+use crate::machine::Machine;
+use crate::recording::Recording;
+
+const NO_TASK: (u32, u32) = (u32::MAX, u32::MAX);
+
+pub(super) struct Sequencer<'a, D> {
+    recording: &'a Recording,
+    header: &'a Header,
+    side_records: bool,
+    machine: Machine<'a>,
+    group_reads: GroupReads,
+    deferred: Deferred,
+    quality: Quality,
+    batch: Batch,
+    /// The batch's snapshots that are still current, and the one used last.
+    task_indices: FxHashMap<(u32, u32), u32>,
+    last_task: Option<((u32, u32), u32)>,
+    dispatch: D,
+}
+
+impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
+    pub fn run(
+        recording: &'a Recording,
+        records: Records,
+        scope: &Scope,
+        dispatch: D,
+    ) -> Result<Quality, Error> {
+        let header = &recording.header;
+        let mut machine = Machine::new(&recording.dsos, &recording.names);
+        header
+            .features
+            .build_ids()
+            .into_iter()
+            .for_each(|entry| machine.learn_build_id(entry));
+        let mut this = Self {
+            recording,
+            header,
+            side_records: scope.side_records,
+            machine,
+            group_reads: GroupReads::default(),
+            deferred: Deferred::default(),
+            quality: Quality::default(),
+            batch: Batch::default(),
+            task_indices: FxHashMap::default(),
+            last_task: None,
+            dispatch,
+        };
+        let notes = records.in_order(header, |held| {
+            match held.record.kind {
+                RecordType::SAMPLE => this.sample(held),
+                _ => this.side(held),
+            }
+            if this.batch.is_full() {
+                this.end_batch()
+            } else {
+                Ok(())
+            }
+        })?;
+        let abandoned = this.deferred.abandon();
+        this.resume(abandoned);
+        this.end_batch()?;
+        this.quality.notes = notes;
+        Ok(this.quality)
+    }
+
+    fn end_batch(&mut self) -> Result<(), Error> {
+        self.forget_tasks();
+        (self.dispatch)(self.batch.take())
+    }
+
+    fn forget_tasks(&mut self) {
+        self.task_indices.clear();
+        self.last_task = None;
+    }
+
+    #[inline]
+    fn item(&mut self, chunk: &Arc<Chunk>, offset: usize, event: usize, ids: (u32, u32)) -> Item {
+        let task = match self.last_task {
+            Some((last, index)) if last == ids => index,
+            _ => *self.task_indices.entry(ids).or_insert_with(|| {
+                self.batch.tasks.push(self.machine.task(ids.0, ids.1));
+                self.batch.tasks.len() as u32 - 1
+            }),
+        };
+        self.last_task = Some((ids, task));
+        let event = event as u16;
+        Item {
+            chunk: self.batch.keep(chunk),
+            offset: offset as u32,
+            task,
+            layout: event,
+            event,
+            delta: None,
+        }
+    }
+
+    #[inline]
+    fn sample(&mut self, held: Held<'_>) {
+        let attr = &self.header.events[held.event].attr;
+        if attr.flags.contains(AttrFlags::DEFER_CALLCHAIN)
+            && Sample::parse(held.record, attr)
+                .is_some_and(|sample| self.deferred.hold(held, &sample))
+        {
+            return;
+        }
+        self.queue(held.record, held.chunk, held.offset, held.event);
+    }
+
+    #[inline]
+    fn queue(&mut self, record: Record<'_>, chunk: &Arc<Chunk>, offset: usize, event: usize) {
+        let ids = self.header.events.task_of(record, event).unwrap_or(NO_TASK);
+        let item = self.item(chunk, offset, event, ids);
+        self.batch.bytes += record.bytes.len();
+        let has_counters = self.header.events[event]
+            .attr
+            .sample_type
+            .contains(SampleType::READ);
+        if !has_counters || self.queue_members(record, item, ids.1).is_none() {
+            self.batch.items.push(item);
+        }
+    }
+
+    /// `None` if the counters do not say which events they are.
+    fn queue_members(&mut self, record: Record<'_>, item: Item, tid: u32) -> Option<()> {
+        let events = &self.header.events;
+        let attr = &events[usize::from(item.layout)].attr;
+        for counter in Sample::parse(record, attr)?.counters?.iter() {
+            let id = counter.id?;
+            if let Some(event) = events.index_of_id(id)
+                && let delta @ Some(_) = self.group_reads.delta(id, counter, attr, tid)
+            {
+                self.batch.items.push(Item {
+                    event: event as u16,
+                    delta,
+                    ..item
+                });
+            }
+        }
+        Some(())
+    }
+
+    fn resume(&mut self, samples: Vec<Waiting>) {
+        for (bytes, event) in samples {
+            let chunk = Arc::new(Chunk::from(bytes));
+            if let Some(record) = Record::at(&chunk, self.header.endian) {
+                self.queue(record, &chunk, 0, event);
+            }
+        }
+    }
+
+    fn side(&mut self, held: Held<'_>) {
+        let record = held.record;
+        match record.kind {
+            RecordType::THROTTLE => self.quality.throttles += 1,
+            RecordType::AUXTRACE => self.quality.trace_records += 1,
+            RecordType::BUILD_ID => BuildIdEntry::parse(record)
+                .into_iter()
+                .for_each(|entry| self.machine.learn_build_id(entry)),
+            _ => {}
+        }
+        let Some(side) = Side::parse(record) else {
+            return;
+        };
+        match side {
+            Side::Lost { count, .. } => {
+                self.quality.lost_records = self.quality.lost_records.saturating_add(count)
+            }
+            Side::LostSamples(count) => {
+                self.quality.lost_samples = self.quality.lost_samples.saturating_add(count)
+            }
+            Side::DeferredChain { cookie, chain } => {
+                let completed = self.deferred.complete(cookie, chain, self.header);
+                self.resume(completed);
+            }
+            Side::Cgroup { id, path } => {
+                self.recording
+                    .name_cgroup(id, &String::from_utf8_lossy(path));
+            }
+            _ => {}
+        }
+        if self.machine.apply(&side) {
+            self.forget_tasks();
+        }
+        if self.side_records {
+            let id = SampleId::parse(record, &self.header.events[held.event].attr);
+            let item = self.item(
+                held.chunk,
+                held.offset,
+                held.event,
+                id.and_then(|id| id.task).unwrap_or(NO_TASK),
+            );
+            self.batch.bytes += record.bytes.len();
+            self.batch.items.push(item);
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The part of an analysis that runs in parallel: decode, unwind, consume.
+
+use corescope_perfdata::{Attr, AttrFlags, Record, RecordType, Sample, SampleId, Side};
+
+use super::batch::{Batch, Item};
+use super::quality::Tally;
+use super::{Consumer, Observed, Scope};
+use crate::machine::Task;
+use crate::recording::Recording;
+use crate::stack::StackWalker;
+
+pub(super) struct Worker<'a, C> {
+    recording: &'a Recording,
+    scope: &'a Scope,
+    walker: StackWalker<'a>,
+    pub tally: Tally,
+    pub consumer: C,
+}
+
+impl<'a, C: Consumer> Worker<'a, C> {
+    pub fn new(recording: &'a Recording, scope: &'a Scope, consumer: C) -> Self {
+        let walker = StackWalker::new(&recording.dsos, recording.arch, recording.header.endian);
+        Self {
+            recording,
+            scope,
+            walker,
+            tally: Tally::default(),
+            consumer,
+        }
+    }
+
+    pub fn process(&mut self, batch: &Batch) {
+        let same_record = |a: &Item, b: &Item| (a.chunk, a.offset) == (b.chunk, b.offset);
+        for items in batch.items.chunk_by(same_record) {
+            let Item {
+                chunk,
+                offset,
+                task,
+                ..
+            } = items[0];
+            let bytes = &batch.chunks[chunk as usize][offset as usize..];
+            if let Some(record) = Record::at(bytes, self.recording.header.endian) {
+                self.record(record, items, &batch.tasks[task as usize]);
+            }
+        }
+    }
+
+    #[inline]
+    fn in_scope(&self, time: Option<u64>, cpu: Option<u32>) -> bool {
+        let Scope { times, cpus, .. } = self.scope;
+        times
+            .as_ref()
+            .zip(time)
+            .is_none_or(|(times, time)| times.contains(time))
+            && cpus
+                .as_ref()
+                .zip(cpu)
+                .is_none_or(|(cpus, cpu)| cpus.contains(&cpu))
+    }
+
+    #[inline]
+    fn record(&mut self, record: Record<'_>, items: &[Item], task: &Task) -> Option<()> {
+        let layout = usize::from(items[0].layout);
+        let attr = &self.recording.header.events[layout].attr;
+        if record.kind != RecordType::SAMPLE {
+            let id = SampleId::parse(record, attr).filter(|id| self.in_scope(id.time, id.cpu))?;
+            self.consumer.side(&Side::parse(record)?, &id, task);
+            return Some(());
+        }
+        let sample = &Sample::parse(record, attr)?;
+        self.in_scope(sample.time, sample.cpu).then_some(())?;
+        let leaf = task.frame(sample.mode(), sample.ip.unwrap_or(0), false, false);
+        let stack = (self.scope.stacks && self.recording.has_stacks(layout)).then(|| {
+            self.walker.walk(sample, attr, task, leaf);
+            &self.walker.stack
+        });
+        self.tally.count(leaf, stack);
+        for item in items {
+            let period = item
+                .delta
+                .map(u64::from)
+                .or(sample.period)
+                .unwrap_or_else(|| fixed_period(attr));
+            self.consumer.sample(&Observed {
+                event: item.event.into(),
+                period,
+                sample,
+                task,
+                leaf,
+                stack,
+            });
+        }
+        Some(())
+    }
+}
+
+fn fixed_period(attr: &Attr) -> u64 {
+    if attr.flags.contains(AttrFlags::FREQ) {
+        1
+    } else {
+        attr.sample_period.max(1)
+    }
+}

@@ -1,0 +1,178 @@
+//! A whole recording added up: each distinct stack once, with names.
+
+mod collect;
+pub(crate) mod naming;
+pub(crate) mod parallel;
+pub(crate) mod tree;
+
+use std::sync::Arc;
+
+use corescope_perfdata::Records;
+use rustc_hash::FxHashMap;
+
+pub use naming::{Function, FunctionId};
+
+use crate::attribute::{Attribute, Value};
+use crate::error::Error;
+use crate::frame::Frame;
+use crate::interner::Interner;
+use crate::pipeline::{Quality, Scope, analyse};
+use crate::recording::Recording;
+use crate::table::SortKey;
+use collect::{Collector, Context};
+use naming::{Detail, Naming};
+use tree::{EMPTY_PATH, PathId, PathTree};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Weight {
+    pub samples: u64,
+    /// How many events those stand for.
+    pub period: u64,
+}
+
+impl std::ops::AddAssign for Weight {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        self.samples += other.samples;
+        self.period = self.period.saturating_add(other.period);
+    }
+}
+
+pub struct ProfileOptions {
+    pub scope: Scope,
+    /// All that tables of the profile will sort or filter by. The command is always kept.
+    pub keys: Vec<SortKey>,
+    pub inlines: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Row {
+    pub context: u32,
+    pub leaf: u32,
+    pub stack: PathId,
+}
+
+pub struct Profile<'a> {
+    pub recording: &'a Recording,
+    pub quality: Quality,
+    pub(crate) attributes: Vec<Attribute>,
+    pub(crate) rows: FxHashMap<Row, Weight>,
+    pub(crate) contexts: Interner<Context>,
+    pub(crate) frames: Interner<Frame>,
+    pub(crate) stacks: PathTree<u32>,
+    pub(crate) naming: Naming,
+}
+
+impl<'a> Profile<'a> {
+    pub fn read(
+        recording: &'a Recording,
+        records: Records,
+        options: &ProfileOptions,
+    ) -> Result<Self, Error> {
+        let mut attributes = vec![Attribute::Comm];
+        for attribute in options.keys.iter().filter_map(SortKey::attribute) {
+            if !attributes.contains(attribute) {
+                attributes.push(attribute.clone());
+            }
+        }
+        let scope = &options.scope;
+        let (collectors, quality) = analyse(recording, records, scope, || {
+            Collector::new(recording, &attributes)
+        })?;
+        let mut profile = Self {
+            recording,
+            quality,
+            attributes: attributes.clone(),
+            rows: FxHashMap::default(),
+            contexts: Interner::default(),
+            frames: Interner::default(),
+            stacks: PathTree::default(),
+            naming: Naming::default(),
+        };
+        collectors
+            .into_iter()
+            .for_each(|collector| profile.absorb(&collector));
+
+        let has_stacks = profile.quality.stacks.stacks > 0;
+        let detail = Detail {
+            symbols: has_stacks || options.keys.iter().any(SortKey::needs_symbols),
+            inlines: has_stacks && options.inlines,
+            lines: options.keys.iter().any(SortKey::needs_lines),
+        };
+        profile.naming = Naming::of(&profile.frames, &recording.dsos, detail, scope.threads);
+        Ok(profile)
+    }
+
+    fn absorb(&mut self, collector: &Collector<'_>) {
+        let contexts: Vec<u32> = collector
+            .contexts
+            .iter()
+            .map(|it| self.contexts.intern_borrowed(it))
+            .collect();
+        for value in collector.contexts.iter().flat_map(|(_, values)| values) {
+            if let Value::Frame(frame) = value {
+                self.frames.intern(*frame);
+            }
+        }
+        let stacks = collector
+            .stacks
+            .translate(|path, frame| self.stacks.extend(path, self.frames.intern(frame)));
+        for (key, weight) in &collector.weights {
+            let row = Row {
+                context: contexts[key.context as usize],
+                leaf: self.frames.intern(key.leaf),
+                stack: stacks.of(key.stack),
+            };
+            *self.rows.entry(row).or_default() += *weight;
+        }
+    }
+
+    pub fn function(&self, id: FunctionId) -> &Function {
+        &self.naming.functions[id.0]
+    }
+
+    /// The sum of each event's samples.
+    pub fn totals(&self) -> Vec<Weight> {
+        let mut totals = vec![Weight::default(); self.recording.header.events.len()];
+        for (row, weight) in &self.rows {
+            totals[self.contexts[row.context].0] += *weight;
+        }
+        totals
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.quality.warnings(&self.recording.dsos)
+    }
+
+    /// Each command's distinct stacks of functions for one event, root first, in no order.
+    pub fn function_stacks(&self, event: usize) -> Vec<(&Arc<str>, Vec<FunctionId>, Weight)> {
+        let mut tree = PathTree::default();
+        let mut descend = |path, frame| {
+            self.naming
+                .sites(frame)
+                .iter()
+                .rev()
+                .fold(path, |path, site| tree.extend(path, site.function))
+        };
+        let paths = self.stacks.translate(&mut descend);
+        let mut weights: FxHashMap<_, Weight> = FxHashMap::default();
+        for (row, weight) in &self.rows {
+            if let (of_event, values) = &self.contexts[row.context]
+                && let (true, Value::Name(comm)) = (*of_event == event, values[0])
+            {
+                let path = if row.stack == EMPTY_PATH {
+                    descend(EMPTY_PATH, row.leaf)
+                } else {
+                    paths.of(row.stack)
+                };
+                *weights.entry((comm, path)).or_default() += *weight;
+            }
+        }
+        let spell = |((comm, path), weight)| {
+            let mut functions: Vec<FunctionId> = tree.towards_root(path).collect();
+            functions.reverse();
+            (&self.recording.names[comm], functions, weight)
+        };
+        weights.into_iter().map(spell).collect()
+    }
+}

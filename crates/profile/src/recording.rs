@@ -1,0 +1,98 @@
+//! What every part of an analysis shares.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use corescope_perfdata::{Attr, Feature, Header, SampleType};
+use corescope_symbols::{Arch, SearchPaths};
+
+use crate::binaries::Search;
+use crate::dso::Dsos;
+use crate::names::{NameId, Names};
+use crate::tracepoint::Tracepoint;
+
+pub struct Recording {
+    pub header: Header,
+    /// `None` if it is unknown, which leaves only stack copies and register names unusable.
+    pub arch: Option<Arch>,
+    pub dsos: Dsos,
+    pub names: Names,
+    tracepoints: Vec<Option<Tracepoint>>,
+    cgroups: boxcar::Vec<(u64, NameId)>,
+}
+
+impl Recording {
+    /// `written_at` is when the file was last changed; a binary that is newer was not recorded.
+    pub fn new(header: Header, paths: SearchPaths, written_at: Option<SystemTime>) -> Self {
+        let tracing = header.features.tracing_data();
+        let tracepoint = |attr: &Attr| {
+            let data = tracing
+                .as_ref()
+                .filter(|_| attr.kind == Attr::TYPE_TRACEPOINT)?;
+            let (_, _, text) = data.find(attr.config)?;
+            Some(Tracepoint::parse(text, header.endian, data.long_size))
+        };
+        Self {
+            arch: arch_of(&header),
+            dsos: Dsos::new(Box::new(Search::new(&header, paths, written_at))),
+            names: Names::default(),
+            tracepoints: header
+                .events
+                .iter()
+                .map(|event| tracepoint(&event.attr))
+                .collect(),
+            cgroups: boxcar::Vec::new(),
+            header,
+        }
+    }
+
+    pub(crate) fn name_cgroup(&self, id: u64, path: &str) {
+        self.cgroups.push((id, self.names.intern(path)));
+    }
+
+    /// The path of the cgroup with this ID.
+    pub fn cgroup(&self, id: u64) -> Option<&Arc<str>> {
+        self.cgroups
+            .iter()
+            .find(|(_, (known, _))| *known == id)
+            .map(|(_, (_, name))| &self.names[*name])
+    }
+
+    /// The format of the event at `index`, if it is a tracepoint.
+    pub fn tracepoint(&self, index: usize) -> Option<&Tracepoint> {
+        self.tracepoints.get(index)?.as_ref()
+    }
+
+    /// Whether the samples of the event at `index` have stacks.
+    pub fn has_stacks(&self, index: usize) -> bool {
+        let attr = &self.header.events[index].attr;
+        attr.sample_type
+            .intersects(SampleType::CALLCHAIN | SampleType::STACK_USER)
+            || attr.branches_are_calls()
+    }
+
+    /// Whether any event's samples have this field.
+    pub fn has_field(&self, field: SampleType) -> bool {
+        self.header
+            .events
+            .iter()
+            .any(|event| event.attr.sample_type.intersects(field))
+    }
+}
+
+fn arch_of(header: &Header) -> Option<Arch> {
+    if let Some(name) = header.features.string(Feature::ARCH) {
+        return Arch::from_name(&name);
+    }
+    // A killed perf leaves no features, but the registers that it asks for tell the machine.
+    header
+        .events
+        .iter()
+        .find_map(|event| match event.attr.sample_regs_user {
+            0xff_0fff => Some(Arch::X86_64),
+            0x1_ffff_ffff | 0x4001_ffff_ffff => Some(Arch::Aarch64),
+            0xffff_ffff => Some(Arch::Riscv64),
+            0x3_ffff_ffff => Some(Arch::S390x),
+            _ => None,
+        })
+}

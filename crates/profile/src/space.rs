@@ -1,0 +1,110 @@
+//! What is mapped where, cheap to copy so that each sample can keep the view of its own time.
+
+use std::sync::Arc;
+
+use crate::dso::DsoId;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Mapping {
+    pub start: u64,
+    pub end: u64,
+    /// Added to an address, with wrapping, it gives a frame's offset.
+    pub bias: u64,
+    pub dso: DsoId,
+    pub executable: bool,
+}
+
+/// A JIT compiler makes mappings by the ten thousand. Only this many are ever copied at once.
+const MAX_RECENT: usize = 128;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Space {
+    /// Both are sorted and without overlap. `recent` lies over `settled`.
+    recent: Vec<Mapping>,
+    settled: Arc<Vec<Mapping>>,
+    /// The program that `exec` replaced. Samples inside that call still return to it.
+    pub before_exec: Option<Arc<Space>>,
+}
+
+impl Space {
+    pub fn after_exec(&self) -> Self {
+        let before = Self {
+            before_exec: None,
+            ..self.clone()
+        };
+        Self {
+            before_exec: Some(Arc::new(before)),
+            ..Self::default()
+        }
+    }
+
+    pub fn map(&mut self, mapping: Mapping) {
+        if mapping.start >= mapping.end {
+            return;
+        }
+        overlay(&mut self.recent, mapping);
+        if self.recent.len() > MAX_RECENT {
+            let settled = Arc::make_mut(&mut self.settled);
+            self.recent
+                .drain(..)
+                .for_each(|mapping| overlay(settled, mapping));
+        }
+    }
+
+    #[inline]
+    pub fn find(&self, address: u64) -> Option<&Mapping> {
+        search(&self.recent, address).or_else(|| search(&self.settled, address))
+    }
+}
+
+#[inline]
+fn search(mappings: &[Mapping], address: u64) -> Option<&Mapping> {
+    let mapping = mappings.get(mappings.partition_point(|mapping| mapping.end <= address))?;
+    (mapping.start <= address).then_some(mapping)
+}
+
+/// Inserts `new`, keeping the parts of older mappings that stick out on either side.
+fn overlay(mappings: &mut Vec<Mapping>, new: Mapping) {
+    let first = mappings.partition_point(|old| old.end <= new.start);
+    let end = mappings.partition_point(|old| old.start < new.end);
+    let covered = &mappings[first..end];
+    let below = covered
+        .first()
+        .filter(|old| old.start < new.start)
+        .map(|old| Mapping {
+            end: new.start,
+            ..*old
+        });
+    let above = covered
+        .last()
+        .filter(|old| old.end > new.end)
+        .map(|old| Mapping {
+            start: new.end,
+            ..*old
+        });
+    mappings.splice(first..end, below.into_iter().chain([new]).chain(above));
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 32, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn the_newest_mapping_of_an_address_wins(ranges in prop::collection::vec((0..2000_u64, 0..20_u64), 0..600)) {
+            let mut space = Space::default();
+            let mut newest = vec![None; 2100];
+            for (bias, (start, length)) in (0..).zip(ranges) {
+                space.map(Mapping { start, end: start + length, bias, dso: DsoId::UNKNOWN, executable: true });
+                newest[start as usize..][..length as usize].fill(Some(bias));
+            }
+            for (address, bias) in (0..).zip(newest) {
+                prop_assert_eq!(space.find(address).map(|mapping| mapping.bias), bias);
+            }
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! One stack model for every way of recording one: the kernel's chain, a copy of the user
+//! stack, a chain that the recorder unwound, or the CPU's own call stack.
+
+use corescope_perfdata::{
+    Attr, ChainCut, ChainItem, CpuMode, Endian, Registers, Sample, chain_items,
+};
+use corescope_symbols::{self as symbols, AddressSpace, Arch, Code, Located, Unwinder, UserState};
+
+use crate::dso::{DsoId, Dsos};
+use crate::frame::Frame;
+use crate::machine::Task;
+
+/// The kernel's limit on a chain, where the attr leaves it to the default.
+const DEFAULT_MAX_STACK: usize = 127;
+const ABI_32: u64 = 1;
+const AARCH64_LINK_REGISTER: u32 = 30;
+
+/// Why a stack has no more frames.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum StackEnd {
+    /// An unwinder reached the root.
+    Whole,
+    /// The kernel's or the CPU's chain stopped, which does not tell a root from a break.
+    #[default]
+    ChainEnded,
+    Cut(ChainCut),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Stack {
+    /// The leaf first. A cut stack ends in [`Frame::TRUNCATED`].
+    pub frames: Vec<Frame>,
+    pub end: StackEnd,
+}
+
+struct UserSpace<'a> {
+    task: &'a Task,
+    dsos: &'a Dsos,
+    in_kernel: bool,
+}
+
+impl AddressSpace for UserSpace<'_> {
+    #[inline]
+    fn locate(&mut self, address: u64) -> Located<'_> {
+        match self.task.user_mapping(address, self.in_kernel) {
+            Some(mapping) if mapping.executable => match self.dsos.binary(mapping.dso) {
+                Some(binary) => Located::Code(Code {
+                    binary,
+                    offset: address.wrapping_add(mapping.bias),
+                }),
+                None => Located::NoBinary,
+            },
+            _ => Located::Unmapped,
+        }
+    }
+}
+
+/// Unwinds the copies of user stacks in samples, live or stored.
+pub struct UserUnwinder {
+    arch: Option<Arch>,
+    endian: Endian,
+    unwinder: Unwinder,
+    frame_pointer_chain: Vec<u64>,
+    addresses: Vec<u64>,
+}
+
+impl UserUnwinder {
+    pub fn new(arch: Option<Arch>, endian: Endian) -> Self {
+        let (frame_pointer_chain, addresses) = (Vec::new(), Vec::new());
+        Self {
+            arch,
+            endian,
+            unwinder: Unwinder::default(),
+            frame_pointer_chain,
+            addresses,
+        }
+    }
+
+    fn arch_of(&self, registers: Registers<'_>) -> Option<Arch> {
+        let arch = self.arch?;
+        Some(if registers.abi == ABI_32 {
+            arch.abi32().unwrap_or(arch)
+        } else {
+            arch
+        })
+    }
+
+    /// The lookup addresses of the user frames, leaf first, and why they stop short if they do.
+    /// `None` if the sample has no user state, or its architecture is unknown.
+    pub fn unwind(
+        &mut self,
+        sample: &Sample<'_>,
+        task: &Task,
+        dsos: &Dsos,
+    ) -> Option<(&[u64], Option<ChainCut>)> {
+        let (registers, stack) = sample.user_registers.zip(sample.user_stack)?;
+        let arch = self.arch_of(registers)?;
+        let items = sample
+            .chain
+            .into_iter()
+            .flat_map(|chain| chain_items(chain, sample.mode()));
+        self.frame_pointer_chain.clear();
+        self.frame_pointer_chain
+            .extend(items.filter_map(|item| match item {
+                ChainItem::Instruction(CpuMode::User, address)
+                | ChainItem::Return(CpuMode::User, address) => Some(address),
+                _ => None,
+            }));
+        let state = UserState {
+            arch,
+            big_endian: self.endian == Endian::Big,
+            registers: symbols::Registers::from_perf(arch, registers.mask, registers.values.iter()),
+            stack,
+            frame_pointer_chain: &self.frame_pointer_chain,
+        };
+        let mut space = UserSpace {
+            task,
+            dsos,
+            in_kernel: sample.mode() == CpuMode::Kernel,
+        };
+        self.addresses.clear();
+        let cut = match self
+            .unwinder
+            .unwind(&state, &mut space, &mut self.addresses)
+        {
+            symbols::StackEnd::Whole => None,
+            symbols::StackEnd::CopyExhausted => Some(ChainCut::CopyExhausted),
+            symbols::StackEnd::MissingBinary => Some(ChainCut::MissingBinary),
+            symbols::StackEnd::NoUnwindInfo => Some(ChainCut::NoUnwindInfo),
+            symbols::StackEnd::BadFrame => Some(ChainCut::BadFrame),
+            symbols::StackEnd::TooDeep => Some(ChainCut::TooDeep),
+        };
+        Some((&self.addresses, cut))
+    }
+
+    /// A leaf function on arm64 may keep its caller only in the link register.
+    fn leaf_caller(
+        &mut self,
+        sample: &Sample<'_>,
+        ip: u64,
+        task: &Task,
+        dsos: &Dsos,
+    ) -> Option<u64> {
+        let registers = sample.user_registers?;
+        let arch = self
+            .arch_of(registers)
+            .filter(|&arch| arch == Arch::Aarch64)?;
+        let (_, link) = registers
+            .iter()
+            .find(|&(number, _)| number == AARCH64_LINK_REGISTER)?;
+        let mut space = UserSpace {
+            task,
+            dsos,
+            in_kernel: sample.mode() == CpuMode::Kernel,
+        };
+        self.unwinder.leaf_caller(arch, ip, link, &mut space)
+    }
+}
+
+/// Builds the stack of each sample in turn.
+pub(crate) struct StackWalker<'a> {
+    dsos: &'a Dsos,
+    user: UserUnwinder,
+    pub stack: Stack,
+}
+
+impl<'a> StackWalker<'a> {
+    pub fn new(dsos: &'a Dsos, arch: Option<Arch>, endian: Endian) -> Self {
+        Self {
+            dsos,
+            user: UserUnwinder::new(arch, endian),
+            stack: Stack::default(),
+        }
+    }
+
+    pub fn walk(&mut self, sample: &Sample<'_>, attr: &Attr, task: &Task, leaf: Frame) {
+        self.stack.frames.clear();
+        self.follow_chain(sample, attr, task);
+        let in_kernel = sample.mode() == CpuMode::Kernel;
+        let user_frame = |address| task.frame(CpuMode::User, address, false, in_kernel);
+        let Stack { frames, end } = &mut self.stack;
+        let kernel_frames = frames
+            .iter()
+            .take_while(|frame| frame.mode != CpuMode::User)
+            .count();
+
+        if let Some((addresses, cut)) = self.user.unwind(sample, task, self.dsos) {
+            frames.truncate(kernel_frames);
+            frames.extend(addresses.iter().copied().map(user_frame));
+            *end = cut.map_or(StackEnd::Whole, StackEnd::Cut);
+        } else if sample.user_stack.is_some_and(|copy| !copy.is_empty())
+            && frames.len() == kernel_frames
+        {
+            *end = StackEnd::Cut(ChainCut::NoUnwindInfo);
+        } else if let Some(calls) = sample.branches.filter(|_| attr.branches_are_calls()) {
+            frames.truncate(kernel_frames + 1);
+            if frames.is_empty() {
+                frames.push(leaf);
+            }
+            frames.extend(calls.iter().map(|call| user_frame(call.from)));
+        }
+        if frames.is_empty() {
+            frames.push(leaf);
+        }
+        if matches!(end, StackEnd::Cut(_)) {
+            frames.push(Frame::TRUNCATED);
+        }
+    }
+
+    fn follow_chain(&mut self, sample: &Sample<'_>, attr: &Attr, task: &Task) {
+        let in_kernel = sample.mode() == CpuMode::Kernel;
+        let Stack { frames, end } = &mut self.stack;
+        *end = StackEnd::ChainEnded;
+        let mut user_leaf = None;
+        for item in sample
+            .chain
+            .into_iter()
+            .flat_map(|chain| chain_items(chain, sample.mode()))
+        {
+            match item {
+                ChainItem::Instruction(mode, address) => {
+                    frames.push(task.frame(mode, address, false, in_kernel));
+                    if mode == CpuMode::User {
+                        user_leaf.get_or_insert((frames.len(), address));
+                    }
+                }
+                ChainItem::Return(mode, address) => {
+                    frames.push(task.frame(mode, address, true, in_kernel))
+                }
+                ChainItem::End(cut) => *end = cut.map_or(StackEnd::Whole, StackEnd::Cut),
+                _ => {}
+            }
+        }
+        if *end != StackEnd::ChainEnded {
+            return;
+        }
+        let limit = match attr.sample_max_stack {
+            0 => DEFAULT_MAX_STACK,
+            limit => limit.into(),
+        };
+        // Recorders that unwind by themselves go past the kernel's limit, and are not cut by it.
+        if frames.len() == limit
+            && frames
+                .last()
+                .is_some_and(|frame| frame.dso != DsoId::UNKNOWN)
+        {
+            *end = StackEnd::Cut(ChainCut::TooDeep);
+        }
+        if let Some((after_leaf, ip)) = user_leaf.filter(|_| sample.user_stack.is_none())
+            && let Some(caller) = self.user.leaf_caller(sample, ip, task, self.dsos)
+        {
+            let caller = task.frame(CpuMode::User, caller, true, in_kernel);
+            if frames.get(after_leaf) != Some(&caller) {
+                frames.insert(after_leaf, caller);
+            }
+        }
+    }
+}

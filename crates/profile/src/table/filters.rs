@@ -1,0 +1,62 @@
+//! Which samples a table shows. The others still count towards its totals, as in perf.
+
+use super::sort_key::SortKey;
+use crate::attribute::{Attribute, Value};
+use crate::profile::{Function, Profile};
+
+/// An empty list lets everything through.
+#[derive(Clone, Debug, Default)]
+pub struct Filters {
+    pub comms: Vec<String>,
+    /// Short names or whole paths.
+    pub dsos: Vec<String>,
+    pub symbols: Vec<String>,
+    pub pids: Vec<u32>,
+    pub tids: Vec<u32>,
+}
+
+fn allows<T>(list: &[T], matches: impl Fn(&T) -> bool) -> bool {
+    list.is_empty() || list.iter().any(matches)
+}
+
+impl Filters {
+    /// What a profile must keep for these filters to work.
+    pub fn keys(&self) -> impl Iterator<Item = SortKey> {
+        let used = [
+            ("tgid", !self.pids.is_empty()),
+            ("tid", !self.tids.is_empty()),
+            ("symbol", !self.symbols.is_empty()),
+        ];
+        used.into_iter()
+            .filter_map(|(key, used)| SortKey::built_in(|name| used && name == key))
+    }
+
+    pub fn allow_thread(&self, comm: &str, pid: u32, tid: u32) -> bool {
+        allows(&self.comms, |it| it == comm)
+            && allows(&self.pids, |it| *it == pid)
+            && allows(&self.tids, |it| *it == tid)
+    }
+
+    /// `dso` is a short name.
+    pub fn allow_code(&self, dso: &str, symbol: Option<&str>) -> bool {
+        allows(&self.dsos, |it| it.rsplit('/').next() == Some(dso))
+            && allows(&self.symbols, |it| Some(it.as_str()) == symbol)
+    }
+
+    pub(super) fn allow_function(&self, function: &Function) -> bool {
+        self.allow_code(&function.dso, function.name.as_deref())
+    }
+
+    pub(super) fn allow_context(&self, values: &[Value], profile: &Profile<'_>) -> bool {
+        let (mut comm, mut pid, mut tid) = ("", u32::MAX, u32::MAX);
+        for pair in profile.attributes.iter().zip(values) {
+            match pair {
+                (Attribute::Comm, Value::Name(name)) => comm = &profile.recording.names[*name],
+                (Attribute::Pid, Value::Number(number)) => pid = *number as u32,
+                (Attribute::Tid, Value::Number(number)) => tid = *number as u32,
+                _ => {}
+            }
+        }
+        self.allow_thread(comm, pid, tid)
+    }
+}
