@@ -1,1 +1,26 @@
 //! The recorder: drain the kernel's buffers, unwind and write.
+//!
+//! Three threads share the work, so that nothing slow stands between a ring and its reader. The
+//! caller's thread drains the rings and holds mapped files open. A second orders the records,
+//! unwinds and writes. A third copies sampled binaries to the cache.
+
+mod archive;
+mod attrs;
+mod backlog;
+mod describe;
+mod drain;
+mod error;
+mod events;
+mod group_totals;
+mod options;
+mod output;
+mod pins;
+mod recorder;
+mod rings;
+mod shelf;
+mod snapshot;
+mod transcribe;
+
+pub use error::Error;
+pub use options::{CallGraph, Options, Rate, Stacks, parse_ring_size};
+pub use recorder::{Recorder, Summary};

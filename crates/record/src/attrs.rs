@@ -1,0 +1,215 @@
+//! From options and events to attrs: those that the kernel gets, and those that the file states.
+
+use corescope::internal::{base_attr, sysctl};
+use corescope_events::{CallGraph, Event, Group};
+use corescope_perfdata::{Attr, AttrFlags, ReadFormat, SampleType};
+use corescope_symbols::Arch;
+use corescope_workload::Target;
+
+use crate::error::Error;
+use crate::options::{Options, Rate, Stacks};
+
+const DEFAULT_COPY: u32 = 32 << 10;
+const SOFTWARE_DUMMY: u64 = 9;
+const AARCH64_LINK_REGISTER: u64 = 1 << 30;
+const STACK_COPY: SampleType = SampleType::REGS_USER.union(SampleType::STACK_USER);
+
+pub(crate) fn host_arch() -> Option<Arch> {
+    Arch::from_name(&rustix::system::uname().machine().to_string_lossy())
+}
+
+pub(crate) struct Planner<'a> {
+    options: &'a Options,
+    /// The fields that every record has, so that any of them can be placed in time.
+    common_fields: SampleType,
+    highest_frequency: u64,
+    /// What the rings have room for.
+    largest_copy: u32,
+    /// Where the user gets less than they asked for.
+    pub notes: Vec<String>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(options: &'a Options, groups: &[Group], largest_copy: u32) -> Self {
+        let events = || groups.iter().flat_map(|group| &group.events);
+        let mut common_fields = SampleType::TID | SampleType::TIME;
+        common_fields.set(SampleType::IDENTIFIER, events().count() > 1);
+        let by_cpu =
+            matches!(options.target, Target::Cpus(_)) || events().any(|it| it.tracepoint.is_some());
+        common_fields.set(SampleType::CPU, options.sample_cpu || by_cpu);
+        let highest_frequency =
+            sysctl("perf_event_max_sample_rate").map_or(100_000, |it| it.unsigned_abs().into());
+        Self {
+            options,
+            common_fields,
+            highest_frequency,
+            largest_copy,
+            notes: Vec::new(),
+        }
+    }
+
+    /// The attr of the event at `position` in `group`.
+    pub fn sampler(&mut self, group: &Group, position: usize) -> Result<Attr, Error> {
+        let event = &group.events[position];
+        let Some(mut attr) = base_attr(event) else {
+            return Err(Error::Usage(format!(
+                "'{}' cannot be sampled; count it with 'corescope stat'",
+                event.name
+            )));
+        };
+        self.follow_target(&mut attr, position == 0);
+        attr.sample_type |= SampleType::IP;
+        if event.tracepoint.is_some() {
+            attr.sample_type |= SampleType::RAW;
+        }
+        if self.options.data_addresses {
+            attr.sample_type |= SampleType::ADDR | SampleType::DATA_SRC;
+        }
+        let leader_reads = group.events[0].modifiers.sample_read;
+        if leader_reads || event.modifiers.sample_read {
+            attr.sample_type |= SampleType::READ;
+            attr.read_format
+                .set(ReadFormat::GROUP, group.events.len() > 1);
+        }
+        // The members of a group that its leader reads take no samples, but share the leader's.
+        let sampled = if leader_reads {
+            &group.events[0]
+        } else {
+            event
+        };
+        if std::ptr::eq(sampled, event) {
+            self.set_rate(&mut attr, event);
+        }
+        self.set_stacks(&mut attr, sampled)?;
+        Ok(attr)
+    }
+
+    /// An event that counts nothing, for the records that `flags` asks for.
+    pub fn tracker(&self, flags: AttrFlags) -> Attr {
+        let mut attr = Attr::new(Attr::TYPE_SOFTWARE, SOFTWARE_DUMMY);
+        attr.flags = flags | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
+        self.follow_target(&mut attr, true);
+        attr
+    }
+
+    /// The records that say which code is where.
+    pub fn tracked_flags(&self) -> AttrFlags {
+        use AttrFlags as F;
+        let mut flags =
+            F::MMAP | F::MMAP2 | F::BUILD_ID | F::COMM | F::COMM_EXEC | F::TASK | F::KSYMBOL;
+        flags.set(F::MMAP_DATA, self.options.data_addresses);
+        flags
+    }
+
+    fn follow_target(&self, attr: &mut Attr, leads: bool) {
+        let target = &self.options.target;
+        attr.sample_type = self.common_fields;
+        attr.read_format = ReadFormat::ID | ReadFormat::LOST;
+        attr.flags |= AttrFlags::SAMPLE_ID_ALL | AttrFlags::WATERMARK;
+        attr.flags.set(AttrFlags::DISABLED, leads);
+        attr.flags.set(
+            AttrFlags::ENABLE_ON_EXEC,
+            leads && *target == Target::Command,
+        );
+        attr.flags.set(
+            AttrFlags::INHERIT,
+            self.options.inherit && !matches!(target, Target::Cpus(_)),
+        );
+    }
+
+    fn set_rate(&mut self, attr: &mut Attr, event: &Event) {
+        let own = event
+            .sampling
+            .frequency
+            .map(Rate::Frequency)
+            .or(event.sampling.period.map(Rate::Period));
+        let rate = own.or(self.options.rate).unwrap_or(match attr.kind {
+            Attr::TYPE_TRACEPOINT | Attr::TYPE_BREAKPOINT => Rate::Period(1),
+            _ => Rate::Frequency(self.options.default_frequency),
+        });
+        let highest = self.highest_frequency;
+        let frequency = match rate {
+            // With a period in each sample, software events would overflow every time.
+            Rate::Period(period) => return attr.sample_period = period,
+            Rate::Frequency(frequency) => frequency,
+            Rate::Highest => highest,
+        };
+        if frequency > highest {
+            self.notes.push(format!(
+                "sampling at {highest} Hz instead of {frequency}, which is above kernel.perf_event_max_sample_rate"
+            ));
+        }
+        attr.sample_period = frequency.min(highest);
+        attr.flags |= AttrFlags::FREQ;
+        attr.sample_type |= SampleType::PERIOD;
+    }
+
+    fn set_stacks(&mut self, attr: &mut Attr, event: &Event) -> Result<(), Error> {
+        let Options {
+            stacks,
+            keep_stacks,
+            ..
+        } = *self.options;
+        let method = event.sampling.call_graph.unwrap_or(stacks.method);
+        if method == CallGraph::None {
+            return Ok(());
+        }
+        attr.sample_type |= SampleType::CALLCHAIN;
+        attr.flags.set(
+            AttrFlags::EXCLUDE_CALLCHAIN_KERNEL,
+            attr.flags.contains(AttrFlags::EXCLUDE_KERNEL),
+        );
+        match (method, host_arch()) {
+            (CallGraph::Dwarf, Some(arch)) => {
+                let wanted = event
+                    .sampling
+                    .stack_size
+                    .or(stacks.copy_size)
+                    .unwrap_or(DEFAULT_COPY);
+                let wanted = wanted.min(Stacks::LARGEST_COPY).next_multiple_of(8);
+                if wanted > self.largest_copy {
+                    self.notes.push(format!(
+                        "copying {} bytes of each stack instead of {wanted}, as the ring buffers are small; \
+                         raise -m, or 'ulimit -l' if that is what limits them",
+                        self.largest_copy
+                    ));
+                }
+                attr.sample_type |= STACK_COPY;
+                attr.sample_regs_user = arch.register_mask();
+                attr.sample_stack_user = wanted.min(self.largest_copy);
+                // perf would show the kernel's user frames and then its own.
+                attr.flags
+                    .set(AttrFlags::EXCLUDE_CALLCHAIN_USER, keep_stacks);
+            }
+            (CallGraph::Dwarf, None) => {
+                return Err(Error::Usage(String::from(
+                    "DWARF stacks are not supported on this architecture; use --call-graph fp",
+                )));
+            }
+            (_, Some(Arch::Aarch64)) => {
+                attr.sample_type |= SampleType::REGS_USER;
+                attr.sample_regs_user = AARCH64_LINK_REGISTER;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// Describes an event's records as they are once the recorder has been over them.
+pub(crate) fn stored(opened: &Attr, keep_stacks: bool) -> Attr {
+    let mut attr = opened.clone();
+    if attr.sample_type.contains(SampleType::STACK_USER) && !keep_stacks {
+        attr.sample_type -= STACK_COPY;
+        (attr.sample_regs_user, attr.sample_stack_user) = (0, 0);
+    }
+    if attr.sample_type.contains(SampleType::CALLCHAIN) {
+        let limit = sysctl("perf_event_max_stack").and_then(|limit| limit.try_into().ok());
+        attr.sample_max_stack = limit.unwrap_or(0);
+    }
+    // See `GroupTotals`.
+    if attr.sample_type.contains(SampleType::READ) {
+        attr.flags -= AttrFlags::INHERIT;
+    }
+    attr
+}

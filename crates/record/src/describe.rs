@@ -1,0 +1,146 @@
+//! The feature sections: what a recording says about its machine and events.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
+
+use corescope::internal::online_cpus;
+use corescope_events::{Group, Tracepoint, parse_cpu_list};
+use corescope_perfdata::{BuildIdEntry, CpuMode, Endian, Feature, Features, TracingData};
+use corescope_profile::{Dso, DsoKind};
+use corescope_symbols::Identity;
+
+use crate::error::{Error, failed_to};
+
+pub(crate) fn features(groups: &[Group]) -> Result<Features, Error> {
+    let mut features = Features::new(Endian::NATIVE);
+    describe_machine(&mut features);
+    let arguments = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned());
+    features.set_command_line(&arguments.collect::<Vec<_>>());
+
+    let mut end = 0;
+    let place = |group: &Group| {
+        let start = end;
+        end += group.events.len();
+        corescope_perfdata::Group {
+            name: group.name.clone(),
+            members: start..end,
+        }
+    };
+    let proper_groups: Vec<_> = groups
+        .iter()
+        .map(place)
+        .filter(|group| group.members.len() > 1)
+        .collect();
+    if !proper_groups.is_empty() {
+        features.set_groups(&proper_groups);
+    }
+    let events = groups.iter().flat_map(|group| &group.events);
+    let tracepoints: Vec<_> = events
+        .filter_map(|event| event.tracepoint.as_ref())
+        .collect();
+    if !tracepoints.is_empty() {
+        features.set_tracing_data(
+            &tracing_data(&tracepoints).map_err(failed_to("read the tracepoints' formats"))?,
+        );
+    }
+    Ok(features)
+}
+
+fn describe_machine(features: &mut Features) {
+    let system = rustix::system::uname();
+    let names = [
+        (Feature::HOSTNAME, system.nodename()),
+        (Feature::OSRELEASE, system.release()),
+        (Feature::ARCH, system.machine()),
+    ];
+    names
+        .into_iter()
+        .for_each(|(feature, name)| features.set_string(feature, &name.to_string_lossy()));
+    features.set_string(
+        Feature::VERSION,
+        concat!("corescope ", env!("CARGO_PKG_VERSION")),
+    );
+
+    let online = online_cpus();
+    let present = fs::read_to_string("/sys/devices/system/cpu/present")
+        .ok()
+        .and_then(|list| parse_cpu_list(list.trim()));
+    let highest = present.iter().flatten().chain(&online).max();
+    features.set_cpu_counts(highest.map_or(0, |cpu| cpu + 1), online.len() as u32);
+    if let Some(model) = fact("/proc/cpuinfo", "model name") {
+        features.set_string(Feature::CPUDESC, &model);
+    }
+    if let Some(size) =
+        fact("/proc/meminfo", "MemTotal").and_then(|size| size.strip_suffix(" kB")?.parse().ok())
+    {
+        features.set_total_memory(size);
+    }
+    let pmu = |entry: fs::DirEntry| {
+        let kind = fs::read_to_string(entry.path().join("type"))
+            .ok()?
+            .trim()
+            .parse()
+            .ok()?;
+        Some((kind, entry.file_name().into_string().ok()?))
+    };
+    let entries = fs::read_dir("/sys/bus/event_source/devices")
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut pmus: Vec<(u32, String)> = entries.filter_map(pmu).collect();
+    pmus.sort_unstable();
+    if !pmus.is_empty() {
+        features.set_pmus(&pmus);
+    }
+}
+
+/// The value of a `key: value` line near the start of a file.
+fn fact(path: &str, key: &str) -> Option<String> {
+    let lines = BufReader::new(File::open(path).ok()?)
+        .lines()
+        .map_while(Result::ok);
+    lines
+        .take(32)
+        .find_map(|line| Some(line.strip_prefix(key)?.split_once(':')?.1.trim().to_owned()))
+}
+
+fn tracing_data(tracepoints: &[&Tracepoint]) -> io::Result<TracingData> {
+    let events = tracepoints[0].tracefs.join("events");
+    let mut data = TracingData::default();
+    data.long_size = size_of::<usize>() as u8;
+    data.page_size = rustix::param::page_size() as u32;
+    data.header_page = fs::read(events.join("header_page"))?;
+    data.header_event = fs::read(events.join("header_event"))?;
+    for Tracepoint { system, name, .. } in tracepoints {
+        let format = (
+            system.clone(),
+            fs::read_to_string(events.join(system).join(name).join("format"))?,
+        );
+        if !data.formats.contains(&format) {
+            data.formats.push(format);
+        }
+    }
+    Ok(data)
+}
+
+/// Lists the sampled files for `perf buildid-list` and `perf archive`. That list goes by path,
+/// so a path that stood for several files is left to the mappings' own IDs.
+pub(crate) fn list_build_ids(features: &mut Features, all: &[&Dso], sampled: &[&Dso]) {
+    for dso in sampled {
+        let is_ambiguous = all
+            .iter()
+            .any(|other| other.path == dso.path && other.identity != dso.identity);
+        if let (Identity::BuildId(id), false) = (&dso.identity, is_ambiguous) {
+            let mode = if dso.kind == DsoKind::File {
+                CpuMode::User
+            } else {
+                CpuMode::Kernel
+            };
+            features.add_build_id(&BuildIdEntry {
+                mode,
+                id: id.as_bytes().to_vec(),
+                path: dso.path.clone(),
+            });
+        }
+    }
+}

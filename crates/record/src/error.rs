@@ -1,0 +1,41 @@
+//! Why a recording did not start, or stopped early.
+
+use std::io;
+
+use corescope::internal::{Diagnosis, OpenError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Event(#[from] corescope_events::Error),
+    #[error(transparent)]
+    Open(#[from] OpenError),
+    #[error(transparent)]
+    Rings(#[from] Diagnosis),
+    #[error("{0}")]
+    Workload(#[from] corescope_workload::Error),
+    #[error("{0}")]
+    Usage(String),
+    #[error("cannot create {path}: {error}; name another file with -o")]
+    Create { path: String, error: io::Error },
+    #[error(
+        "cannot write {path}: {error}; recording stopped, and the {samples} samples that were written are readable"
+    )]
+    Write {
+        path: String,
+        error: io::Error,
+        samples: u64,
+    },
+    #[error("cannot {action}: {error}")]
+    System {
+        action: &'static str,
+        error: io::Error,
+    },
+}
+
+pub(crate) fn failed_to<E: Into<io::Error>>(action: &'static str) -> impl Fn(E) -> Error {
+    move |error| Error::System {
+        action,
+        error: error.into(),
+    }
+}

@@ -1,0 +1,250 @@
+//! The recording's open events.
+
+use std::io;
+
+use corescope::internal::{Cause, Descriptor, Fallback, Latitude, OpenError, Site, open_adapting};
+use corescope_events::{Event, Group};
+use corescope_perfdata::{Attr, AttrFlags, Counters, Endian};
+use corescope_workload::{Target, Thread};
+
+use crate::attrs::Planner;
+use crate::error::{Error, failed_to};
+use crate::options::Options;
+
+/// One event on one CPU, for one thread or all.
+pub(crate) struct Instance {
+    pub descriptor: Descriptor,
+    pub cpu: u32,
+    pub id: u64,
+}
+
+pub(crate) struct OpenEvent {
+    pub name: String,
+    pub attr: Attr,
+    latitude: Latitude,
+    pub instances: Vec<Instance>,
+}
+
+pub(crate) struct OpenEvents {
+    /// The user's events, in order.
+    pub samplers: Vec<OpenEvent>,
+    /// Reports mappings and tasks. It has rings of its own, where samples cannot crowd it out,
+    /// and wakes the recorder at once, while a mapped file is still there to be opened.
+    pub tracker: OpenEvent,
+    pub switches: Option<OpenEvent>,
+    /// Where the user gets less than they asked for.
+    pub notes: Vec<String>,
+}
+
+impl OpenEvents {
+    pub fn open(
+        options: &Options,
+        groups: &[Group],
+        threads: &[Thread],
+        ring_size: usize,
+    ) -> Result<Self, Error> {
+        // Fewer samples than this in a ring are lost by the first delay.
+        let largest_copy = (ring_size / 8).min(u32::MAX as usize) as u32;
+        let mut planner = Planner::new(options, groups, largest_copy);
+        let mut opener = Opener {
+            target: &options.target,
+            threads,
+            notes: Vec::new(),
+        };
+        let wake_after = (ring_size / 4) as u32;
+        let mut samplers = Vec::new();
+        for group in groups {
+            let first = samplers.len();
+            for (position, event) in group.events.iter().enumerate() {
+                let attr = planner.sampler(group, position)?;
+                samplers.push(OpenEvent::new(
+                    &event.name,
+                    attr,
+                    Latitude::of(event),
+                    wake_after,
+                ));
+            }
+            opener.open(&mut samplers[first..], &group.events)?;
+        }
+        let mut track = |flags, wake_after| {
+            let mut event = OpenEvent::new(
+                "dummy",
+                planner.tracker(flags),
+                Latitude::default(),
+                wake_after,
+            );
+            opener
+                .open(std::slice::from_mut(&mut event), &[])
+                .map(|()| event)
+        };
+        let tracker = track(planner.tracked_flags(), 1)?;
+        let switches = options
+            .switch_events
+            .then(|| track(AttrFlags::CONTEXT_SWITCH, wake_after))
+            .transpose()?;
+        let mut notes = Vec::new();
+        for note in planner.notes.into_iter().chain(opener.notes) {
+            if !notes.contains(&note) {
+                notes.push(note);
+            }
+        }
+        Ok(Self {
+            samplers,
+            tracker,
+            switches,
+            notes,
+        })
+    }
+
+    /// Those whose records go to the sample rings.
+    pub fn bulk(&self) -> impl Iterator<Item = &OpenEvent> {
+        self.samplers.iter().chain(&self.switches)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &OpenEvent> {
+        self.bulk().chain([&self.tracker])
+    }
+
+    /// The events as records refer to them. The trackers pass for a part of the first, as in
+    /// perf's files, and so stay out of reports.
+    pub fn described(&self, attr_of: impl Fn(&Attr) -> Attr) -> Vec<corescope_perfdata::Event> {
+        let describe = |event: &OpenEvent| {
+            let mut described =
+                corescope_perfdata::Event::new(attr_of(&event.attr), event.ids().collect());
+            described.name.clone_from(&event.name);
+            described
+        };
+        let mut events: Vec<_> = self.samplers.iter().map(describe).collect();
+        use AttrFlags as F;
+        let shared =
+            F::DISABLED | F::ENABLE_ON_EXEC | F::INHERIT | F::EXCLUDE_KERNEL | F::EXCLUDE_HV;
+        for tracker in self.switches.iter().chain([&self.tracker]) {
+            events[0].ids.extend(tracker.ids());
+            events[0].attr.flags |= tracker.attr.flags - shared;
+        }
+        events
+    }
+}
+
+impl OpenEvent {
+    fn new(name: &str, mut attr: Attr, latitude: Latitude, wake_after: u32) -> Self {
+        attr.wakeup = wake_after;
+        Self {
+            name: name.to_owned(),
+            attr,
+            latitude,
+            instances: Vec::new(),
+        }
+    }
+
+    fn ids(&self) -> impl Iterator<Item = u64> {
+        self.instances.iter().map(|instance| instance.id)
+    }
+
+    /// The descriptors that start and stop it. A member has none: it follows its leader.
+    fn switches(&self) -> impl Iterator<Item = &Descriptor> {
+        let leading = self
+            .instances
+            .iter()
+            .filter(|_| self.attr.flags.contains(AttrFlags::DISABLED));
+        leading.map(|instance| &instance.descriptor)
+    }
+
+    pub fn enable(&self) -> Result<(), Error> {
+        let mut waiting = self
+            .switches()
+            .filter(|_| !self.attr.flags.contains(AttrFlags::ENABLE_ON_EXEC));
+        waiting
+            .try_for_each(Descriptor::enable)
+            .map_err(failed_to("start the events"))
+    }
+
+    pub fn disable(&self) -> Result<(), Error> {
+        self.switches()
+            .try_for_each(Descriptor::disable)
+            .map_err(failed_to("stop the events"))
+    }
+
+    /// How many of its records found their ring full. Kernels before 6.0 do not say.
+    pub fn lost(&self) -> Option<u64> {
+        let mut bytes = vec![0; 16 << 10];
+        let lost = |instance: &Instance| {
+            let length = rustix::io::read(&instance.descriptor, &mut bytes).ok()?;
+            let counters =
+                Counters::parse(&bytes[..length], self.attr.read_format, Endian::NATIVE)?;
+            counters
+                .iter()
+                .find(|counter| counter.id == Some(instance.id))?
+                .lost
+        };
+        self.instances.iter().map(lost).sum()
+    }
+}
+
+struct Opener<'a> {
+    target: &'a Target,
+    threads: &'a [Thread],
+    notes: Vec<String>,
+}
+
+impl Opener<'_> {
+    /// Opens a group wherever the target runs. `events` is empty for a tracker.
+    fn open(&mut self, group: &mut [OpenEvent], events: &[Event]) -> Result<(), Error> {
+        let mut vanished = None;
+        for site in self.target.sites(self.threads, events, true) {
+            match self.open_at(group, events, &site) {
+                Err(error) if error.cause() == Cause::NoSuchTask => vanished = Some(error),
+                descriptors => {
+                    for (event, descriptor) in group.iter_mut().zip(descriptors?) {
+                        let id = descriptor
+                            .id()
+                            .map_err(failed_to::<io::Error>("identify an event"))?;
+                        event.instances.push(Instance {
+                            descriptor,
+                            cpu: site.cpu.unwrap_or(0),
+                            id,
+                        });
+                    }
+                }
+            }
+        }
+        match vanished {
+            Some(error) if group[0].instances.is_empty() => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn open_at(
+        &mut self,
+        group: &mut [OpenEvent],
+        events: &[Event],
+        site: &Site,
+    ) -> Result<Vec<Descriptor>, OpenError> {
+        let mut descriptors: Vec<Descriptor> = Vec::new();
+        let mut leader_inherits = true;
+        for (position, event) in group.iter_mut().enumerate() {
+            if site.tid().is_none() {
+                event.attr.flags -= AttrFlags::ENABLE_ON_EXEC;
+            }
+            if !leader_inherits {
+                event.attr.flags -= AttrFlags::INHERIT;
+            }
+            let (descriptor, fallbacks) = open_adapting(
+                &event.name,
+                &mut event.attr,
+                event.latitude,
+                site,
+                descriptors.first(),
+            )?;
+            leader_inherits &= event.attr.flags.contains(AttrFlags::INHERIT);
+            for fallback in fallbacks {
+                if let (Fallback::UserOnly(_), Some(source)) = (&fallback, events.get(position)) {
+                    event.name = source.user_only_name();
+                }
+                self.notes.push(fallback.to_string());
+            }
+            descriptors.push(descriptor);
+        }
+        Ok(descriptors)
+    }
+}

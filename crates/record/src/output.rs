@@ -1,0 +1,115 @@
+//! Where a recording goes, and the thread that takes it there.
+
+use std::fs::{self, File};
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use corescope_perfdata::write::Writer;
+use corescope_perfdata::{Chunk, Header, Held, Order};
+use corescope_profile::{Dso, Dsos, Names};
+use crossbeam_channel::{Receiver, Sender};
+
+use crate::archive::Keepsake;
+use crate::backlog::{Backlog, Round};
+use crate::describe::list_build_ids;
+use crate::shelf::Shelf;
+use crate::transcribe::{Tally, Transcriber};
+
+/// A record waits for two rounds to be ordered, and then at most this long and one more round.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(25);
+const FLUSH_BYTES: usize = 4 << 20;
+
+/// Starts the recording at `path`, after moving an earlier one to `PATH.old`.
+pub(crate) fn create(path: &Path, header: &Header, compression: Option<u32>) -> io::Result<Writer> {
+    let to_pipe = |file: File| match file.is_terminal() {
+        true => Err(io::Error::other("it is a terminal")),
+        false => Writer::to_pipe(Box::new(file), header, compression),
+    };
+    if path == "-" {
+        return to_pipe(io::stdout().as_fd().try_clone_to_owned()?.into());
+    }
+    // A link stays a link, such as /dev/stdout.
+    let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    match path.metadata() {
+        Ok(existing) if !existing.is_file() => {
+            return to_pipe(File::options().write(true).open(path)?);
+        }
+        Ok(existing) if existing.len() > 0 => fs::rename(path, path.with_added_extension("old"))?,
+        _ => {}
+    }
+    // Stack copies, paths and addresses are nobody else's business.
+    let file = File::options()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(path)?;
+    Writer::to_file(file, header, compression)
+}
+
+pub(crate) struct Written {
+    pub tally: Tally,
+    pub bytes: u64,
+}
+
+/// Orders, transcribes and writes rounds until they end. An error comes with the number of
+/// samples that are safe.
+pub(crate) fn write_rounds(
+    mut writer: Writer,
+    (live, stored): (&Header, &Header),
+    rounds: Receiver<Round>,
+    backlog: &Backlog,
+    archive: Option<Sender<Keepsake>>,
+) -> Result<Written, (io::Error, u64)> {
+    let shelf = Shelf::new();
+    let (dsos, names) = (Dsos::new(Box::new(shelf.clone())), Names::default());
+    let mut transcriber = Transcriber::new(
+        (&live.events, &stored.events),
+        &dsos,
+        &names,
+        &shelf,
+        archive,
+    );
+    let mut order = Order::default();
+    let (mut flushed_at, mut safe_samples) = (Instant::now(), 0);
+    for round in rounds {
+        backlog.remove(&round);
+        transcriber.pins.extend(round.files);
+        order.push_all(&Arc::new(Chunk::from(round.records)), live);
+        let Ok(()) = order.end_round(live, into(&mut transcriber, &mut writer));
+        if flushed_at.elapsed() >= FLUSH_INTERVAL || writer.pending().len() >= FLUSH_BYTES {
+            writer.flush().map_err(|error| (error, safe_samples))?;
+            (flushed_at, safe_samples) = (Instant::now(), transcriber.tally.samples);
+        }
+    }
+    let Ok(()) = order.finish(live, into(&mut transcriber, &mut writer));
+    writer.flush().map_err(|error| (error, safe_samples))?;
+
+    let tally = transcriber.tally;
+    if let Some((first, last)) = tally.span {
+        writer.features().set_sample_times(first, last);
+    }
+    let all: Vec<&Dso> = dsos.iter().map(|(_, dso)| dso).collect();
+    let sampled: Vec<&Dso> = dsos
+        .iter()
+        .filter(|(id, _)| tally.sampled.contains(id))
+        .map(|(_, dso)| dso)
+        .collect();
+    list_build_ids(writer.features(), &all, &sampled);
+    let bytes = writer.finish().map_err(|error| (error, tally.samples))?;
+    Ok(Written { tally, bytes })
+}
+
+fn into(
+    transcriber: &mut Transcriber<'_>,
+    writer: &mut Writer,
+) -> impl FnMut(Held<'_>) -> Result<(), std::convert::Infallible> {
+    |held| {
+        transcriber.transcribe(held, writer.pending());
+        Ok(())
+    }
+}

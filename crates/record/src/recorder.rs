@@ -1,0 +1,344 @@
+//! A whole recording: open, start, drain until the end, and sum up.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use corescope::internal::diagnose_mmap;
+use corescope_events::{Catalog, Group};
+use corescope_perfdata::{Attr, AttrFlags, Endian, Features, Header, SampleId, SampleType, Side};
+use corescope_workload::{Exit, Launch, Paused, Target, Thread, Watch};
+use crossbeam_channel::Sender;
+use rustix::event::epoll;
+
+use crate::archive::archive;
+use crate::backlog::{Backlog, Pressure, Round};
+use crate::drain::Drain;
+use crate::error::{Error, failed_to};
+use crate::events::{OpenEvent, OpenEvents};
+use crate::options::Options;
+use crate::output::{self, Written};
+use crate::rings::{Rings, SMALLEST_RING, locked_bytes, preferred_size};
+use crate::snapshot::{Snapshot, all_threads};
+use crate::{attrs, describe};
+
+/// The longest that a record lies in its ring.
+const ROUND: Duration = Duration::from_millis(40);
+/// Lets the draining thread in ahead of a busy workload, where this user may do that.
+const DRAIN_NICENESS: i32 = -15;
+
+/// A recording whose events are open, and have not started.
+pub struct Recorder<'a> {
+    options: &'a Options,
+    command: Option<(&'a Launch, Paused)>,
+    threads: Vec<Thread>,
+    groups: Vec<Group>,
+    events: OpenEvents,
+    rings: Rings,
+}
+
+/// How a recording went.
+pub struct Summary {
+    pub samples: u64,
+    /// Of records.
+    pub bytes: u64,
+    /// From the start of the command or the events to their end.
+    pub elapsed: Duration,
+    pub exit: Option<Exit>,
+    /// What a report on the file would say again.
+    pub recorded_warnings: Vec<String>,
+    /// What only the recorder knows.
+    pub warnings: Vec<String>,
+}
+
+impl<'a> Recorder<'a> {
+    pub fn open(options: &'a Options, launch: Option<&'a Launch>) -> Result<Self, Error> {
+        let catalog = Catalog::host();
+        let mut groups = Vec::new();
+        for list in &options.events {
+            groups.extend(catalog.parse(list)?);
+        }
+        let command = launch
+            .map(|launch| launch.spawn().map(|paused| (launch, paused)))
+            .transpose()?;
+        let threads = options
+            .target
+            .threads(command.as_ref().map(|(_, paused)| paused));
+        let open = |groups: Vec<Group>| {
+            open_and_map(options, &groups, &threads).map(|opened| (groups, opened))
+        };
+        let (groups, (events, rings)) = match open(if groups.is_empty() {
+            catalog.parse("cycles:P")?
+        } else {
+            groups
+        }) {
+            Err(Error::Open(error))
+                if options.events.is_empty() && error.cause().is_unsupported() =>
+            {
+                let (groups, (mut events, rings)) = open(catalog.parse("cpu-clock")?)?;
+                events.notes.insert(
+                    0,
+                    format!(
+                        "sampling cpu-clock instead of cycles: {}",
+                        error.diagnosis.reason
+                    ),
+                );
+                (groups, (events, rings))
+            }
+            result => result?,
+        };
+        if options.keep_stacks
+            && !events
+                .samplers
+                .iter()
+                .any(|it| it.attr.sample_type.contains(SampleType::STACK_USER))
+        {
+            return Err(Error::Usage(String::from(
+                "--keep-stacks stores the stack copies of DWARF; add -g",
+            )));
+        }
+        Ok(Self {
+            options,
+            command,
+            threads,
+            groups,
+            events,
+            rings,
+        })
+    }
+
+    /// The command, which has yet to exec.
+    pub fn command(&self) -> Option<&Paused> {
+        self.command.as_ref().map(|(_, paused)| paused)
+    }
+
+    /// Where the user gets less than they asked for.
+    pub fn notes(&self) -> &[String] {
+        &self.events.notes
+    }
+
+    /// Records until the command or the attached tasks end, or a signal comes.
+    pub fn record(mut self) -> Result<Summary, Error> {
+        let options = self.options;
+        let header = |attr_of: &dyn Fn(&Attr) -> Attr, features| {
+            Header::new(Endian::NATIVE, self.events.described(attr_of), features)
+        };
+        let live = header(&Attr::clone, Features::new(Endian::NATIVE));
+        let stored = header(
+            &|attr| attrs::stored(attr, options.keep_stacks),
+            describe::features(&self.groups)?,
+        );
+        let path = if options.output == *"-" {
+            "standard output".into()
+        } else {
+            options.output.display().to_string()
+        };
+        let writer = match output::create(&options.output, &stored, options.compression) {
+            Ok(writer) => writer,
+            Err(error) => return Err(Error::Create { path, error }),
+        };
+
+        let mut watch = Watch::new(&options.target)?;
+        let (backlog, mut drain, mut warnings) =
+            (Backlog::default(), Drain::new(&live.events), Vec::new());
+        let (sender, rounds) = crossbeam_channel::unbounded();
+        let (keepsakes, to_keep) = crossbeam_channel::unbounded();
+        let keepsakes = options.cache_binaries.then_some(keepsakes);
+        let (drained, written) = std::thread::scope(|threads| {
+            let archiver = threads.spawn(|| archive(to_keep));
+            let writer = threads.spawn(|| {
+                output::write_rounds(writer, (&live, &stored), rounds, &backlog, keepsakes)
+            });
+            let outlet = Outlet {
+                sender,
+                backlog: &backlog,
+            };
+            let drained = with_priority(|| {
+                self.drain_to_the_end(&live, &mut drain, &mut watch, outlet, &mut warnings)
+            });
+            warnings.extend(join(archiver));
+            (drained, join(writer))
+        });
+        let Written { tally, bytes } = written.map_err(|(error, samples)| Error::Write {
+            path,
+            error,
+            samples,
+        })?;
+        let Drained { elapsed, lost } = drained?;
+
+        let mut recorded_warnings = Vec::new();
+        recorded_warnings.extend(corescope_profile::loss_warning(
+            lost.max(tally.lost),
+            tally.samples,
+        ));
+        recorded_warnings.extend(corescope_profile::throttle_warning(tally.throttles));
+        recorded_warnings.extend(tally.stacks.warning());
+        if drain.shortened > 0 {
+            warnings.push(format!(
+                "the output was too slow, so the copies of {} stacks were shortened",
+                drain.shortened
+            ));
+        }
+        Ok(Summary {
+            samples: tally.samples,
+            bytes,
+            elapsed,
+            exit: watch.finish()?,
+            recorded_warnings,
+            warnings,
+        })
+    }
+
+    fn drain_to_the_end(
+        &mut self,
+        live: &Header,
+        drain: &mut Drain<'_>,
+        watch: &mut Watch,
+        outlet: Outlet<'_>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Drained, Error> {
+        // Tracking starts first, so that nothing is mapped unseen between the snapshot and then.
+        self.events.tracker.enable()?;
+        let mut snapshot = Snapshot {
+            attr: &live.events[0].attr,
+            pins: &mut drain.pins,
+            round: Round::default(),
+            unreadable: 0,
+        };
+        self.take_snapshot(&mut snapshot);
+        if snapshot.unreadable > 0 {
+            warnings.push(format!(
+                "the code of {} running processes has no names, as this user may not read their /proc/PID/maps",
+                snapshot.unreadable
+            ));
+        }
+        outlet.send(snapshot.round);
+        self.rings
+            .wake_for(&*watch, epoll::EventFlags::empty())
+            .map_err(failed_to("wait"))?;
+        self.events.bulk().try_for_each(OpenEvent::enable)?;
+        let start = Instant::now();
+        if let Some((_, paused)) = self.command.take() {
+            watch.start(paused)?;
+        }
+        while outlet.send(drain.round(&mut self.rings.rings, outlet.backlog.pressure()))
+            && watch.check()?.is_none()
+        {
+            self.rings.wait(ROUND).map_err(failed_to("wait"))?;
+        }
+        let elapsed = start.elapsed();
+        self.events.all().try_for_each(OpenEvent::disable)?;
+        let mut last = drain.round(&mut self.rings.rings, Pressure::Low);
+        let lost = self.close_accounts(live, &drain.dropped, &mut last);
+        outlet.send(last);
+        Ok(Drained { elapsed, lost })
+    }
+
+    fn take_snapshot(&self, snapshot: &mut Snapshot<'_>) {
+        if self
+            .events
+            .samplers
+            .iter()
+            .any(|event| !event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL))
+        {
+            snapshot.kernel();
+        }
+        match (&self.options.target, &self.command) {
+            (Target::Command, Some((launch, paused))) => {
+                snapshot.command(paused.pid(), launch.executable())
+            }
+            (Target::Cpus(_), _) => snapshot.threads(&all_threads()),
+            _ => snapshot.threads(&self.threads),
+        }
+    }
+
+    /// Adds each event's total loss, as perf does: a ring tells of a loss only once it has room.
+    fn close_accounts(&self, live: &Header, dropped: &[u64], round: &mut Round) -> u64 {
+        let mut totals = dropped.to_vec();
+        for (position, event) in self.events.all().enumerate() {
+            totals[if position < dropped.len() {
+                position
+            } else {
+                0
+            }] += event.lost().unwrap_or(0);
+        }
+        for (event, &total) in live
+            .events
+            .iter()
+            .zip(&totals)
+            .filter(|(_, total)| **total > 0)
+        {
+            let mut id = SampleId::default();
+            id.id = event.ids.first().copied();
+            Side::LostSamples(total).encode(&id, &event.attr, Endian::NATIVE, &mut round.records);
+        }
+        totals.iter().sum()
+    }
+}
+
+struct Drained {
+    elapsed: Duration,
+    lost: u64,
+}
+
+/// The way to the writing thread. Dropping it ends the file.
+struct Outlet<'a> {
+    sender: Sender<Round>,
+    backlog: &'a Backlog,
+}
+
+impl Outlet<'_> {
+    /// Whether the writer is still there.
+    fn send(&self, round: Round) -> bool {
+        self.backlog.add(&round);
+        self.sender.send(round).is_ok()
+    }
+}
+
+fn join<T>(thread: std::thread::ScopedJoinHandle<'_, T>) -> T {
+    thread
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// Niceness belongs to a thread, so the other threads and the command keep theirs.
+fn with_priority<T>(work: impl FnOnce() -> T) -> T {
+    use rustix::process::{getpriority_process, setpriority_process};
+    let before = getpriority_process(None)
+        .ok()
+        .filter(|&niceness| niceness > DRAIN_NICENESS);
+    let raised = before.filter(|_| setpriority_process(None, DRAIN_NICENESS).is_ok());
+    let result = work();
+    raised.map(|before| setpriority_process(None, before));
+    result
+}
+
+/// The kernel alone knows how much locked memory is left, so rings are halved until they fit.
+/// Their size is in the attrs, which is why the events are opened again.
+fn open_and_map(
+    options: &Options,
+    groups: &[Group],
+    threads: &[Thread],
+) -> Result<(OpenEvents, Rings), Error> {
+    let mut size = options
+        .ring_size
+        .unwrap_or_else(|| preferred_size(options, groups));
+    loop {
+        let events = OpenEvents::open(options, groups, threads, size)?;
+        let is_last_try = options.ring_size.is_some() || size <= SMALLEST_RING;
+        match Rings::map(&events, size, is_last_try) {
+            Ok(rings) => return Ok((events, rings)),
+            Err(error)
+                if is_last_try
+                    || !matches!(
+                        error.kind(),
+                        io::ErrorKind::PermissionDenied | io::ErrorKind::OutOfMemory
+                    ) =>
+            {
+                return Err(
+                    diagnose_mmap(&error, locked_bytes(size, options.target.cpus().len())).into(),
+                );
+            }
+            Err(_) => size /= 2,
+        }
+    }
+}

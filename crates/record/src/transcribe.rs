@@ -1,0 +1,188 @@
+//! From the kernel's records to the file's: stacks unwound, and files firmly identified.
+
+use std::sync::Arc;
+
+use corescope_perfdata::{
+    ChainBuilder, ChainCut, ChainItem, Endian, Events, FileId, Held, Mmap, RecordType, Sample,
+    SampleId, SampleType, Side, chain_items,
+};
+use corescope_profile::{DsoId, DsoKind, Dsos, Machine, Names, StackTally, Task, UserUnwinder};
+use corescope_symbols::Identity;
+use crossbeam_channel::Sender;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::archive::Keepsake;
+use crate::attrs::host_arch;
+use crate::backlog::MISC_SHORTENED;
+use crate::group_totals::GroupTotals;
+use crate::pins::{MappingKey, Pin, mapping_key};
+use crate::shelf::Shelf;
+
+/// What went into the file.
+#[derive(Default)]
+pub(crate) struct Tally {
+    pub samples: u64,
+    /// The first sample's time and the last one's.
+    pub span: Option<(u64, u64)>,
+    pub stacks: StackTally,
+    /// As the rings' own records tell.
+    pub lost: u64,
+    pub throttles: u64,
+    pub sampled: FxHashSet<DsoId>,
+}
+
+pub(crate) struct Transcriber<'a> {
+    live: &'a Events,
+    stored: &'a Events,
+    dsos: &'a Dsos,
+    shelf: &'a Shelf,
+    archive: Option<Sender<Keepsake>>,
+    /// The files of the mappings whose records have yet to come up.
+    pub pins: FxHashMap<MappingKey, Arc<Pin>>,
+    machine: Machine<'a>,
+    unwinder: UserUnwinder,
+    chains: ChainBuilder,
+    group_totals: GroupTotals,
+    pub tally: Tally,
+}
+
+impl<'a> Transcriber<'a> {
+    pub fn new(
+        (live, stored): (&'a Events, &'a Events),
+        dsos: &'a Dsos,
+        names: &'a Names,
+        shelf: &'a Shelf,
+        archive: Option<Sender<Keepsake>>,
+    ) -> Self {
+        Self {
+            live,
+            stored,
+            dsos,
+            shelf,
+            archive,
+            pins: FxHashMap::default(),
+            machine: Machine::new(dsos, names),
+            unwinder: UserUnwinder::new(host_arch(), Endian::NATIVE),
+            chains: ChainBuilder::new(Endian::NATIVE),
+            group_totals: GroupTotals::default(),
+            tally: Tally::default(),
+        }
+    }
+
+    pub fn transcribe(&mut self, held: Held<'_>, out: &mut Vec<u8>) {
+        if held.record.kind == RecordType::SAMPLE {
+            if self.sample(held, out).is_none() {
+                self.tally.lost += 1;
+                Side::Lost { id: 0, count: 1 }.encode(
+                    &SampleId::default(),
+                    &self.stored[0].attr,
+                    Endian::NATIVE,
+                    out,
+                );
+            }
+            return;
+        }
+        self.tally.throttles += u64::from(held.record.kind == RecordType::THROTTLE);
+        match Side::parse(held.record) {
+            Some(Side::Mmap(mmap)) => return self.mapping(mmap, held, out),
+            Some(Side::Lost { count, .. }) => self.tally.lost += count,
+            Some(side) => drop(self.machine.apply(&side)),
+            None => {}
+        }
+        out.extend_from_slice(held.record.bytes);
+    }
+
+    fn mapping(&mut self, mmap: Mmap<'_>, held: Held<'_>, out: &mut Vec<u8>) {
+        let mut mmap = mmap;
+        let pin = self.pins.remove(&mapping_key(&mmap, held.time));
+        if let Some((pin, identity)) = pin.as_ref().and_then(|pin| Some((pin, pin.identity()?))) {
+            self.shelf.put(identity, pin);
+            match identity {
+                Identity::BuildId(id) => mmap.file = FileId::BuildId(id.as_bytes()),
+                Identity::Content(hash) => mmap.content_hash = Some(hash.as_bytes()),
+                _ => {}
+            }
+        }
+        let attr = &self.stored[held.event].attr;
+        let side = Side::Mmap(mmap);
+        self.machine.apply(&side);
+        side.encode(
+            &SampleId::parse(held.record, attr).unwrap_or_default(),
+            attr,
+            Endian::NATIVE,
+            out,
+        );
+    }
+
+    fn sample(&mut self, held: Held<'_>, out: &mut Vec<u8>) -> Option<()> {
+        let (live, stored) = (&self.live[held.event].attr, &self.stored[held.event].attr);
+        let mut sample = Sample::parse(held.record, live)?;
+        let (pid, tid) = sample.task?;
+        let task = self.machine.task(pid, tid);
+        let was_shortened = sample.misc & MISC_SHORTENED != 0;
+        sample.misc &= !MISC_SHORTENED;
+
+        // Kept stacks are unwound too, to learn which binaries they need.
+        let mut chain = sample.chain;
+        if live.sample_type.contains(SampleType::STACK_USER) {
+            let (user, cut) = self
+                .unwinder
+                .unwind(&sample, &task, self.dsos)
+                .unwrap_or_default();
+            let cut = cut.map(|cut| {
+                if was_shortened && cut == ChainCut::CopyExhausted {
+                    ChainCut::Shortened
+                } else {
+                    cut
+                }
+            });
+            self.tally.stacks.count(cut);
+            chain = Some(self.chains.unwound(sample.chain, user, cut));
+        }
+        if !stored.sample_type.contains(SampleType::STACK_USER) {
+            sample.chain = chain;
+        }
+        if let Some(counters) = sample.counters {
+            sample.counters = Some(self.group_totals.merge(counters, live, tid)?);
+        }
+        sample.encode(stored, Endian::NATIVE, out).then_some(())?;
+
+        let items = chain
+            .into_iter()
+            .flat_map(|chain| chain_items(chain, sample.mode()));
+        let frames = items.filter_map(|item| match item {
+            ChainItem::Instruction(_, address) | ChainItem::Return(_, address) => Some(address),
+            _ => None,
+        });
+        for dso in first_sampled(
+            &mut self.tally.sampled,
+            &task,
+            sample.ip.into_iter().chain(frames),
+        ) {
+            let keepsake = match self.dsos[dso].kind {
+                DsoKind::Kernel { .. } => Some(Keepsake::KernelSymbols),
+                _ => self.shelf.get(&self.dsos[dso]).map(Keepsake::File),
+            };
+            if let Some((archive, keepsake)) = self.archive.as_ref().zip(keepsake) {
+                let _ = archive.send(keepsake);
+            }
+        }
+        let time = sample.time?;
+        let (first, last) = self.tally.span.unwrap_or((time, time));
+        self.tally.span = Some((first.min(time), last.max(time)));
+        self.tally.samples += 1;
+        Some(())
+    }
+}
+
+/// The DSOs at `addresses` that no sample was in before.
+fn first_sampled(
+    sampled: &mut FxHashSet<DsoId>,
+    task: &Task,
+    addresses: impl Iterator<Item = u64>,
+) -> Vec<DsoId> {
+    addresses
+        .map(|address| task.locate(address).dso)
+        .filter(|dso| sampled.insert(*dso))
+        .collect()
+}
