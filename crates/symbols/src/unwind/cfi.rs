@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, FrameDescriptionEntry,
-    RegisterRule, UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow, Vendor,
+    BaseAddresses, CallFrameInstruction, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr,
+    FrameDescriptionEntry, RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
+    UnwindTableRow, Vendor,
 };
 use object::elf::PT_GNU_EH_FRAME;
 
@@ -119,6 +120,22 @@ impl Cfi {
         Some(entry.initial_address()..entry.end_address())
     }
 
+    /// Whether the entry for `address` has no instructions, and so claims a function without a frame.
+    pub fn is_blank(&self, elf: &Elf, address: u64) -> Option<bool> {
+        with_section!(self, elf, |section| {
+            let bases = self.bases();
+            let mut instructions = self
+                .entry(&section, address)?
+                .instructions(&section, &bases);
+            loop {
+                match instructions.next().ok()? {
+                    Some(CallFrameInstruction::Nop) => {}
+                    other => break Some(other.is_none()),
+                }
+            }
+        })
+    }
+
     /// Where the first function after `address` begins.
     pub fn next_function(&self, address: u64) -> Option<u64> {
         Some(
@@ -146,7 +163,7 @@ impl Cfi {
             Some(RegisterRule::Undefined) => Action::Root,
             _ => {
                 let general = self.convert(arch, row, return_register, is_signal_frame)?;
-                compact(&general)
+                compact(&general, arch.abi().sp)
                     .map_or_else(|| Action::General(Box::new(general)), Action::Offsets)
             }
         };
@@ -247,7 +264,7 @@ fn build_index<'a, S: UnwindSection<Reader<'a>>>(
     index
 }
 
-fn compact(general: &General) -> Option<Offsets> {
+fn compact(general: &General, sp: u8) -> Option<Offsets> {
     let Value::Register(register, offset) = general.cfa else {
         return None;
     };
@@ -262,7 +279,8 @@ fn compact(general: &General) -> Option<Offsets> {
     let saved = registers
         .chain(return_address)
         .map(|(register, value)| match value {
-            Value::AtCfa(offset) => Some((register, *offset)),
+            // A saved stack pointer, as in a signal frame, overrides the CFA.
+            Value::AtCfa(offset) if register != sp => Some((register, *offset)),
             _ => None,
         });
     Offsets::new(
@@ -279,7 +297,7 @@ fn has_frame_record(elf: &Elf, action: &Action, executed: Range<u64>) -> Option<
     let offsets = match action {
         Action::Offsets(offsets) => offsets,
         // GCC's frames that realign the stack: `DW_OP_breg` of the frame pointer itself.
-        Action::General(general) => {
+        Action::General(general) if matches!(general.cfa, Value::Expression(_)) => {
             let (_, saved) = general
                 .registers
                 .iter()

@@ -176,12 +176,23 @@ impl<'a> Machine<'a> {
         for (register, value) in &general.registers {
             let address = match value {
                 Value::AtCfa(offset) => Some(cfa.wrapping_add_signed(*offset)),
+                Value::AtRegister(base, offset) => self
+                    .registers
+                    .get(*base)
+                    .map(|it| it.wrapping_add_signed(*offset)),
                 Value::AtExpression(code) => {
                     expression::evaluate(code, self, Some(cfa), frame.pc).ok()
                 }
                 _ => None,
             };
-            if address.is_none_or(|address| address >= self.floor) {
+            // GCC's rule for a realigned frame outlives `leave`, and then points outside the frame.
+            let is_stale = |address| {
+                address < self.floor
+                    || address >= cfa
+                        && !rule.is_signal_frame
+                        && matches!(value, Value::AtExpression(_))
+            };
+            if !address.is_some_and(is_stale) {
                 caller.set(*register, self.evaluate(value, Some(cfa), frame).ok());
             }
         }
@@ -206,6 +217,9 @@ impl<'a> Machine<'a> {
                     .get(*register)
                     .ok_or(StackEnd::NoUnwindInfo)?;
                 Ok(base.wrapping_add_signed(*offset))
+            }
+            Value::AtRegister(register, offset) => {
+                load(self.evaluate(&Value::Register(*register, *offset), cfa, frame)?)
             }
             Value::Cfa(offset) => from_cfa(*offset),
             Value::AtCfa(offset) => load(from_cfa(*offset)?),

@@ -95,12 +95,35 @@ pub(super) fn rule(
     {
         return rule;
     }
+    if interrupted
+        && matches!(
+            described,
+            Some(Rule {
+                action: Action::Offsets(_),
+                ..
+            })
+        )
+        && let Some(rule) = undeclared_frame(binary, arch, address)
+    {
+        return rule;
+    }
     described
         .or_else(|| stub_rule(elf, arch, address, interrupted))
         .or_else(|| binary.unwind.exidx(elf)?.rule(elf, address))
         .or_else(|| scan::rule(binary, arch, pc, interrupted))
         .or_else(|| super::startup::is_entry(binary, address).then_some(Rule::known(Action::Root)))
         .unwrap_or(Rule::UNKNOWN)
+}
+
+/// Handwritten x86 code may push registers without saying so, as glibc's i386 `memcpy` does.
+fn undeclared_frame(binary: &Binary, arch: Arch, address: u64) -> Option<Rule> {
+    if !arch.is_x86() || !all_cfi(binary).find_map(|cfi| cfi.is_blank(&binary.elf, address))? {
+        return None;
+    }
+    let abi = arch.abi();
+    scan::rule(binary, arch, address, true).filter(|rule| {
+        matches!(&rule.action, Action::Offsets(it) if it.cfa_register == abi.sp && it.cfa_offset > abi.word.into())
+    })
 }
 
 /// A PLT entry leaves the stack and the link register alone. `scan` follows the others.

@@ -114,6 +114,8 @@ pub(super) enum Value {
     Undefined,
     /// A register plus a constant.
     Register(u8, i64),
+    /// What is stored at a register plus a constant.
+    AtRegister(u8, i64),
     /// The CFA plus a constant.
     Cfa(i64),
     /// What is stored at the CFA plus a constant.

@@ -10,7 +10,7 @@ mod x86;
 use rustc_hash::FxHashSet;
 
 use super::resolve;
-use super::rule::{Action, Offsets, Rule};
+use super::rule::{Action, General, Offsets, Rule, Value};
 use crate::arch::{Abi, REGISTERS};
 use crate::elf::Elf;
 use crate::{Arch, Binary};
@@ -54,6 +54,8 @@ struct State {
     abi: &'static Abi,
     registers: [Symbolic; REGISTERS],
     stores: Vec<(Symbolic, Symbolic)>,
+    /// The value of each base that `rebase_sp` made up. Their numbers follow the registers'.
+    bases: Vec<Symbolic>,
 }
 
 impl State {
@@ -69,13 +71,29 @@ impl State {
         self.set(self.abi.sp, self.get(self.abi.sp).plus(amount));
     }
 
+    /// Sets the stack pointer to `value + offset`. Even if that is unknown, what is pushed from
+    /// here on can be popped again.
+    fn rebase_sp(&mut self, value: Symbolic, offset: i64) {
+        let base = match (value, u8::try_from(REGISTERS + self.bases.len())) {
+            (Symbolic::Register(..), _) | (_, Err(_)) => value,
+            (_, Ok(number)) => {
+                self.bases.push(value);
+                Symbolic::Register(number, 0)
+            }
+        };
+        self.set(self.abi.sp, base.plus(offset));
+    }
+
     fn store(&mut self, sp_offset: i64, value: Symbolic) {
         self.stores
             .push((self.get(self.abi.sp).plus(sp_offset), value));
     }
 
     fn load(&self, sp_offset: i64) -> Symbolic {
-        let address = self.get(self.abi.sp).plus(sp_offset);
+        self.load_from(self.get(self.abi.sp).plus(sp_offset))
+    }
+
+    fn load_from(&self, address: Symbolic) -> Symbolic {
         let Symbolic::Register(base, offset) = address else {
             return Symbolic::Unknown;
         };
@@ -101,7 +119,39 @@ impl State {
             });
         let offsets = Offsets::new((base, cfa), abi.ra, saved)?;
         let is_untouched = abi.link_register && self.get(abi.ra) == Symbolic::Register(abi.ra, 0);
-        (cfa >= 0 && (offsets.saves_return_address || is_untouched)).then_some(offsets)
+        let is_real = usize::from(base) < REGISTERS && cfa >= 0;
+        (is_real && (offsets.saves_return_address || is_untouched)).then_some(offsets)
+    }
+
+    /// The same for a function that realigned the stack, and keeps its CFA in a spare register or
+    /// in its frame.
+    fn realigned(&self) -> Option<General> {
+        let abi = self.abi;
+        let (word, fp) = (i64::from(abi.word), abi.frame_record?.fp);
+        let Symbolic::Register(base, 0) = self.get(abi.sp) else {
+            return None;
+        };
+        if base == abi.sp || base == fp || self.get(abi.ra) != Symbolic::Memory(base, -word) {
+            return None;
+        }
+        let in_frame = |value: Symbolic| match value {
+            Symbolic::Memory(from, offset) if from == abi.sp || from == fp => {
+                Some(Value::AtRegister(from, offset))
+            }
+            _ => None,
+        };
+        let saved = self.registers.iter().zip(0..);
+        Some(General {
+            cfa: match usize::from(base).checked_sub(REGISTERS) {
+                Some(index) => in_frame(self.bases[index])?,
+                None => Value::Register(base, 0),
+            },
+            registers: saved
+                .filter_map(|(&value, register)| Some((register, in_frame(value)?)))
+                .collect(),
+            return_address: Some(Value::AtCfa(-word)),
+            return_register: abi.ra,
+        })
     }
 }
 
@@ -152,6 +202,7 @@ pub(super) fn rule(binary: &Binary, arch: Arch, pc: u64, interrupted: bool) -> O
             abi: arch.abi(),
             registers,
             stores: Vec::new(),
+            bases: Vec::new(),
         },
     )];
     let mut visited = FxHashSet::default();
@@ -177,6 +228,9 @@ pub(super) fn rule(binary: &Binary, arch: Arch, pc: u64, interrupted: bool) -> O
                     next
                 }
                 Flow::Leave => {
+                    if let Some(general) = state.realigned() {
+                        return Some(Rule::guess(Action::General(Box::new(general))));
+                    }
                     let Some(offsets) = state.offsets() else {
                         break;
                     };

@@ -3,13 +3,19 @@
 use super::{Flow, State, Symbolic};
 
 /// Machine numbers of registers.
+const CX: u8 = 1;
 const SP: u8 = 4;
 const BP: u8 = 5;
+const R10: u8 = 10;
 
 /// Whether the thread is at the test of a system call's result, or the two short branches after
 /// it. glibc leaves exactly that part of `clone` without unwind data.
 pub(super) fn tests_system_call(before: &[u8], code: &[u8]) -> bool {
-    let patterns: [&[u8]; 2] = [b"\x0f\x05\x48\x85\xc0", b"\xcd\x80\x5f\x5e\x5b\x85\xc0"];
+    let patterns: [&[u8]; 3] = [
+        b"\x0f\x05\x48\x85\xc0",
+        b"\xcd\x80\x85\xc0",
+        b"\xcd\x80\x5f\x5e\x5b\x85\xc0",
+    ];
     let bytes = [before, &code[..code.len().min(8)]].concat();
     patterns.iter().any(|pattern| {
         let is_at = |passed| {
@@ -25,6 +31,18 @@ pub(super) fn tests_system_call(before: &[u8], code: &[u8]) -> bool {
 /// `push %rbp; mov %rsp, %rbp`
 pub(super) fn is_prologue(code: &[u8]) -> bool {
     matches!(code, [0x55, 0x48, 0x89, 0xe5, ..] | [0x55, 0x89, 0xe5, ..])
+}
+
+/// How many registers were pushed since `mov %rsp, %rbp`, if `before` ends in nothing else.
+fn pushes_since_prologue(mut before: &[u8]) -> Option<i64> {
+    for count in 0.. {
+        before = match before {
+            [.., 0x89, 0xe5] => return Some(count),
+            [rest @ .., 0x41, 0x50..=0x57] | [rest @ .., 0x50..=0x57] => rest,
+            _ => break,
+        };
+    }
+    None
 }
 
 struct Instruction {
@@ -172,6 +190,7 @@ pub(super) fn execute(state: &mut State, before: &[u8], code: &[u8]) -> Option<(
         Flow::Leave
     };
     let (sp, bp) = (dwarf(SP), dwarf(BP));
+    let is_spare = |register| register == if is_64 { R10 } else { CX };
     let Instruction {
         length,
         opcode,
@@ -181,7 +200,15 @@ pub(super) fn execute(state: &mut State, before: &[u8], code: &[u8]) -> Option<(
     } = decode(code, is_64)?;
     let mut flow = Flow::Next;
     match (opcode, register, operand) {
-        (0x50..=0x57, ..) => push(state, state.get(dwarf(register))),
+        (0x50..=0x57, ..) => {
+            // A saved CFA is read back through the frame pointer.
+            if is_spare(register)
+                && let Some(count) = pushes_since_prologue(before)
+            {
+                state.set(bp, state.get(sp).plus(count * word));
+            }
+            push(state, state.get(dwarf(register)));
+        }
         (0x68 | 0x6a, ..) | (0xff, 6, _) => push(state, Symbolic::Unknown),
         (0x58..=0x5f, ..) => pop(state, dwarf(register)),
         (0xc9, ..) => {
@@ -199,8 +226,18 @@ pub(super) fn execute(state: &mut State, before: &[u8], code: &[u8]) -> Option<(
         (0x8d, SP, Operand::Based(base @ (SP | BP), offset)) => {
             state.set(sp, state.get(dwarf(base)).plus(offset))
         }
+        // GCC realigns the stack with the CFA in a spare register.
+        (0x8d, _, Operand::Based(SP, offset)) if is_spare(register) && offset == word => {
+            state.set(dwarf(register), state.get(sp).plus(offset))
+        }
+        (0x8b, _, Operand::Based(BP, offset)) if is_spare(register) => {
+            state.set(dwarf(register), state.load_from(state.get(bp).plus(offset)))
+        }
+        (0x8d, SP, Operand::Based(base, offset)) if is_spare(base) && offset == -word => {
+            state.rebase_sp(state.get(dwarf(base)), offset)
+        }
         (0x01 | 0x21 | 0x29 | 0x81 | 0x83 | 0x87 | 0x89, _, Operand::Register(SP))
-        | (0x03 | 0x23 | 0x2b | 0x87 | 0x8b | 0x8d, SP, _) => state.set(sp, Symbolic::Unknown),
+        | (0x03 | 0x23 | 0x2b | 0x87 | 0x8b | 0x8d, SP, _) => state.rebase_sp(Symbolic::Unknown, 0),
         (0x90, 0, _) | (0x0f1e | 0x0f1f, ..) => flow = Flow::Padding,
         // i386 code finds its own address by calling the next instruction.
         (0xe8, ..) if immediate == 0 => push(state, Symbolic::Unknown),
