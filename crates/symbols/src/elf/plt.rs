@@ -186,12 +186,13 @@ fn aarch64_slot(address: u64, code: &[u8]) -> Option<(u64, u64)> {
     Some((page.wrapping_add(u64::from(ldr >> 10 & 0xfff) * 8), size))
 }
 
-/// `add ip, pc, #a; add ip, ip, #b; ...; ldr pc, [ip, #c]!`
+/// `[bx pc;] add ip, pc, #a; add ip, ip, #b; ...; ldr pc, [ip, #c]!`
 fn arm_slot(address: u64, code: &[u8]) -> Option<(u64, u64)> {
-    let mut slot = (address as u32).wrapping_add(8);
-    for index in 0..4 {
+    let first = usize::from(code.starts_with(&[0x78, 0x47]));
+    let mut slot = (address as u32).wrapping_add(8 + 4 * first as u32);
+    for index in first..first + 4 {
         let [word] = words(code.get(4 * index..)?)?;
-        match (index, word >> 12) {
+        match (index - first, word >> 12) {
             (0, 0xe28fc) | (1.., 0xe28cc) => {
                 slot = slot.wrapping_add((word & 0xff).rotate_right(2 * (word >> 8 & 0xf)));
             }

@@ -53,11 +53,49 @@ fn rust(mangled: &str) -> Option<String> {
 
 fn cpp(mangled: &str) -> Option<String> {
     let without_clone_suffix = mangled.split('.').next()?;
-    let symbol = cpp_demangle::Symbol::new(without_clone_suffix).ok()?;
+    // The types after the name are not shown, so it does not matter if they cannot be parsed.
+    let (symbol, _) = cpp_demangle::Symbol::with_tail(without_clone_suffix).ok()?;
     let options = cpp_demangle::DemangleOptions::new()
         .no_params()
         .no_return_type();
     let mut plain = Bounded(String::new());
     symbol.structured_demangle(&mut plain, &options).ok()?;
-    Some(plain.0)
+    // The rest brings the spelling in line with GNU's.
+    let mut name = with_literal_suffixes(without_empty_packs(plain.0));
+    if name.ends_with("> const") || name.ends_with("() const") {
+        name.truncate(name.len() - " const".len());
+    }
+    Some(name)
+}
+
+fn without_empty_packs(mut name: String) -> String {
+    for (with, without) in [(", , ", ", "), (", >", ">"), (", )", ")")] {
+        while name.contains(with) {
+            name = name.replace(with, without);
+        }
+    }
+    name
+}
+
+/// `(unsigned long)1` becomes `1ul`.
+fn with_literal_suffixes(name: String) -> String {
+    const SUFFIXES: [(&str, &str); 5] = [
+        ("unsigned int)", "u"),
+        ("long)", "l"),
+        ("unsigned long)", "ul"),
+        ("long long)", "ll"),
+        ("unsigned long long)", "ull"),
+    ];
+    let mut pieces = name.split('(');
+    let mut result = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let literal = SUFFIXES.iter().find_map(|(cast, suffix)| {
+            let value = piece.strip_prefix(cast)?;
+            let digits = value.strip_prefix('-').unwrap_or(value);
+            let rest = digits.trim_start_matches(|it: char| it.is_ascii_digit());
+            (rest.len() < digits.len()).then(|| [&value[..value.len() - rest.len()], suffix, rest])
+        });
+        result.extend(literal.unwrap_or(["(", piece, ""]));
+    }
+    result
 }
