@@ -1,0 +1,118 @@
+//! The files in which JIT compilers name their code.
+
+use corescope_symbols::{JitDump, JitMap, SearchPaths, Symbol};
+use proptest::prelude::*;
+
+use crate::damage::seeded;
+use crate::support::Workshop;
+
+fn name(symbol: Option<Symbol<'_>>) -> Option<&str> {
+    symbol.map(|symbol| std::str::from_utf8(symbol.raw_name).unwrap())
+}
+
+#[test]
+fn an_untidy_map() {
+    let workshop = Workshop::new();
+    workshop.shell(r"mkdir tmp; printf '1000 20 JS:*fib app.js:1 \r\n\r\n  0x2000  0x10  stub\r\nnoise\n3000 8' > tmp/perf-7.map");
+    let paths = SearchPaths {
+        symfs: Some(workshop.path("")),
+        ..SearchPaths::default()
+    };
+    let map = paths.jit_map(7).unwrap();
+    let names = [0x101f, 0x1020, 0x2000, 0x3000].map(|address| name(map.symbol(address)));
+    assert_eq!(names, [Some("JS:*fib app.js:1"), None, Some("stub"), None]);
+    assert!(paths.jit_map(8).is_none());
+}
+
+proptest! {
+    #![proptest_config(seeded(200))]
+
+    #[test]
+    fn the_last_entry_over_an_address_names_it(entries in prop::collection::vec((0..60u64, 0..20u64), 0..20)) {
+        let lines = entries.iter().enumerate().map(|(index, (start, size))| format!("{start:x} {size:x} f{index}\n"));
+        let map = JitMap::parse(lines.collect::<String>().as_bytes());
+        for address in 0..80 {
+            let last = entries.iter().rposition(|&(start, size)| (start..start + size).contains(&address));
+            let expected = last.map(|index| format!("f{index}"));
+            prop_assert_eq!(name(map.symbol(address)), expected.as_deref());
+        }
+    }
+}
+
+/// Loads `old` at time 10 and `new` over it at 20, and moves `new` at 30.
+pub fn dump(big_endian: bool) -> Vec<u8> {
+    let short = |value: u32| {
+        if big_endian {
+            value.to_be_bytes()
+        } else {
+            value.to_le_bytes()
+        }
+    };
+    let long = |value: u64| {
+        if big_endian {
+            value.to_be_bytes()
+        } else {
+            value.to_le_bytes()
+        }
+    };
+    let record = |kind, time, fields: &[u64], tail: &[u8]| {
+        let fields: Vec<u8> = fields.iter().flat_map(|&field| long(field)).collect();
+        let size = (24 + fields.len() + tail.len()) as u32;
+        [
+            &short(kind)[..],
+            &short(size),
+            &long(time),
+            &short(7),
+            &short(7),
+            &fields,
+            tail,
+        ]
+        .concat()
+    };
+    [
+        [0x4a69_5444, 1, 40, 62, 0, 7, 0, 0, 0, 0]
+            .map(short)
+            .concat(),
+        record(
+            0,
+            10,
+            &[0x1000, 0x1000, 5000, 1],
+            &[&b"old\0"[..], &[0x90; 5000]].concat(),
+        ),
+        record(99, 15, &[1, 2], b""),
+        record(0, 20, &[0x1002, 0x1002, 2, 2], b"new\0\x90\xc3"),
+        record(1, 30, &[0x9000, 0x1002, 0x9000, 2, 2], b""),
+    ]
+    .concat()
+}
+
+#[test]
+fn a_dump_names_code_by_time_in_both_byte_orders_even_when_cut() {
+    let workshop = Workshop::new();
+    for big_endian in [false, true] {
+        let (path, bytes) = (workshop.path("jit-7.dump"), dump(big_endian));
+        std::fs::write(&path, [&bytes[..], &bytes[40..70]].concat()).unwrap();
+        let dump = JitDump::open(&path).unwrap();
+        let queries = [
+            (0x1002, 9),
+            (0x1002, 19),
+            (0x1002, 20),
+            (0x1004, 20),
+            (0x9001, 29),
+            (0x9001, 30),
+        ];
+        let names = queries.map(|(address, time)| name(dump.symbol(address, time)));
+        assert_eq!(
+            names,
+            [
+                None,
+                Some("old"),
+                Some("new"),
+                Some("old"),
+                None,
+                Some("new")
+            ]
+        );
+        assert_eq!((dump.pid(), dump.uses_processor_clock()), (7, false));
+    }
+}

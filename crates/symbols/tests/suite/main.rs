@@ -1,0 +1,12 @@
+//! The crate against real toolchains, kernels and other tools.
+
+mod architectures;
+mod damage;
+mod finding;
+mod jit;
+mod kernel;
+mod lines;
+mod names;
+mod snapshot;
+mod stepping;
+mod support;
