@@ -31,6 +31,10 @@ impl Section {
     pub fn end(self) -> u64 {
         self.offset.saturating_add(self.size)
     }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.offset.max(other.offset) < self.end().min(other.end())
+    }
 }
 
 /// Which feature sections a file has.

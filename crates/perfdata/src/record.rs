@@ -42,6 +42,11 @@ impl RecordType {
     pub fn is_from_kernel(self) -> bool {
         self.0 < Self::ATTR.0
     }
+
+    #[inline]
+    pub(crate) fn is_compressed(self) -> bool {
+        matches!(self, Self::COMPRESSED | Self::COMPRESSED2)
+    }
 }
 
 /// The privilege level that a sample or a mapping belongs to.
@@ -115,6 +120,24 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn mode(&self) -> CpuMode {
         CpuMode::from_misc(self.misc)
+    }
+
+    /// The size of what follows it without being counted in its header.
+    #[inline]
+    pub(crate) fn payload_size(&self) -> u64 {
+        match self.kind {
+            RecordType::AUXTRACE => self.body().u64().unwrap_or(0),
+            RecordType::TRACING_DATA if self.inner_tracing_data().is_none() => {
+                u64::from(self.body().u32().unwrap_or(0)).next_multiple_of(8)
+            }
+            _ => 0,
+        }
+    }
+
+    /// simpleperf puts the tracepoint formats inside this record, where perf puts them after it.
+    pub(crate) fn inner_tracing_data(&self) -> Option<&'a [u8]> {
+        let data = self.bytes.get(HEADER_SIZE + 4..)?;
+        (self.kind == RecordType::TRACING_DATA && data.len() > 4).then_some(data)
     }
 
     #[inline]

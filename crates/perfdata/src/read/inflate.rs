@@ -11,8 +11,10 @@ use super::{Header, Notes};
 use crate::record::{Record, RecordType};
 
 const PIECE_SIZE: usize = 1 << 20;
-/// 4,096 times the largest record. Real recordings compress less than 200 times.
-const MAX_BYTES_PER_RECORD: usize = 256 << 20;
+/// A stream may expand to this much, plus [`MAX_RATIO`] times its own size.
+const FREE_BYTES: u64 = 64 << 20;
+/// Even 64 KiB stack copies that are nearly all zeros stay below this.
+const MAX_RATIO: u64 = 4096;
 const FRAME_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 
 pub(super) struct Inflater {
@@ -24,6 +26,8 @@ pub(super) struct Inflater {
     /// After an error, nothing decodes until a new frame starts.
     broken: bool,
     passed_over: u64,
+    bytes_in: u64,
+    bytes_out: u64,
 }
 
 impl Inflater {
@@ -36,6 +40,8 @@ impl Inflater {
             framing,
             broken: false,
             passed_over: 0,
+            bytes_in: 0,
+            bytes_out: 0,
         })
     }
 
@@ -48,6 +54,10 @@ impl Inflater {
         notes: &mut Notes,
         mut visit: impl FnMut(Held<'_>, &mut Notes) -> Result<(), E>,
     ) -> Result<(), E> {
+        if self.is_over_limit() {
+            self.passed_over += 1;
+            return Ok(());
+        }
         let mut c = record.body();
         let data = match record.kind {
             RecordType::COMPRESSED2 => c.u64().and_then(|size| c.take(size)),
@@ -64,7 +74,7 @@ impl Inflater {
         self.broken = false;
         self.framing.compressed_at = Some(offset);
         let mut input = InBuffer::around(data);
-        let mut produced = 0;
+        self.bytes_in += data.len() as u64;
         loop {
             let kept = self.pending.len();
             self.pending.reserve(PIECE_SIZE);
@@ -73,12 +83,13 @@ impl Inflater {
                 &mut OutBuffer::around_pos(&mut self.pending, kept),
             );
             let filled = self.pending.len() == self.pending.capacity();
-            produced += self.pending.len() - kept;
+            self.bytes_out += (self.pending.len() - kept) as u64;
             self.scan(false, header, notes, &mut visit)?;
             match result {
                 Err(error) => self.fail(offset, &error.to_string(), notes),
-                Ok(_) if produced > MAX_BYTES_PER_RECORD => {
-                    self.fail(offset, "it expands past the limit of 256 MiB", notes);
+                Ok(_) if self.is_over_limit() => {
+                    let cause = format!("it expands past the limit of {MAX_RATIO} times its size");
+                    self.fail(offset, &cause, notes);
                 }
                 Ok(_) if filled || input.pos() < data.len() => continue,
                 Ok(_) => {}
@@ -114,6 +125,7 @@ impl Inflater {
             chunk: &chunk,
             offset: self.position,
             is_last,
+            stream_end: None,
         };
         let consumed = self.framing.scan(window, header, notes, visit)?;
         self.pending.drain(..consumed);
@@ -125,7 +137,17 @@ impl Inflater {
         notes.damage(format!(
             "the compressed record at offset {offset:#x} is damaged: {cause}"
         ));
+        self.interrupt();
+    }
+
+    /// Part of the stream is gone. What follows would decode against the wrong history.
+    pub fn interrupt(&mut self) {
         self.broken = true;
         self.pending.clear();
+        self.framing = Framing::default();
+    }
+
+    fn is_over_limit(&self) -> bool {
+        self.bytes_out > FREE_BYTES + MAX_RATIO * self.bytes_in
     }
 }

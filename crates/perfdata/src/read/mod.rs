@@ -7,7 +7,9 @@ mod inflate;
 mod notes;
 mod order;
 mod pipe;
+mod plausible;
 mod records;
+mod sections;
 mod source;
 
 use std::fs::File;
@@ -121,13 +123,28 @@ impl Reader {
     }
 
     fn add_thread_files(&mut self, folder: &Path) -> io::Result<()> {
-        let paths = (0..).map(|number| folder.join(format!("data.{number}")));
-        for path in paths.take_while(|path| path.is_file()) {
+        let mut files = Vec::new();
+        for entry in std::fs::read_dir(Path::new(".").join(folder))? {
+            let path = entry?.path();
+            let name = path.file_name().and_then(|name| name.to_str());
+            let number = name.and_then(|name| name.strip_prefix("data.")?.parse::<u32>().ok());
+            files.extend(
+                number
+                    .filter(|_| path.is_file())
+                    .map(|number| (number, path)),
+            );
+        }
+        files.sort();
+        if let Some((missing, _)) = (0..).zip(&files).find(|(at, (number, _))| at != number) {
+            let note = format!("data.{missing} is missing from the folder, with all its samples");
+            self.records.notes.damage(note);
+        }
+        for (number, path) in files {
             let storage = Storage::file(File::open(path)?)?;
             let length = storage.len();
-            self.records
-                .sources
-                .push(Source::stored(storage, 0..length));
+            let mut source = Source::stored(storage, 0..length);
+            source.thread = Some(number);
+            self.records.sources.push(source);
         }
         Ok(())
     }

@@ -12,6 +12,8 @@ const MAX_LISTED_PLACES: usize = 10;
 pub struct Notes {
     damage: Vec<String>,
     unlisted_damage: u64,
+    /// The thread whose file is being read, which offsets then refer to.
+    pub(super) thread: Option<u32>,
     pub(super) unknown_records: BTreeMap<RecordType, u64>,
     pub(super) unknown_features: BTreeSet<Feature>,
     /// The largest attr that has more than the known fields.
@@ -22,7 +24,10 @@ pub struct Notes {
 impl Notes {
     pub(super) fn damage(&mut self, description: String) {
         if self.damage.len() < MAX_LISTED_PLACES {
-            self.damage.push(description);
+            self.damage.push(match self.thread {
+                Some(number) => format!("data.{number}: {description}"),
+                None => description,
+            });
         } else {
             self.unlisted_damage += 1;
         }
@@ -64,7 +69,7 @@ impl Notes {
         if self.order_abandoned {
             let limit = super::records::MAX_QUEUED_BYTES >> 20;
             messages.push(format!(
-                "over {limit} MiB of records came without a round marker, so some may be out of order"
+                "over {limit} MiB of records had to wait in memory for earlier ones, so some may be out of order"
             ));
         }
         messages

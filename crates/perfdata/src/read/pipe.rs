@@ -1,6 +1,7 @@
 //! The header of a pipe-mode recording, which arrives as records before the first sample.
 
-use super::framing::payload_size;
+use rustc_hash::FxHashMap;
+
 use super::source::Source;
 use super::{Header, MAX_EVENTS, Notes, Reader, Records};
 use crate::attr::{Attr, FULL_SIZE};
@@ -16,6 +17,8 @@ const MAX_PREAMBLE_BYTES: usize = 256 << 20;
 
 struct Preamble {
     events: Vec<Event>,
+    names_by_id: FxHashMap<u64, String>,
+    names_by_config: FxHashMap<u64, String>,
     features: Features,
     notes: Notes,
 }
@@ -24,11 +27,13 @@ struct Preamble {
 pub(super) fn open(mut source: Source, endian: Endian) -> Result<Reader, Error> {
     let mut preamble = Preamble {
         events: Vec::new(),
+        names_by_id: FxHashMap::default(),
+        names_by_config: FxHashMap::default(),
         features: Features::new(endian),
         notes: Notes::default(),
     };
     let mut position = 0;
-    while position < MAX_PREAMBLE_BYTES {
+    while position < MAX_PREAMBLE_BYTES && preamble.events.len() <= MAX_EVENTS {
         let rest = &source.window[position..];
         if record::header(rest, endian)
             .is_some_and(|(kind, _, size)| size < HEADER_SIZE || ends_preamble(kind))
@@ -36,7 +41,7 @@ pub(super) fn open(mut source: Source, endian: Endian) -> Result<Reader, Error> 
             break;
         }
         let whole = Record::at(rest, endian).and_then(|record| {
-            let size = usize::try_from(payload_size(record)).ok()?;
+            let size = usize::try_from(record.payload_size()).ok()?;
             Some((record, rest[record.bytes.len()..].get(..size)?))
         });
         match whole {
@@ -49,13 +54,21 @@ pub(super) fn open(mut source: Source, endian: Endian) -> Result<Reader, Error> 
         }
     }
     let Preamble {
-        events,
+        mut events,
+        names_by_id,
+        mut names_by_config,
         features,
         mut notes,
     } = preamble;
     if !(1..=MAX_EVENTS).contains(&events.len()) {
         let cause = format!("{} events is not between 1 and {MAX_EVENTS}", events.len());
         return Err(Error::header(source.offset + position as u64, cause));
+    }
+    for event in &mut events {
+        let by_id = event.ids.iter().find_map(|id| names_by_id.get(id).cloned());
+        if let Some(name) = by_id.or_else(|| names_by_config.remove(&event.attr.config)) {
+            event.name = name;
+        }
     }
     let header = Header::named(endian, events, features, &mut notes);
     Ok(Reader {
@@ -107,20 +120,18 @@ impl Preamble {
             RecordType::BUILD_ID => self.features.add_build_id(&BuildIdEntry::parse(record)?),
             RecordType::EVENT_TYPE => {
                 let config = c.u64()?;
-                self.rename(|event| event.attr.config == config, c.rest);
+                self.names_by_config.insert(config, name_in(c.rest));
             }
             RecordType::EVENT_UPDATE if c.u64()? == UPDATE_NAME => {
                 let id = c.u64()?;
-                self.rename(|event| event.ids.contains(&id), c.rest);
+                self.names_by_id.insert(id, name_in(c.rest));
             }
             _ => {}
         }
         Some(())
     }
+}
 
-    fn rename(&mut self, is_meant: impl Fn(&Event) -> bool, name: &[u8]) {
-        if let Some(event) = self.events.iter_mut().find(|event| is_meant(event)) {
-            event.name = String::from_utf8_lossy(until_nul(name)).into_owned();
-        }
-    }
+fn name_in(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(until_nul(bytes)).into_owned()
 }

@@ -10,7 +10,7 @@ use super::order::Order;
 use super::source::Source;
 use super::{Header, Notes};
 use crate::error::Error;
-use crate::record::RecordType;
+use crate::record::{HEADER_SIZE, RecordType};
 
 /// Past this, waiting records of a mapped file are left to the page cache.
 const MAX_RESIDENT_BYTES: usize = 8 << 20;
@@ -60,7 +60,9 @@ impl<E: From<Error>, V: FnMut(Held<'_>) -> Result<(), E>> Pass<'_, V> {
         let header = self.header;
         let failure = |error: io::Error| E::from(error.into());
         let mut framing = Framing::default();
-        let mut inflater = None;
+        let mut inflater: Option<Inflater> = None;
+        let mut expected_offset = source.offset;
+        notes.thread = source.thread;
         loop {
             let (chunk, offset, is_last) =
                 (Arc::clone(&source.window), source.offset, source.at_end());
@@ -68,20 +70,26 @@ impl<E: From<Error>, V: FnMut(Held<'_>) -> Result<(), E>> Pass<'_, V> {
                 chunk: &chunk,
                 offset,
                 is_last,
+                stream_end: source.end(),
             };
             let consumed = framing.scan(window, header, notes, |held, notes| {
                 self.accept(held, notes)?;
-                if !matches!(
-                    held.record.kind,
-                    RecordType::COMPRESSED | RecordType::COMPRESSED2
-                ) {
+                let offset = offset + held.offset as u64;
+                // Damage that is larger than a round marker may have held part of the zstd stream.
+                if let Some(inflater) = &mut inflater
+                    && offset > expected_offset.saturating_add(HEADER_SIZE as u64)
+                {
+                    inflater.interrupt();
+                }
+                expected_offset = (offset + held.record.bytes.len() as u64)
+                    .saturating_add(held.record.payload_size());
+                if !held.record.kind.is_compressed() {
                     return Ok(());
                 }
                 let inflater = match &mut inflater {
                     Some(inflater) => inflater,
                     absent => absent.insert(Inflater::new().map_err(failure)?),
                 };
-                let offset = offset + held.offset as u64;
                 inflater.feed(held.record, offset, header, notes, |held, notes| {
                     self.accept(held, notes)
                 })

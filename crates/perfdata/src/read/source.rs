@@ -89,6 +89,8 @@ pub(super) struct Source {
     pub window: Arc<Chunk>,
     /// The offset of the window in its file.
     pub offset: u64,
+    /// The number of its file, in a folder that has one for each recording thread.
+    pub thread: Option<u32>,
 }
 
 impl Source {
@@ -118,6 +120,15 @@ impl Source {
             input,
             window: Arc::new(Vec::new().into()),
             offset,
+            thread: None,
+        }
+    }
+
+    /// Where the input ends, unless it is a stream.
+    pub fn end(&self) -> Option<u64> {
+        match self.input {
+            Input::Stored { end, .. } => Some(end),
+            Input::Stream { .. } => None,
         }
     }
 
@@ -151,7 +162,7 @@ impl Source {
                 let added = if kept.len() > READ_SIZE {
                     pipe.take(growth).read_to_end(&mut bytes)?
                 } else {
-                    let count = pipe.read(scratch)?;
+                    let count = read_some(pipe, scratch)?;
                     bytes.extend_from_slice(&scratch[..count]);
                     count
                 };
@@ -160,5 +171,14 @@ impl Source {
             }
         });
         Ok(())
+    }
+}
+
+fn read_some(pipe: &mut File, buffer: &mut [u8]) -> io::Result<usize> {
+    loop {
+        match pipe.read(buffer) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            result => return result,
+        }
     }
 }

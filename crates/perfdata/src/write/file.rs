@@ -15,6 +15,7 @@ use crate::file_header::{
     FILE_HEADER_SIZE, FeatureSet, FileHeader, Lifeline, SECTION_SIZE, Section,
 };
 use crate::read::Header;
+use crate::record::{self, RecordType};
 
 pub(super) struct FileSink {
     file: File,
@@ -55,12 +56,15 @@ impl FileSink {
         out.extend(sections);
         out.extend(lifeline.encode(endian));
 
+        // perf takes a file without records for a broken one.
+        let start = out.len();
+        record::encode(&mut out, endian, RecordType::FINISHED_ROUND, 0, |_| {});
         let header = FileHeader {
             attr_stride: (PORTABLE_SIZE + SECTION_SIZE) as u64,
             attrs: attr_section,
             data: Section {
-                offset: out.len() as u64,
-                size: 0,
+                offset: start as u64,
+                size: (out.len() - start) as u64,
             },
             features: set,
         };

@@ -57,6 +57,9 @@ impl Writer {
         let compressor = compression.map(Compressor::new).transpose()?;
         let mut features = header.features.clone();
         features.describe_events(&header.events);
+        // These describe the layout of the recording that the header was read from.
+        features.remove(Feature::DIR_FORMAT);
+        features.remove(Feature::AUXTRACE);
         match &compressor {
             Some(compressor) => compressor.describe(&mut features),
             None => features.remove(Feature::COMPRESSED),

@@ -43,9 +43,10 @@ pub(super) fn preamble(header: &Header, features: &Features) -> std::io::Result<
             }
             // perf stops at a feature record that it does not know.
             _ if feature > Feature::PMU_CAPS => {}
+            // perf tells the versions of some features apart by their size, so there is no padding.
             _ => {
                 record::encode(&mut out, endian, RecordType::FEATURE, 0, |e| {
-                    e.u64(feature.0.into()).padded(payload, size);
+                    e.u64(feature.0.into()).bytes(payload);
                 });
             }
         }
