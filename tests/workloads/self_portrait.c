@@ -5,13 +5,14 @@
  *
  * Usage: self_portrait plain|siginfo > OUTPUT */
 #define _GNU_SOURCE
-#include <link.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <ucontext.h>
 #include <unistd.h>
+
+#include "print_maps.h"
 
 #define KEEP __attribute__((noipa))
 #define UNUSED __attribute__((unused))
@@ -39,21 +40,9 @@ __attribute__((visibility("hidden"))) extern const char restore[], restore_rt[];
 static int *volatile nowhere;
 static volatile int sink;
 static int wants_siginfo;
-static const char *program;
+static char *program;
 static uintptr_t trampoline;
 extern void *__libc_stack_end;
-
-static int print_maps(struct dl_phdr_info *info, UNUSED size_t size, UNUSED void *data)
-{
-	for (const ElfW(Phdr) *p = info->dlpi_phdr; p < info->dlpi_phdr + info->dlpi_phnum; p++) {
-		unsigned long start = info->dlpi_addr + p->p_vaddr;
-
-		if (p->p_type == PT_LOAD && p->p_flags & PF_X)
-			printf("map %lx-%lx r-xp %lx 0 0 %s\n", start, start + p->p_memsz,
-			       (unsigned long)p->p_offset, *info->dlpi_name ? info->dlpi_name : program);
-	}
-	return 0;
-}
 
 /* In perf's order. Returns the stack pointer. */
 static uintptr_t print_registers(const mcontext_t *m)
@@ -92,7 +81,7 @@ static uintptr_t print_registers(const mcontext_t *m)
 
 static void on_fault(UNUSED int number, UNUSED siginfo_t *info, void *context)
 {
-	dl_iterate_phdr(print_maps, NULL);
+	print_maps(program);
 	printf("registers");
 	uintptr_t *sp = (uintptr_t *)print_registers(&((ucontext_t *)context)->uc_mcontext);
 	/* On s390x a function saves registers in its caller's frame. */

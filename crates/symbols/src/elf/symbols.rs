@@ -1,5 +1,7 @@
 //! ELF symbol tables, filtered as perf filters them.
 
+use std::ops::Range;
+
 use object::read::elf::Sym;
 use object::{Endianness, elf};
 
@@ -23,9 +25,23 @@ pub(super) struct ElfSymbol {
     kind: elf::SymbolType,
     binding: Binding,
     hidden: bool,
+    is_thumb: bool,
 }
 
 impl ElfSymbols {
+    /// The functions in order, and whether each is Thumb code.
+    pub fn instruction_sets(&self) -> Vec<(Range<u64>, bool)> {
+        let functions = self
+            .symbols
+            .iter()
+            .filter(|it| it.kind == elf::STT_FUNC && it.size != 0);
+        let mut sets: Vec<_> = functions
+            .map(|it| (it.address..it.address.saturating_add(it.size), it.is_thumb))
+            .collect();
+        sets.sort_unstable_by_key(|(range, _)| range.start);
+        sets
+    }
+
     /// The address and size of the symbol defined under `name`.
     pub fn find(&self, name: &str) -> Option<(u64, u64)> {
         let is_named = |symbol: &&ElfSymbol| {
@@ -80,6 +96,7 @@ impl Elf {
                 size: symbol.st_size(endian).into(),
                 section: symbol.st_shndx(endian),
                 kind: symbol.st_type(),
+                is_thumb: symbol.st_value(endian).into() & thumb_bit != 0,
                 binding: match symbol.st_bind() {
                     elf::STB_GLOBAL => Binding::Global,
                     elf::STB_WEAK => Binding::Weak,

@@ -9,6 +9,7 @@ use gimli::{
 };
 use object::elf::PT_GNU_EH_FRAME;
 
+use super::expression;
 use super::rule::{Action, General, Offsets, Rule, Value};
 use crate::Arch;
 use crate::arch::REGISTERS;
@@ -209,7 +210,9 @@ impl Cfi {
                 RegisterRule::Register(other) => {
                     tracked(*other).map_or(Value::Undefined, |it| Value::Register(it, 0))
                 }
-                RegisterRule::Expression(expression) => Value::AtExpression(code(expression)?),
+                RegisterRule::Expression(expression) => {
+                    expression::stored_at(code(expression)?, arch.abi())
+                }
                 RegisterRule::ValExpression(expression) => Value::Expression(code(expression)?),
             };
             if *register == return_register {
@@ -296,15 +299,13 @@ fn has_frame_record(elf: &Elf, action: &Action, executed: Range<u64>) -> Option<
     let (layout, word) = (abi.frame_record?, i64::from(abi.word));
     let offsets = match action {
         Action::Offsets(offsets) => offsets,
-        // GCC's frames that realign the stack: `DW_OP_breg` of the frame pointer itself.
+        // GCC's frames that realign the stack save the frame pointer where it points.
         Action::General(general) if matches!(general.cfa, Value::Expression(_)) => {
             let (_, saved) = general
                 .registers
                 .iter()
                 .find(|saved| saved.0 == layout.fp)?;
-            return Some(
-                matches!(saved, Value::AtExpression(code) if **code == [0x70 + layout.fp, 0]),
-            );
+            return Some(matches!(saved, Value::AtRegister(base, 0) if *base == layout.fp));
         }
         _ => return None,
     };

@@ -50,7 +50,7 @@ impl Exidx {
             .entries
             .partition_point(|entry| u64::from(entry.function) <= address);
         let code = instructions(elf, &self.entries[after.checked_sub(1)?])?;
-        // The tables describe a function's body, and are wrong in its prologue and epilogue.
+
         Some(Rule::guess(Action::Offsets(interpret(&code)?)))
     }
 }

@@ -1,9 +1,11 @@
 //! DWARF expressions, as far as call frame information uses them, without allocation.
 
-use gimli::{Encoding, Format, Operation, RunTimeEndian};
+use gimli::{Encoding, Format, Operation, Reader as _, RunTimeEndian};
 
 use super::StackEnd;
 use super::machine::Machine;
+use super::rule::Value;
+use crate::arch::Abi;
 use crate::elf::Reader;
 
 const MAX_DEPTH: usize = 32;
@@ -30,6 +32,20 @@ impl Operands {
     fn top(&mut self, count: usize) -> Result<&mut [u64], StackEnd> {
         Ok(&mut self.values[self.depth.checked_sub(count).ok_or(BAD)?..self.depth])
     }
+}
+
+/// The value at the address that `code` gives. Most such expressions only add to a register.
+pub(super) fn stored_at(code: Box<[u8]>, abi: &Abi) -> Value {
+    if let [opcode @ 0x70..=0x8f, operand @ ..] = &*code {
+        let (register, mut operand) = (opcode - 0x70, Reader::new(operand, RunTimeEndian::Little));
+        if let Ok(offset) = operand.read_sleb128()
+            && operand.is_empty()
+            && register != abi.ra
+        {
+            return Value::AtRegister(register, offset);
+        }
+    }
+    Value::AtExpression(code)
 }
 
 pub(super) fn evaluate(

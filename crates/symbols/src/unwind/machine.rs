@@ -190,7 +190,7 @@ impl<'a> Machine<'a> {
                 address < self.floor
                     || address >= cfa
                         && !rule.is_signal_frame
-                        && matches!(value, Value::AtExpression(_))
+                        && matches!(value, Value::AtRegister(base, 0) if base == register)
             };
             if !address.is_some_and(is_stale) {
                 caller.set(*register, self.evaluate(value, Some(cfa), frame).ok());

@@ -20,6 +20,7 @@ pub(crate) struct UnwindTables {
     debug_frame: OnceLock<Option<Cfi>>,
     separate_debug_frame: OnceLock<Option<Cfi>>,
     exidx: OnceLock<Option<Exidx>>,
+    instruction_sets: OnceLock<Vec<(Range<u64>, bool)>>,
     pub(super) landmarks: OnceLock<Option<Landmarks>>,
 }
 
@@ -68,6 +69,20 @@ pub(super) fn next_function(binary: &Binary, address: u64) -> Option<u64> {
         .min()
 }
 
+/// Whether the Arm function at `address` is Thumb code, by its symbol.
+pub(super) fn is_thumb(binary: &Binary, address: u64) -> Option<bool> {
+    let sets = binary.unwind.instruction_sets.get_or_init(|| {
+        let symbols = binary
+            .elf
+            .symtab()
+            .or_else(|| binary.debug_elf()?.symtab())
+            .or_else(|| binary.elf.dynsym());
+        symbols.map(|it| it.instruction_sets()).unwrap_or_default()
+    });
+    let (range, is_thumb) = sets[..sets.partition_point(|it| it.0.start <= address)].last()?;
+    range.contains(&address).then_some(*is_thumb)
+}
+
 #[cold]
 pub(super) fn rule(
     code: Code,
@@ -95,35 +110,40 @@ pub(super) fn rule(
     {
         return rule;
     }
-    if interrupted
-        && matches!(
-            described,
-            Some(Rule {
-                action: Action::Offsets(_),
-                ..
-            })
-        )
-        && let Some(rule) = undeclared_frame(binary, arch, address)
-    {
-        return rule;
+    let scanned = || scan::rule(binary, arch, pc, interrupted);
+    if let Some(described) = described {
+        return corrected(binary, arch, address, &described, scanned).unwrap_or(described);
     }
-    described
-        .or_else(|| stub_rule(elf, arch, address, interrupted))
-        .or_else(|| binary.unwind.exidx(elf)?.rule(elf, address))
-        .or_else(|| scan::rule(binary, arch, pc, interrupted))
+    let listed = || binary.unwind.exidx(elf)?.rule(elf, address);
+    stub_rule(elf, arch, address, interrupted)
+        // Arm's tables hold at calls, but not in a prologue or an epilogue.
+        .or_else(|| match interrupted {
+            true => scanned().or_else(listed),
+            false => listed().or_else(scanned),
+        })
         .or_else(|| super::startup::is_entry(binary, address).then_some(Rule::known(Action::Root)))
         .unwrap_or(Rule::UNKNOWN)
 }
 
-/// Handwritten x86 code may push registers without saying so, as glibc's i386 `memcpy` does.
-fn undeclared_frame(binary: &Binary, arch: Arch, address: u64) -> Option<Rule> {
-    if !arch.is_x86() || !all_cfi(binary).find_map(|cfi| cfi.is_blank(&binary.elf, address))? {
-        return None;
-    }
+/// Handwritten unwind data is sometimes wrong. glibc's leaves out the frames of `memcpy` on i386
+/// and of lazy binding on RISC-V, and on aarch64 puts a return address outside its frame.
+fn corrected(
+    binary: &Binary,
+    arch: Arch,
+    address: u64,
+    described: &Rule,
+    scanned: impl Fn() -> Option<Rule>,
+) -> Option<Rule> {
     let abi = arch.abi();
-    scan::rule(binary, arch, address, true).filter(|rule| {
-        matches!(&rule.action, Action::Offsets(it) if it.cfa_register == abi.sp && it.cfa_offset > abi.word.into())
-    })
+    let Action::Offsets(offsets) = &described.action else {
+        return None;
+    };
+    if arch == Arch::Aarch64 && offsets.offset_of(abi.ra).is_some_and(|offset| offset >= 0) {
+        return scanned();
+    }
+    let has_frame = |rule: &Rule| matches!(&rule.action, Action::Offsets(it) if it.cfa_register == abi.sp && it.cfa_offset > offsets.cfa_offset);
+    let is_blank = all_cfi(binary).find_map(|cfi| cfi.is_blank(&binary.elf, address))?;
+    is_blank.then(scanned)?.filter(has_frame)
 }
 
 /// A PLT entry leaves the stack and the link register alone. `scan` follows the others.

@@ -5,18 +5,13 @@ use std::process::Command;
 use corescope_symbols::{Arch, StackEnd, Unwinder};
 use corescope_testkit::{have, succeed};
 
+use crate::emulator::tools;
 use crate::snapshot::{Snapshot, open_mapped, parse};
 use crate::support::{Workshop, on_x86_64};
 
 pub fn portrait(workshop: &Workshop, arch: Arch, flags: &str, mode: &str) -> Option<Snapshot> {
-    let (triple, emulator) = match arch {
-        Arch::X86_64 => (on_x86_64().then_some("x86_64-linux-gnu")?, "env"),
-        Arch::X86 => ("i686-linux-gnu", "qemu-i386"),
-        Arch::Aarch64 => ("aarch64-linux-gnu", "qemu-aarch64"),
-        Arch::Arm => ("arm-linux-gnueabihf", "qemu-arm"),
-        Arch::Riscv64 => ("riscv64-linux-gnu", "qemu-riscv64"),
-        Arch::S390x => ("s390x-linux-gnu", "qemu-s390x"),
-    };
+    (arch != Arch::X86_64 || on_x86_64()).then_some(())?;
+    let (triple, emulator) = tools(arch);
     let compiler = format!("{triple}-gcc");
     have(&[&compiler, emulator]).then_some(())?;
     let program = workshop.build(

@@ -123,6 +123,8 @@ fn unwinding_with_a_damaged_file_stack_or_registers() {
             "-g0 -fno-asynchronous-unwind-tables -fno-unwind-tables",
         ),
         (Arch::Arm, "-g0 -funwind-tables"),
+        (Arch::Arm, "-g0 -marm"),
+        (Arch::Riscv64, "-g0"),
         (Arch::S390x, ""),
     ] {
         let workshop = Workshop::new();

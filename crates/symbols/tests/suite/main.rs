@@ -2,6 +2,7 @@
 
 mod architectures;
 mod damage;
+mod emulator;
 mod finding;
 mod jit;
 mod kernel;

@@ -68,8 +68,8 @@ impl Maps {
 }
 
 impl Snapshot {
-    pub fn unwind(&self, arch: Arch, unwinder: &mut Unwinder) -> (Vec<u64>, StackEnd) {
-        let state = UserState {
+    pub fn state(&self, arch: Arch) -> UserState<'_> {
+        UserState {
             arch,
             big_endian: arch == Arch::S390x,
             registers: Registers::from_perf(
@@ -79,9 +79,12 @@ impl Snapshot {
             ),
             stack: &self.stack,
             frame_pointer_chain: &self.chain,
-        };
+        }
+    }
+
+    pub fn unwind(&self, arch: Arch, unwinder: &mut Unwinder) -> (Vec<u64>, StackEnd) {
         let mut frames = Vec::new();
-        let end = unwinder.unwind(&state, &mut &self.maps, &mut frames);
+        let end = unwinder.unwind(&self.state(arch), &mut &self.maps, &mut frames);
         (frames, end)
     }
 

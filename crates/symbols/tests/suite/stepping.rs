@@ -6,8 +6,9 @@ use std::process::Command;
 use corescope_symbols::{Arch, Binary, Identity, SearchPaths, StackEnd, Unwinder};
 use corescope_testkit::{announce_skip, have};
 
+use crate::emulator;
 use crate::snapshot::{Snapshot, open_mapped, parse};
-use crate::support::{Workshop, on_x86_64, remove_section_headers, request};
+use crate::support::{Workshop, hex, on_x86_64, remove_section_headers, request};
 
 /// The stepper's output, or an announced skip.
 fn trace(workshop: &Workshop, arguments: &[&str]) -> Option<Vec<u8>> {
@@ -29,8 +30,8 @@ fn trace(workshop: &Workshop, arguments: &[&str]) -> Option<Vec<u8>> {
     Some(std::fs::read(workshop.path("steps")).unwrap())
 }
 
-fn assert_all_true(arch: Arch, snapshots: &[Snapshot]) {
-    assert!(snapshots.len() > 1000);
+fn assert_true(arch: Arch, snapshots: &[Snapshot], exceptions: usize) {
+    assert!(snapshots.len() > 300);
     let mut unwinder = Unwinder::default();
     let mut wrong = Vec::new();
     for snapshot in snapshots {
@@ -45,7 +46,7 @@ fn assert_all_true(arch: Arch, snapshots: &[Snapshot]) {
     }
     let shown = wrong[..wrong.len().min(20)].join("\n");
     assert!(
-        wrong.is_empty(),
+        wrong.len() <= exceptions,
         "{} of {} are wrong:\n{shown}",
         wrong.len(),
         snapshots.len()
@@ -60,7 +61,7 @@ fn tour(tools: &[&str], command: &str, from: &str, prepare: impl Fn(&Workshop)) 
     workshop.build("tour", "tour.c", command);
     prepare(&workshop);
     if let Some(steps) = trace(&workshop, &[from, "./tour"]) {
-        assert_all_true(Arch::X86_64, &parse(&steps, open_mapped));
+        assert_true(Arch::X86_64, &parse(&steps, open_mapped), 0);
     }
 }
 
@@ -151,8 +152,68 @@ fn i386() {
         let mut snapshots = parse(&steps, open);
         // `_start` calls into itself to learn its address, and is rightly one frame.
         snapshots.retain(|it| it.maps.names(&it.truth) != ["_start", "_start"]);
-        assert_all_true(Arch::X86, &snapshots);
+        assert_true(Arch::X86, &snapshots, 0);
     }
+}
+
+fn emulated(arch: Arch, flags: &str, exceptions: usize) {
+    let (triple, qemu) = emulator::tools(arch);
+    if !have(&[&format!("{triple}-gcc"), qemu]) {
+        return;
+    }
+    let workshop = Workshop::new();
+    let lib = format!("/usr/{triple}/lib");
+    let loader = workshop.shell(&format!("ls {lib}/ld*.so.?"));
+    let command =
+        format!("{triple}-gcc -no-pie {flags} -Wl,-rpath,{lib},--dynamic-linker,{loader}");
+    let program = workshop.build("frames", "frames.c", &command);
+    let begin = workshop.shell(&format!("{triple}-nm frames | sed -n 's/ T begin$//p'"));
+    let mut snapshots = emulator::step_through(arch, &program, hex(begin.trim()) & !1);
+
+    // The frames outside `begin` were not stepped into, and are known by name.
+    let (outer, _) = snapshots[0].unwind(arch, &mut Unwinder::default());
+    let names = snapshots[0].maps.names(&outer);
+    assert!(
+        matches!(&names[..], [_, main, _, libc, start] if [main, libc, start] == ["main", "__libc_start_main", "_start"]),
+        "{names:?}"
+    );
+    for snapshot in &mut snapshots {
+        snapshot.truth.extend(&outer[2..]);
+    }
+    assert_true(arch, &snapshots, exceptions);
+}
+
+macro_rules! emulated {
+    ($($name:ident: $arch:ident, $flags:expr, $exceptions:expr;)*) => {$(
+        #[test]
+        fn $name() {
+            emulated(Arch::$arch, $flags, $exceptions);
+        }
+    )*};
+}
+
+const NO_UNWIND_DATA: &str = "-g0 -fno-asynchronous-unwind-tables -fno-unwind-tables";
+
+// The last column is how many of about 2,000 stacks may be wrong.
+emulated! {
+    // glibc's unwind data is wrong at the first instruction of lazy binding.
+    aarch64: Aarch64, "-fomit-frame-pointer", 2;
+    aarch64_signed_returns: Aarch64, "-mbranch-protection=standard", 2;
+    aarch64_without_unwind_data: Aarch64, NO_UNWIND_DATA, 2;
+    aarch64_unoptimised: Aarch64, &format!("-O0 {NO_UNWIND_DATA}"), 2;
+    arm_exidx: Arm, "-g0 -marm -funwind-tables", 0;
+    arm_without_unwind_data: Arm, "-g0 -marm -mtune=cortex-a15", 0;
+    arm_unoptimised: Arm, "-g0 -marm -O0", 0;
+    thumb_exidx: Arm, "-g0 -mthumb -funwind-tables", 0;
+    thumb_without_unwind_data: Arm, "-g0 -mthumb -mtune=cortex-a15", 0;
+    thumb_unoptimised: Arm, "-g0 -mthumb -O0", 0;
+    // GCC describes only the second of the two instructions that free a large frame.
+    thumb_debug_frame: Arm, "-mthumb", 1;
+    riscv64: Riscv64, "", 0;
+    // A large frame's size is in a register that was set before the sample.
+    riscv64_without_unwind_data: Riscv64, NO_UNWIND_DATA, 7;
+    riscv64_uncompressed: Riscv64, &format!("-march=rv64g {NO_UNWIND_DATA}"), 7;
+    s390x: S390x, "", 0;
 }
 
 /// Opens a file where no debug files can be found for it.

@@ -3,8 +3,10 @@
 use super::{Flow, State, Symbolic};
 
 const FP: u8 = 29;
-const LR: u8 = 30;
+
 const SP: u8 = 31;
+/// Where GCC puts the size of a frame that is too large for an immediate.
+const FRAME_SIZE: u8 = 12;
 /// `stp x16, x30, [sp, #-16]!`
 const PLT_HEADER: u32 = 0xa9bf_7bf0;
 
@@ -24,7 +26,6 @@ pub(super) fn execute(state: &mut State, before: &[u8], code: &[u8]) -> Option<(
     } else if is(0x7e00_0000, 0x3600_0000) {
         flow = Flow::Branch(4 * signed(5, 14) - 4);
     } else if is(0xfc00_0000, 0x9400_0000) || is(0xfeff_f000, 0xd63f_0000) {
-        state.set(LR, Symbolic::Unknown);
         flow = Flow::Call;
     } else if matches!(
         word,
@@ -40,10 +41,24 @@ pub(super) fn execute(state: &mut State, before: &[u8], code: &[u8]) -> Option<(
             state.move_sp(16);
         }
         flow = Flow::Leave;
+    } else if is(0xffff_fc1f, 0xd61f_0000) {
+        flow = Flow::Indirect;
     } else if is(0xfe00_0000, 0xd600_0000) || is(0xffe0_001f, 0xd420_0000) || word >> 16 == 0 {
         return None;
-    } else if word == 0xd503_201f {
-        flow = Flow::Padding;
+    } else if let Some(size) = frame_size(word) {
+        state.set(FRAME_SIZE, Symbolic::Constant(size));
+    } else if is(0xbfff_ffff, 0x8b2c_63ff) {
+        // `add` or `sub sp, sp, x12`, whose constant may have been loaded before the scan began.
+        let recent = before.as_rchunks().1.iter().rev().take(8);
+        let size = match state.get(FRAME_SIZE) {
+            Symbolic::Constant(size) => Some(size),
+            _ => recent.copied().map(u32::from_le_bytes).find_map(frame_size),
+        };
+        let amount = size.map(|size| if word & 1 << 30 == 0 { size } else { -size });
+        state.set(
+            SP,
+            amount.map_or(Symbolic::Unknown, |it| state.get(SP).plus(it)),
+        );
     } else if is(0xbf80_0000, 0x9100_0000) && (target == SP || target == FP && base == SP) {
         let amount = i64::from(word >> 10 & 0xfff) << (12 * (word >> 22 & 1));
         let amount = if word & 1 << 30 == 0 { amount } else { -amount };
@@ -93,6 +108,11 @@ pub(super) fn execute(state: &mut State, before: &[u8], code: &[u8]) -> Option<(
         );
     }
     Some((4, flow))
+}
+
+/// The constant of `mov x12, #n`.
+fn frame_size(word: u32) -> Option<i64> {
+    (word & 0xffe0_001f == 0xd280_000c).then_some((word >> 5 & 0xffff).into())
 }
 
 /// A load or store at `sp + offset`. Mode 1 moves sp afterwards, and mode 3 before.

@@ -1,10 +1,13 @@
 //! A rule for code without unwind data, found by following it forward to its return.
 //!
-//! This covers PLTs, `_init`, the C runtime's stubs and most handwritten assembly. Only what
-//! moves the stack pointer, or moves a register to or from the stack, is simulated: a function
-//! must have undone everything else by the time it returns.
+//! This covers PLTs, `_init`, the C runtime's stubs, most handwritten assembly, and the C code of
+//! Arm and RISC-V distributions, which is mostly built without unwind tables. Only what moves the
+//! stack pointer, or moves a register to or from the stack, is simulated: a function must have
+//! undone everything else by the time it returns.
 
 mod aarch64;
+mod arm;
+mod riscv;
 mod x86;
 
 use rustc_hash::FxHashSet;
@@ -15,9 +18,9 @@ use crate::arch::{Abi, REGISTERS};
 use crate::elf::Elf;
 use crate::{Arch, Binary};
 
-const MAX_INSTRUCTIONS: usize = 512;
+const MAX_INSTRUCTIONS: usize = 2048;
 /// What a decoder sees: this many bytes before an instruction, and as many from it on.
-const CONTEXT: usize = 16;
+const CONTEXT: usize = 32;
 
 /// Where execution goes after an instruction.
 enum Flow {
@@ -29,6 +32,8 @@ enum Flow {
     Branch(i64),
     /// A return, or a tail call that has the same effect.
     Leave,
+    /// A jump through a register: a tail call or a `switch`.
+    Indirect,
 }
 
 /// A value in terms of the registers at the start of the scan.
@@ -37,6 +42,7 @@ enum Symbolic {
     Register(u8, i64),
     /// What is stored at a register plus a constant.
     Memory(u8, i64),
+    Constant(i64),
     Unknown,
 }
 
@@ -44,6 +50,20 @@ impl Symbolic {
     fn plus(self, amount: i64) -> Symbolic {
         match self {
             Symbolic::Register(register, offset) => Symbolic::Register(register, offset + amount),
+            Symbolic::Constant(value) => Symbolic::Constant(value + amount),
+            _ if amount == 0 => self,
+            _ => Symbolic::Unknown,
+        }
+    }
+
+    fn sum(self, other: Symbolic) -> Symbolic {
+        match (self, other) {
+            // The bound keeps repeated doubling from overflowing.
+            (value, Symbolic::Constant(amount)) | (Symbolic::Constant(amount), value)
+                if i32::try_from(amount).is_ok() =>
+            {
+                value.plus(amount)
+            }
             _ => Symbolic::Unknown,
         }
     }
@@ -168,38 +188,48 @@ impl Window<'_> {
         let inside = CONTEXT as u64..self.bytes.len().saturating_sub(CONTEXT) as u64;
         if !inside.contains(&pc.wrapping_sub(self.start)) {
             // A segment may begin less than the whole context before.
-            (self.start, self.bytes) = [CONTEXT as u64, 6, 0].into_iter().find_map(|before| {
-                let start = pc.checked_sub(before)?;
-                let bytes = self
-                    .elf
-                    .read_at(start, 512)
-                    .filter(|it| it.len() as u64 > before)?;
-                Some((start, bytes))
-            })?;
+            (self.start, self.bytes) =
+                [CONTEXT as u64, 16, 6, 0].into_iter().find_map(|before| {
+                    let start = pc.checked_sub(before)?;
+                    let bytes = self
+                        .elf
+                        .read_at(start, 512)
+                        .filter(|it| it.len() as u64 > before)?;
+                    Some((start, bytes))
+                })?;
         }
         self.bytes.split_at_checked((pc - self.start) as usize)
     }
 }
 
 pub(super) fn rule(binary: &Binary, arch: Arch, pc: u64, interrupted: bool) -> Option<Rule> {
-    let decode = match arch {
-        Arch::X86_64 | Arch::X86 => x86::execute,
-        Arch::Aarch64 => aarch64::execute,
-        _ => return None,
-    };
     let mut window = Window {
         elf: &binary.elf,
         start: 0,
         bytes: Vec::new(),
     };
     let (before, code) = window.around(pc)?;
+    let decode = match arch {
+        Arch::X86_64 | Arch::X86 => x86::execute,
+        Arch::Aarch64 => aarch64::execute,
+        Arch::Arm
+            if resolve::is_thumb(binary, pc)
+                .unwrap_or_else(|| arm::looks_like_thumb(pc, before, code)) =>
+        {
+            arm::execute_thumb
+        }
+        Arch::Arm => arm::execute,
+        Arch::Riscv64 => riscv::execute,
+        Arch::S390x => return None,
+    };
+    let abi = arch.abi();
     let is_after_clone = arch.is_x86() && interrupted && x86::tests_system_call(before, code);
     let registers = std::array::from_fn(|number| Symbolic::Register(number as u8, 0));
     let mut paths = vec![(
         pc,
         !interrupted,
         State {
-            abi: arch.abi(),
+            abi,
             registers,
             stores: Vec::new(),
             bases: Vec::new(),
@@ -215,6 +245,9 @@ pub(super) fn rule(binary: &Binary, arch: Arch, pc: u64, interrupted: bool) -> O
             if after_call && begins_function(binary, arch, pc, code) {
                 break;
             }
+            if after_call && abi.link_register {
+                state.set(abi.ra, Symbolic::Unknown);
+            }
             let Some((length, flow)) = decode(&mut state, before, code) else {
                 break;
             };
@@ -227,8 +260,13 @@ pub(super) fn rule(binary: &Binary, arch: Arch, pc: u64, interrupted: bool) -> O
                     paths.push((next.wrapping_add_signed(distance), false, state.clone()));
                     next
                 }
-                Flow::Leave => {
-                    if let Some(general) = state.realigned() {
+                // Only an epilogue reloads the link register. Otherwise a case of the `switch`
+                // follows, or after a leaf's tail call another function, which does as well.
+                Flow::Indirect if !matches!(state.get(abi.ra), Symbolic::Memory(..)) => next,
+                Flow::Leave | Flow::Indirect => {
+                    if arch.is_x86()
+                        && let Some(general) = state.realigned()
+                    {
                         return Some(Rule::guess(Action::General(Box::new(general))));
                     }
                     let Some(offsets) = state.offsets() else {
