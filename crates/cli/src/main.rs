@@ -2,6 +2,7 @@
 
 mod args;
 mod commands;
+mod print;
 
 use std::process::ExitCode;
 
@@ -9,7 +10,7 @@ use clap::Parser;
 
 /// Hardware performance monitoring for Linux.
 #[derive(Parser)]
-#[command(name = "corescope", version)]
+#[command(name = "corescope", version, args_override_self = true)]
 struct Cli {
     #[command(subcommand)]
     command: commands::Command,
@@ -17,8 +18,14 @@ struct Cli {
 
 fn main() -> ExitCode {
     commands::dispatch(Cli::parse().command).unwrap_or_else(|error| {
-        eprintln!("corescope: {error:#}");
-        let launch = error.chain().find_map(|it| it.downcast_ref());
+        if print::is_closed_pipe(&error) {
+            return ExitCode::SUCCESS;
+        }
+        print::note(&format!("{error:#}"));
+        let launch = error.chain().find_map(|cause| match cause.downcast_ref() {
+            Some(corescope_record::Error::Workload(error)) => Some(error),
+            _ => cause.downcast_ref(),
+        });
         ExitCode::from(launch.map_or(1, corescope_workload::Error::exit_code))
     })
 }

@@ -12,7 +12,7 @@ pub enum Error {
     Open(#[from] OpenError),
     #[error(transparent)]
     Rings(#[from] Diagnosis),
-    #[error("{0}")]
+    #[error(transparent)]
     Workload(#[from] corescope_workload::Error),
     #[error("{0}")]
     Usage(String),

@@ -1,1 +1,15 @@
-//! Text, JSON and exports of a profile.
+//! Text, JSON and exports of a profile. Text follows perf's layouts, so that scripts carry over.
+
+mod folded;
+mod header;
+mod record_counts;
+mod report;
+mod script;
+mod text;
+
+pub use folded::write_folded;
+pub use header::{header_json, write_header};
+pub use record_counts::{record_counts_json, write_record_counts};
+pub use report::{GraphStyle, Layout, report_json, write_hottest, write_report};
+pub use script::{Fields, ScriptOptions, SideRecords, write_script};
+pub use text::printable;

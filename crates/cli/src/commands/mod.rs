@@ -1,21 +1,41 @@
 //! One module per subcommand, each with its `Args` and a `run`.
 
 mod doctor;
+mod export;
+mod record;
+mod report;
+mod run;
+mod script;
 mod stat;
 
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Count and sample a command, and show its hottest functions and stacks
+    Run(run::Args),
     /// Count events
     Stat(stat::Args),
+    /// Sample events into a perf.data file
+    Record(record::Args),
+    /// Add up a recording by function, or by other keys
+    Report(report::Args),
+    /// Print each sample of a recording
+    Script(script::Args),
+    /// Convert a recording for other tools
+    Export(export::Args),
     /// Say what works on this machine, why the rest does not, and how to fix it
     Doctor(doctor::Args),
 }
 
 pub fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Run(args) => run::run(args),
         Command::Stat(args) => stat::run(args),
+        Command::Record(args) => record::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Script(args) => script::run(args),
+        Command::Export(args) => export::run(args),
         Command::Doctor(args) => doctor::run(args),
     }
 }

@@ -18,7 +18,7 @@ use crate::frame::Frame;
 use crate::interner::Interner;
 use crate::pipeline::{Quality, Scope, analyse};
 use crate::recording::Recording;
-use crate::table::SortKey;
+use crate::table::{Filters, SortKey};
 use collect::{Collector, Context};
 use naming::{Detail, Naming};
 use tree::{EMPTY_PATH, PathId, PathTree};
@@ -145,7 +145,11 @@ impl<'a> Profile<'a> {
     }
 
     /// Each command's distinct stacks of functions for one event, root first, in no order.
-    pub fn function_stacks(&self, event: usize) -> Vec<(&Arc<str>, Vec<FunctionId>, Weight)> {
+    pub fn function_stacks(
+        &self,
+        event: usize,
+        filters: &Filters,
+    ) -> Vec<(&Arc<str>, Vec<FunctionId>, Weight)> {
         let mut tree = PathTree::default();
         let mut descend = |path, frame| {
             self.naming
@@ -159,6 +163,8 @@ impl<'a> Profile<'a> {
         for (row, weight) in &self.rows {
             if let (of_event, values) = &self.contexts[row.context]
                 && let (true, Value::Name(comm)) = (*of_event == event, values[0])
+                && filters.allow_context(values, self)
+                && filters.allow_function(self.function(self.naming.own_site(row.leaf).function))
             {
                 let path = if row.stack == EMPTY_PATH {
                     descend(EMPTY_PATH, row.leaf)

@@ -5,7 +5,7 @@ use crate::attribute::{Attribute, Value};
 use crate::profile::{Function, Profile};
 
 /// An empty list lets everything through.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Filters {
     pub comms: Vec<String>,
     /// Short names or whole paths.
@@ -32,7 +32,7 @@ impl Filters {
     }
 
     pub fn allow_thread(&self, comm: &str, pid: u32, tid: u32) -> bool {
-        allows(&self.comms, |it| it == comm)
+        allows(&self.comms, |it| it == comm.trim())
             && allows(&self.pids, |it| *it == pid)
             && allows(&self.tids, |it| *it == tid)
     }
@@ -43,11 +43,11 @@ impl Filters {
             && allows(&self.symbols, |it| Some(it.as_str()) == symbol)
     }
 
-    pub(super) fn allow_function(&self, function: &Function) -> bool {
+    pub(crate) fn allow_function(&self, function: &Function) -> bool {
         self.allow_code(&function.dso, function.name.as_deref())
     }
 
-    pub(super) fn allow_context(&self, values: &[Value], profile: &Profile<'_>) -> bool {
+    pub(crate) fn allow_context(&self, values: &[Value], profile: &Profile<'_>) -> bool {
         let (mut comm, mut pid, mut tid) = ("", u32::MAX, u32::MAX);
         for pair in profile.attributes.iter().zip(values) {
             match pair {

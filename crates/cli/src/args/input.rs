@@ -1,0 +1,130 @@
+//! Which recording to read, and where its binaries are.
+
+use std::io::{self, IsTerminal};
+use std::num::NonZeroUsize;
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use corescope_perfdata::{Reader, Records};
+use corescope_profile::Recording;
+use corescope_symbols::SearchPaths;
+
+/// Beyond this, the one thread that orders the records is the limit.
+const MOST_DEFAULT_THREADS: usize = 8;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Input")]
+pub struct InputArgs {
+    /// The recording; - is standard input
+    #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
+    pub input: PathBuf,
+    /// Read a file that another user owns
+    #[arg(short, long)]
+    force: bool,
+    /// Look for binaries only under this folder
+    #[arg(long, value_name = "DIR")]
+    symfs: Option<PathBuf>,
+    /// The recorded kernel's symbols, as in /proc/kallsyms
+    #[arg(long, value_name = "FILE")]
+    kallsyms: Option<PathBuf>,
+    /// The recorded kernel's image
+    #[arg(short = 'k', long, value_name = "FILE")]
+    vmlinux: Option<PathBuf>,
+    /// How many workers analyse it [default: one for each CPU, up to 8]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+}
+
+impl InputArgs {
+    /// A recording that this process has just written.
+    pub fn own(path: &Path, threads: Option<u16>) -> Self {
+        Self {
+            input: path.to_owned(),
+            force: true,
+            symfs: None,
+            kallsyms: None,
+            vmlinux: None,
+            threads,
+        }
+    }
+
+    pub fn threads(&self) -> NonZeroUsize {
+        let available = || {
+            std::thread::available_parallelism()
+                .map_or(1, usize::from)
+                .min(MOST_DEFAULT_THREADS)
+        };
+        NonZeroUsize::new(self.threads.map_or_else(available, usize::from))
+            .unwrap_or(NonZeroUsize::MIN)
+    }
+
+    pub fn open(&self) -> anyhow::Result<(Recording, Records)> {
+        for (flag, path) in [
+            ("--symfs", &self.symfs),
+            ("--kallsyms", &self.kallsyms),
+            ("--vmlinux", &self.vmlinux),
+        ] {
+            if let Some(path) = path {
+                path.metadata()
+                    .with_context(|| format!("cannot use {flag} {}", path.display()))?;
+            }
+        }
+        let (symfs, kallsyms, vmlinux) = (
+            self.symfs.clone(),
+            self.kallsyms.clone(),
+            self.vmlinux.clone(),
+        );
+        let paths = SearchPaths {
+            symfs,
+            kallsyms,
+            vmlinux,
+            ..SearchPaths::user()
+        };
+        let (header, records) = self.reader().with_context(|| self.failure())?.split();
+        let file = self
+            .input
+            .metadata()
+            .ok()
+            .filter(|it| it.is_file() && self.input != *"-");
+        Ok((
+            Recording::new(header, paths, file.and_then(|it| it.modified().ok())),
+            records,
+        ))
+    }
+
+    pub fn failure(&self) -> String {
+        match self.input == *"-" {
+            true => String::from("cannot read standard input"),
+            false => format!("cannot read {}", self.input.display()),
+        }
+    }
+
+    fn reader(&self) -> anyhow::Result<Reader> {
+        if self.input == *"-" {
+            ensure!(
+                !io::stdin().is_terminal(),
+                "it is a terminal; pipe a recording in, or name one with -i"
+            );
+            return Ok(Reader::from_file(
+                io::stdin().as_fd().try_clone_to_owned()?.into(),
+            )?);
+        }
+        let owner = match self.input.metadata() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                bail!(
+                    "there is no such file; make one with 'corescope record', or name one with -i (- is standard input)"
+                )
+            }
+            metadata => metadata?.uid(),
+        };
+        // A recording names files for us to open.
+        let is_trusted = owner == 0 || owner == rustix::process::geteuid().as_raw();
+        ensure!(
+            self.force || is_trusted,
+            "another user owns it; add -f if you trust them"
+        );
+        Ok(Reader::open(&self.input)?)
+    }
+}

@@ -1,0 +1,66 @@
+//! What `record` and `run` sample, and where it goes.
+
+use std::path::PathBuf;
+
+use corescope_record::{Options, Rate, Stacks, parse_ring_size};
+use corescope_workload::Target;
+
+#[derive(clap::Args)]
+pub struct SamplingArgs {
+    /// Events to sample, in perf's syntax [default: cycles, or cpu-clock without a PMU]
+    #[arg(short, long, value_name = "EVENT,...")]
+    event: Vec<String>,
+    /// Samples a second, or max
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = frequency)]
+    freq: Option<Rate>,
+    /// Sample once in so many events
+    #[arg(short, long, value_name = "N", conflicts_with = "freq", value_parser = clap::value_parser!(u64).range(1..1 << 63))]
+    count: Option<u64>,
+    /// Record stacks: fp, or dwarf[,SIZE] with the bytes of stack to copy [default size: 32768]
+    #[arg(long, value_name = "METHOD")]
+    call_graph: Option<Stacks>,
+    /// The size of each CPU's ring buffer: pages, or bytes with B, K, M or G
+    #[arg(short, long, value_name = "PAGES", value_parser = parse_ring_size)]
+    mmap_pages: Option<usize>,
+    /// Keep no copies of the sampled binaries
+    #[arg(short = 'N', long)]
+    no_buildid_cache: bool,
+    /// The recording; an existing one becomes FILE.old
+    #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
+    pub output: PathBuf,
+}
+
+fn frequency(text: &str) -> Result<Rate, &'static str> {
+    match text.trim().parse() {
+        Ok(hertz @ 1..) => Ok(Rate::Frequency(hertz)),
+        _ if text.trim().eq_ignore_ascii_case("max") => Ok(Rate::Highest),
+        _ => Err("give a whole number of samples a second, or max"),
+    }
+}
+
+impl SamplingArgs {
+    /// The last two apply where the flags say nothing.
+    pub fn options(
+        &self,
+        target: Target,
+        default_frequency: u64,
+        default_stacks: Stacks,
+    ) -> Options {
+        Options {
+            target,
+            events: self.event.clone(),
+            rate: self.freq.or(self.count.map(Rate::Period)),
+            default_frequency,
+            stacks: self.call_graph.unwrap_or(default_stacks),
+            keep_stacks: false,
+            data_addresses: false,
+            sample_cpu: false,
+            switch_events: false,
+            inherit: true,
+            ring_size: self.mmap_pages,
+            compression: None,
+            cache_binaries: !self.no_buildid_cache,
+            output: self.output.clone(),
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! `corescope record`
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use corescope_record::{Options, Recorder, Stacks};
+use corescope_workload::Exit;
+
+use crate::args::sampling::SamplingArgs;
+use crate::args::target::TargetArgs;
+use crate::print;
+
+/// perf's.
+const DEFAULT_FREQUENCY: u64 = 4000;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    sampling: SamplingArgs,
+    /// Record stacks, by DWARF
+    #[arg(short = 'g')]
+    stacks: bool,
+    /// Store the copies of stacks, as perf does, and unwind them in reports
+    #[arg(long)]
+    keep_stacks: bool,
+    /// Record each sample's data address and source
+    #[arg(short, long)]
+    data: bool,
+    /// Record each sample's CPU
+    #[arg(long)]
+    sample_cpu: bool,
+    /// Record when threads get and leave a CPU
+    #[arg(long)]
+    switch_events: bool,
+    /// Leave out the threads and processes that the target starts
+    #[arg(short = 'i', long)]
+    no_inherit: bool,
+    /// Compress with zstd, at this level
+    #[arg(
+        short = 'z', long, value_name = "LEVEL", num_args = 0..=1, require_equals = true,
+        default_missing_value = "1", value_parser = clap::value_parser!(u32).range(1..=22),
+    )]
+    compression_level: Option<u32>,
+    /// Print only warnings and errors
+    #[arg(short, long)]
+    quiet: bool,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (target, launch) = args.target.resolve()?;
+    let options = Options {
+        keep_stacks: args.keep_stacks,
+        data_addresses: args.data,
+        sample_cpu: args.sample_cpu,
+        switch_events: args.switch_events,
+        inherit: !args.no_inherit,
+        compression: args.compression_level,
+        ..args.sampling.options(
+            target,
+            DEFAULT_FREQUENCY,
+            if args.stacks {
+                Stacks::DWARF
+            } else {
+                Stacks::NONE
+            },
+        )
+    };
+    let launch = launch.map(|launch| launch.stdout_to_stderr(options.output == *"-"));
+    let recorder = Recorder::open(&options, launch.as_ref())?;
+    recorder.notes().iter().for_each(|note| print::note(note));
+    let summary = recorder.record()?;
+    print::warnings(&summary.warnings);
+    print::warnings(&summary.recorded_warnings);
+    if !args.quiet {
+        let (megabytes, path) = (
+            summary.bytes as f64 / f64::from(1 << 20),
+            options.output.display(),
+        );
+        let line = format!(
+            "[ corescope record: Captured and wrote {megabytes:.3} MB {path} ({} samples) ]",
+            summary.samples
+        );
+        let _ = writeln!(std::io::stderr(), "{line}");
+    }
+    Ok(exit_status(summary.exit))
+}
+
+/// The command's own, with a note if a signal ended it.
+pub fn exit_status(exit: Option<Exit>) -> ExitCode {
+    if let Some(signal) = exit.and_then(|exit| exit.signal) {
+        print::note(&format!("the command was ended by signal {signal}"));
+    }
+    ExitCode::from(exit.map_or(0, |exit| exit.code))
+}

@@ -1,0 +1,240 @@
+//! `corescope report`
+
+use std::process::ExitCode;
+
+use anyhow::{Context, anyhow};
+use corescope_perfdata::{Records, SampleType};
+use corescope_profile::{
+    Filters, GraphOrder, Profile, ProfileOptions, RecordCounts, Recording, SortKey, Table,
+    TableOptions,
+};
+use corescope_view::{self as view, GraphStyle, Layout};
+
+use crate::args::input::InputArgs;
+use crate::args::selection::SelectionArgs;
+use crate::print;
+
+const DEFAULT_KEYS: &str = "comm,dso,symbol";
+const BRANCH_KEYS: &str = "comm,dso_from,symbol_from,symbol_to,cycles";
+const GRAPH_THRESHOLD: f64 = 0.5;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print text; the default
+    #[arg(long, conflicts_with = "json")]
+    stdio: bool,
+    /// Print one JSON object
+    #[arg(long, conflicts_with_all = ["field_separator", "quiet", "header", "show_nr_samples", "show_total_period"])]
+    json: bool,
+    /// Group samples by these keys, such as pid, comm, dso, symbol, srcline or cpu [default: comm,dso,symbol]
+    #[arg(short, long, value_name = "KEY,...")]
+    sort: Option<String>,
+    /// Add what each function's callees took; the default with stacks
+    #[arg(long, overrides_with = "no_children")]
+    children: bool,
+    /// Show only what each function took itself
+    #[arg(long)]
+    no_children: bool,
+    /// Call graphs: graph, fractal, flat, folded or none; the least percentage; caller or callee; percent, period or count
+    #[arg(short = 'g', long, value_name = "STYLE", num_args = 0..=1, default_missing_value = "")]
+    call_graph: Option<String>,
+    /// Show call graphs from the caller down
+    #[arg(short = 'G', long)]
+    inverted: bool,
+    /// Count recorded branches instead of samples; the default for a recording that has them
+    #[arg(short, long, overrides_with = "no_branch_stack")]
+    branch_stack: bool,
+    /// Count samples, even if they have branches
+    #[arg(long)]
+    no_branch_stack: bool,
+    /// Leave out entries below this percentage
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    percent_limit: Option<f64>,
+    /// Give each event of a group a table of its own
+    #[arg(long)]
+    no_group: bool,
+    /// Add a column of sample counts
+    #[arg(short = 'n', long)]
+    show_nr_samples: bool,
+    /// Add a column of event counts
+    #[arg(long)]
+    show_total_period: bool,
+    /// Put this between columns, instead of padding them
+    #[arg(short = 't', long, value_name = "SEP", value_parser = separator)]
+    field_separator: Option<String>,
+    /// Leave out the comment lines
+    #[arg(short, long)]
+    quiet: bool,
+    /// Begin with what the recording says about its machine and events
+    #[arg(long)]
+    header: bool,
+    /// Print only that
+    #[arg(long, conflicts_with_all = ["stats", "SelectionArgs", "sort"])]
+    header_only: bool,
+    /// Count the records of each type
+    #[arg(long, conflicts_with_all = ["SelectionArgs", "sort"])]
+    stats: bool,
+    #[command(flatten)]
+    selection: SelectionArgs,
+    #[command(flatten)]
+    input: InputArgs,
+}
+
+fn percentage(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().trim_end_matches('%').parse().ok();
+    number
+        .filter(|number| (0.0..=100.0).contains(number))
+        .ok_or("give a percentage, from 0 to 100")
+}
+
+fn separator(text: &str) -> Result<String, &'static str> {
+    match text {
+        "" | "." => Err("percentages have a dot in them, so use another separator"),
+        _ => Ok(text.replace("\\t", "\t")),
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (recording, records) = args.input.open()?;
+    let header = &recording.header;
+    if args.header_only && args.json {
+        print::json(&view::header_json(header))?;
+    } else if args.header_only || args.header {
+        print::result(|out| view::write_header(header, out))?;
+    }
+    if args.stats {
+        let counts = RecordCounts::read(header, records).with_context(|| args.input.failure())?;
+        print::warnings(&counts.warnings);
+        match args.json {
+            true => print::json(&view::record_counts_json(header, &counts))?,
+            false => print::result(|out| view::write_record_counts(header, &counts, out))?,
+        }
+    } else if !args.header_only {
+        args.print_tables(&recording, records)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Args {
+    fn keys(&self, recording: &Recording) -> anyhow::Result<Vec<SortKey>> {
+        let has_branches = recording.header.events.iter().any(|event| {
+            event.attr.sample_type.contains(SampleType::BRANCH_STACK)
+                && !event.attr.branches_are_calls()
+        });
+        let by_branch =
+            self.branch_stack || has_branches && !self.no_branch_stack && self.sort.is_none();
+        let defaults = if by_branch { BRANCH_KEYS } else { DEFAULT_KEYS };
+        let list = match self.sort.as_deref().map(str::trim) {
+            Some(more) if more.starts_with('+') => format!("{defaults},{}", &more[1..]),
+            list => list.unwrap_or(defaults).to_owned(),
+        };
+        let mut keys: Vec<SortKey> = Vec::new();
+        for name in list.split([',', ' ']).filter(|name| !name.is_empty()) {
+            let key = SortKey::parse(name, recording)?;
+            if keys.iter().all(|earlier| earlier.name != key.name) {
+                keys.push(key);
+            }
+        }
+        anyhow::ensure!(!keys.is_empty(), "--sort needs a key, such as symbol");
+        anyhow::ensure!(
+            !self.branch_stack || keys.iter().any(SortKey::is_of_a_branch),
+            "-b needs a key that describes a branch, such as symbol_from"
+        );
+        Ok(keys)
+    }
+
+    fn graph(&self) -> anyhow::Result<Option<GraphStyle>> {
+        let order = if self.no_children && !self.inverted {
+            GraphOrder::Callee
+        } else {
+            GraphOrder::Caller
+        };
+        let style = self
+            .call_graph
+            .as_deref()
+            .unwrap_or(if self.json { "none" } else { "" });
+        GraphStyle::parse(style, order, self.percent_limit.unwrap_or(GRAPH_THRESHOLD))
+            .map_err(|reason| anyhow!(reason))
+    }
+
+    fn print_tables(&self, recording: &Recording, records: Records) -> anyhow::Result<()> {
+        let (keys, filters, threads) = (
+            self.keys(recording)?,
+            self.selection.filters(),
+            self.input.threads(),
+        );
+        let by_sample = !keys.iter().any(SortKey::is_of_a_branch);
+        let (children, graph) = (
+            by_sample && !self.no_children,
+            self.graph()?.filter(|_| by_sample),
+        );
+        let reading = ProfileOptions {
+            scope: self
+                .selection
+                .scope(recording, threads, children || graph.is_some())?,
+            keys: keys.iter().cloned().chain(filters.keys()).collect(),
+            inlines: self.selection.inlines(),
+        };
+        let profile =
+            Profile::read(recording, records, &reading).with_context(|| self.input.failure())?;
+        let options = TableOptions {
+            keys,
+            filters,
+            children,
+            graph: graph.map(|style| style.options),
+            percent_limit: self.percent_limit.unwrap_or(0.0),
+            join_groups: !self.no_group && !self.json,
+            threads,
+        };
+        let tables = Table::all(&profile, &options);
+        print::warnings(&profile.warnings());
+        if tables.iter().all(|table| table.entries.is_empty()) {
+            let is_filtered = self.selection.is_partial() || self.percent_limit.is_some();
+            print::note(if is_filtered {
+                "no samples match the selection"
+            } else {
+                "the recording has no samples"
+            });
+        }
+        if self.json {
+            return print::json(&view::report_json(
+                &profile,
+                &tables,
+                &options.keys,
+                graph.is_some(),
+            ));
+        }
+        let layout = Layout {
+            keys: &options.keys,
+            fixed: fixed_keys(&options.filters, &options.keys),
+            sample_counts: self.show_nr_samples,
+            periods: self.show_total_period,
+            separator: self.field_separator.as_deref(),
+            quiet: self.quiet,
+            graph,
+        };
+        print::result(|out| view::write_report(&profile, &tables, &layout, out))
+    }
+}
+
+/// As in perf, a column that a filter has fixed is left out, unless that would leave none.
+fn fixed_keys<'a>(filters: &'a Filters, keys: &[SortKey]) -> Vec<(&'static str, &'a str)> {
+    let lists = [
+        ("dso", &filters.dsos),
+        ("comm", &filters.comms),
+        ("symbol", &filters.symbols),
+    ];
+    let is_fixed = |(name, list): &(&str, &Vec<String>)| {
+        list.len() == 1 && keys.iter().any(|key| key.name == *name)
+    };
+    let fixed: Vec<_> = lists
+        .into_iter()
+        .filter(is_fixed)
+        .map(|(name, list)| (name, list[0].as_str()))
+        .collect();
+    if fixed.len() < keys.len() {
+        fixed
+    } else {
+        Vec::new()
+    }
+}

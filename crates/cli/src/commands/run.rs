@@ -1,0 +1,137 @@
+//! `corescope run`
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use corescope_profile::{
+    Filters, GraphOptions, GraphOrder, Profile, ProfileOptions, Scope, SortKey, Table, TableOptions,
+};
+use corescope_record::{Recorder, Stacks};
+use corescope_stat::{Counters, Format};
+use corescope_view::{report_json, write_hottest};
+use corescope_workload::{Launch, Selection, Target};
+
+use super::record::exit_status;
+use crate::args::input::InputArgs;
+use crate::args::sampling::SamplingArgs;
+use crate::print;
+
+/// Just off a round number, so that samples do not keep step with a program's timers.
+const DEFAULT_FREQUENCY: u64 = 999;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    sampling: SamplingArgs,
+    /// Print one JSON object, and send the command's own output to standard error
+    #[arg(long)]
+    json: bool,
+    /// How many workers analyse the recording [default: one for each CPU, up to 8]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// The command to profile
+    #[arg(trailing_var_arg = true, required = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let path = &args.sampling.output;
+    let is_stream = *path == *"-" || path.metadata().is_ok_and(|existing| !existing.is_file());
+    ensure!(
+        !is_stream,
+        "run reads its recording back, so -o must name a file; 'corescope record' can write to a pipe"
+    );
+    let launch = Launch::new(&args.command)?.stdout_to_stderr(args.json);
+    let options = args.sampling.options(
+        Target::resolve(&Selection::default(), true)?,
+        DEFAULT_FREQUENCY,
+        Stacks::DWARF,
+    );
+    let recorder = Recorder::open(&options, Some(&launch))?;
+    let mut counters = Counters::open_defaults(
+        recorder
+            .command()
+            .context("the command has not been launched")?,
+    )?;
+    recorder.notes().iter().for_each(|note| print::note(note));
+    let summary = recorder.record()?;
+    let counts = counters.read(summary.elapsed, summary.exit)?;
+
+    let input = InputArgs::own(path, args.threads);
+    let (recording, records) = input.open()?;
+    let threads = input.threads();
+    let keys = if args.json {
+        &["dso", "symbol"][..]
+    } else {
+        &["symbol"]
+    };
+    let keys = keys
+        .iter()
+        .map(|key| SortKey::parse(key, &recording))
+        .collect::<Result<Vec<_>, _>>()?;
+    let scope = Scope {
+        threads,
+        times: None,
+        cpus: None,
+        stacks: true,
+        side_records: false,
+    };
+    let profile = Profile::read(
+        &recording,
+        records,
+        &ProfileOptions {
+            scope,
+            keys: keys.clone(),
+            inlines: true,
+        },
+    )?;
+    let mut layout = TableOptions {
+        keys,
+        filters: Filters::default(),
+        children: true,
+        graph: None,
+        percent_limit: 0.0,
+        join_groups: false,
+        threads,
+    };
+    let tables = Table::all(&profile, &layout);
+
+    let printed = if args.json {
+        let report = report_json(&profile, &tables, &layout.keys, false);
+        print::json(
+            &serde_json::json!({"elapsed_ns": summary.elapsed.as_nanos(), "counts": counts.to_json(), "report": report}),
+        )
+    } else {
+        layout.children = false;
+        layout.graph = Some(GraphOptions {
+            order: GraphOrder::Callee,
+            threshold: 0.0,
+            relative: false,
+        });
+        print::result(|out| {
+            out.write_all(
+                Format::text()
+                    .render(&counts, &format!("'{}'", launch.command_line()))
+                    .as_bytes(),
+            )?;
+            for (totals, own) in tables.iter().zip(Table::all(&profile, &layout)) {
+                write_hottest(&profile, totals, &own, out)?;
+            }
+            match tables.is_empty() {
+                true => writeln!(
+                    out,
+                    " No samples: the command used too little time. Run it for longer, or raise -F."
+                ),
+                false => writeln!(out, "\n All of it: corescope report -i {}", path.display()),
+            }
+        })
+    };
+    print::warnings(&summary.warnings);
+    print::warnings(&profile.warnings());
+    match printed {
+        Err(error) if !print::is_closed_pipe(&error) => Err(error),
+        _ => Ok(exit_status(summary.exit)),
+    }
+}

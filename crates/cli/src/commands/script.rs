@@ -1,0 +1,82 @@
+//! `corescope script`
+
+use std::process::ExitCode;
+
+use anyhow::anyhow;
+use corescope_profile::Error;
+use corescope_view::{Fields, ScriptOptions, SideRecords, write_header, write_script};
+
+use crate::args::input::InputArgs;
+use crate::args::selection::SelectionArgs;
+use crate::print;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The fields to print, such as comm,pid,time,ip,sym; or +FIELD and -FIELD to change the usual ones
+    #[arg(
+        short = 'F',
+        long,
+        value_name = "FIELD,...",
+        allow_hyphen_values = true
+    )]
+    fields: Vec<String>,
+    /// Print times in nanoseconds
+    #[arg(long)]
+    ns: bool,
+    /// Print no stacks
+    #[arg(short = 'G', long)]
+    hide_call_graph: bool,
+    /// Print at most so many frames of each stack
+    #[arg(long, value_name = "N", conflicts_with = "hide_call_graph")]
+    max_stack: Option<usize>,
+    /// Begin with what the recording says about its machine and events
+    #[arg(long)]
+    header: bool,
+    /// Also print when threads start, are renamed and end
+    #[arg(long)]
+    show_task_events: bool,
+    /// Also print mappings
+    #[arg(long)]
+    show_mmap_events: bool,
+    /// Also print when threads get and leave a CPU
+    #[arg(long)]
+    show_switch_events: bool,
+    /// Also print where records were lost
+    #[arg(long)]
+    show_lost_events: bool,
+    #[command(flatten)]
+    selection: SelectionArgs,
+    #[command(flatten)]
+    input: InputArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (recording, records) = args.input.open()?;
+    let scope = args
+        .selection
+        .scope(&recording, args.input.threads(), !args.hide_call_graph)?;
+    let options = ScriptOptions {
+        fields: Fields::parse(&args.fields, &recording, scope.stacks)
+            .map_err(|reason| anyhow!(reason))?,
+        filters: args.selection.filters(),
+        nanoseconds: args.ns,
+        inlines: args.selection.inlines(),
+        max_stack: args.max_stack.unwrap_or(usize::MAX),
+        side_records: SideRecords {
+            tasks: args.show_task_events,
+            mappings: args.show_mmap_events,
+            switches: args.show_switch_events,
+            losses: args.show_lost_events,
+        },
+    };
+    if args.header {
+        print::result(|out| write_header(&recording.header, out))?;
+    }
+    let quality = write_script(&recording, records, &scope, &options, print::raw_stdout()?)
+        .map_err(|error| match error {
+            Error::Read(error) => anyhow!(error).context(args.input.failure()),
+            other => other.into(),
+        })?;
+    print::warnings(&quality.warnings(&recording.dsos));
+    Ok(ExitCode::SUCCESS)
+}

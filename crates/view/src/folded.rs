@@ -1,0 +1,61 @@
+//! Folded stacks, as flame graph tools read them.
+
+use std::io::{self, Write};
+
+use corescope_profile::{Filters, Function, Profile};
+use rustc_hash::FxHashMap;
+
+use crate::text::printable;
+
+/// Writes `comm;outer;…;inner WEIGHT` for each stack of one event, sorted.
+pub fn write_folded(
+    profile: &Profile<'_>,
+    event: usize,
+    filters: &Filters,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let mut labels = FxHashMap::default();
+    let fold =
+        |(comm, functions, weight): (&std::sync::Arc<str>, Vec<_>, corescope_profile::Weight)| {
+            let mut line = field(comm);
+            for id in functions {
+                line.push(';');
+                line.push_str(
+                    labels
+                        .entry(id)
+                        .or_insert_with(|| label(profile.function(id))),
+                );
+            }
+            (line, weight.period)
+        };
+    let mut lines: Vec<(String, u64)> = profile
+        .function_stacks(event, filters)
+        .into_iter()
+        .map(fold)
+        .collect();
+    lines.sort_unstable();
+    // Functions of one name, and addresses without any, fold together.
+    for same in lines.chunk_by(|a, b| a.0 == b.0) {
+        writeln!(
+            out,
+            "{} {}",
+            same[0].0,
+            same.iter()
+                .fold(0_u64, |sum, (_, weight)| sum.saturating_add(*weight))
+        )?;
+    }
+    Ok(())
+}
+
+fn label(function: &Function) -> String {
+    match &function.name {
+        Some(name) => field(name),
+        None if function.dso.starts_with('[') => field(&function.dso),
+        None => format!("[{}]", field(&function.dso)),
+    }
+}
+
+/// Rust's array types have a semicolon in them.
+fn field(name: &str) -> String {
+    printable(name).replace(';', ":")
+}

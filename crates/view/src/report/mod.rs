@@ -1,0 +1,260 @@
+//! `report`: tables as text.
+
+mod graph;
+mod hottest;
+mod json;
+mod style;
+
+use std::io::{self, Write};
+
+use corescope_perfdata::CpuMode;
+use corescope_profile::{Cell, Entry, Profile, SortKey, Table, Weight};
+
+pub use hottest::write_hottest;
+pub use json::report_json;
+pub use style::GraphStyle;
+
+use crate::text::{file_name, function_label, percent, printable};
+use graph::GraphPrinter;
+
+/// How tables are shown.
+pub struct Layout<'a> {
+    pub keys: &'a [SortKey],
+    /// Keys that a filter has fixed to one value, with that value. They get no column.
+    pub fixed: Vec<(&'static str, &'a str)>,
+    pub sample_counts: bool,
+    pub periods: bool,
+    /// Replaces the padding between columns.
+    pub separator: Option<&'a str>,
+    /// Leaves out the comment lines.
+    pub quiet: bool,
+    pub graph: Option<GraphStyle>,
+}
+
+struct Column {
+    heading: String,
+    cells: Vec<String>,
+    is_number: bool,
+}
+
+pub fn write_report(
+    profile: &Profile<'_>,
+    tables: &[Table],
+    layout: &Layout<'_>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    if !layout.quiet {
+        writeln!(out, "#")?;
+        for (key, value) in &layout.fixed {
+            writeln!(out, "# {key}: {}", printable(value))?;
+        }
+        writeln!(
+            out,
+            "#\n# Total Lost Samples: {}\n#",
+            profile.quality.lost()
+        )?;
+    }
+    let mut graphs = layout.graph.map(|style| GraphPrinter::new(profile, style));
+    for table in tables {
+        let columns = columns(table, layout);
+        let longest = |column: &Column| {
+            column
+                .cells
+                .iter()
+                .chain([&column.heading])
+                .map(|it| it.chars().count())
+                .max()
+        };
+        let widths: Vec<usize> = columns
+            .iter()
+            .map(|column| longest(column).unwrap_or(0))
+            .collect();
+        let row = |cells: &mut dyn Iterator<Item = &str>| {
+            lay_out(cells, &columns, &widths, layout.separator)
+        };
+        if !layout.quiet {
+            write_totals(profile, table, out)?;
+            writeln!(
+                out,
+                "# {}",
+                row(&mut columns.iter().map(|column| column.heading.as_str()))
+            )?;
+            if layout.separator.is_none() {
+                writeln!(
+                    out,
+                    "# {}\n#",
+                    widths
+                        .iter()
+                        .map(|width| ".".repeat(*width))
+                        .collect::<Vec<_>>()
+                        .join("  ")
+                )?;
+            }
+        }
+        for (position, entry) in table.entries.iter().enumerate() {
+            let margin = if layout.separator.is_none() { "  " } else { "" };
+            writeln!(
+                out,
+                "{margin}{}",
+                row(&mut columns.iter().map(|column| column.cells[position].as_str()))
+            )?;
+            if let Some(graphs) = &mut graphs {
+                out.write_all(graphs.render(entry, table.totals[0].period))?;
+            }
+        }
+        writeln!(out, "\n")?;
+    }
+    Ok(())
+}
+
+fn lay_out(
+    cells: &mut dyn Iterator<Item = &str>,
+    columns: &[Column],
+    widths: &[usize],
+    separator: Option<&str>,
+) -> String {
+    if let Some(separator) = separator {
+        // As in perf, a dot stands for the separator inside a name.
+        return cells
+            .map(|cell| cell.trim().replace(separator, "."))
+            .collect::<Vec<_>>()
+            .join(separator);
+    }
+    let mut line = String::new();
+    for (position, cell) in cells.enumerate() {
+        let padding =
+            std::iter::repeat_n(' ', widths[position].saturating_sub(cell.chars().count()));
+        line.push_str(if position == 0 { "" } else { "  " });
+        if columns[position].is_number {
+            line.extend(padding.chain(cell.chars()));
+        } else {
+            line.push_str(cell);
+            line.extend(padding.filter(|_| position + 1 < columns.len()));
+        }
+    }
+    line
+}
+
+fn write_totals(profile: &Profile<'_>, table: &Table, out: &mut impl Write) -> io::Result<()> {
+    let header = &profile.recording.header;
+    let names: Vec<_> = header.events[table.events.clone()]
+        .iter()
+        .map(|event| printable(&event.name))
+        .collect();
+    let subject = match &names[..] {
+        [name] => format!("event '{name}'"),
+        _ => {
+            let mut groups = header.features.groups().into_iter().flatten();
+            let name = groups
+                .find(|group| group.members == table.events)
+                .and_then(|group| group.name);
+            format!(
+                "events '{} {{ {} }}'",
+                printable(name.as_deref().unwrap_or("anon group")),
+                names.join(", ")
+            )
+        }
+    };
+    let mut total = Weight::default();
+    table.totals.iter().for_each(|weight| total += *weight);
+    let (mut samples, mut unit) = (total.samples, ' ');
+    for larger in ['K', 'M', 'G'] {
+        if samples > 1000 {
+            (samples, unit) = (samples / 1000, larger);
+        }
+    }
+    writeln!(
+        out,
+        "# Samples: {samples}{unit} of {subject}\n# Event count (approx.): {}\n#",
+        total.period
+    )
+}
+
+fn columns(table: &Table, layout: &Layout<'_>) -> Vec<Column> {
+    let numbers =
+        |heading: &str, weights: fn(&Entry) -> &[Weight], show: fn(&Weight, &Weight) -> String| {
+            let cell = |entry| {
+                weights(entry)
+                    .iter()
+                    .zip(&table.totals)
+                    .map(|(part, whole)| show(part, whole))
+                    .collect()
+            };
+            Column {
+                heading: heading.to_owned(),
+                cells: table.entries.iter().map(cell).collect(),
+                is_number: true,
+            }
+        };
+    let share =
+        |part: &Weight, whole: &Weight| format!("{:7.2}%", percent(part.period, whole.period));
+    let mut columns = Vec::new();
+    if table.children {
+        columns.push(numbers("Children", |entry| &entry.total, share));
+    }
+    columns.push(numbers(
+        if table.children { "Self" } else { "Overhead" },
+        |entry| &entry.own,
+        share,
+    ));
+    if layout.sample_counts {
+        columns.push(numbers(
+            "Samples",
+            |entry| &entry.own,
+            |weight, _| format!(" {:11}", weight.samples),
+        ));
+    }
+    if layout.periods {
+        columns.push(numbers(
+            "Period",
+            |entry| &entry.own,
+            |weight, _| format!(" {:11}", weight.period),
+        ));
+    }
+    for (position, key) in layout.keys.iter().enumerate() {
+        if !layout.fixed.iter().any(|(name, _)| *name == key.name) {
+            let cells = table
+                .entries
+                .iter()
+                .map(|entry| cell_text(&entry.cells[position], key))
+                .collect();
+            columns.push(Column {
+                heading: printable(&key.heading).into_owned(),
+                cells,
+                is_number: false,
+            });
+        }
+    }
+    columns
+}
+
+fn cell_text(cell: &Cell, key: &SortKey) -> String {
+    match cell {
+        Cell::Missing => String::from("N/A"),
+        Cell::Number(cpu) if key.name == "cpu" => format!("{cpu:03}"),
+        Cell::Number(number) => number.to_string(),
+        Cell::Address(address) => format!("{address:#018x}"),
+        Cell::Text(text) => printable(text).into_owned(),
+        Cell::Thread(tid, name) => format!("{:7}:{}", *tid as i32, printable(name)),
+        // Where there is no line, the function stands in for it.
+        Cell::Function(function) if key.name.starts_with("srcline") => function_label(function),
+        Cell::Function(function) if function.name.is_none() => {
+            format!("[{}] {:#018x}", level(function.mode), function.offset)
+        }
+        Cell::Function(function) => {
+            format!("[{}] {}", level(function.mode), function_label(function))
+        }
+        Cell::Line(path, line) => format!("{}:{line}", printable(file_name(path))),
+        Cell::File(path) => printable(file_name(path)).into_owned(),
+    }
+}
+
+fn level(mode: CpuMode) -> char {
+    match mode {
+        CpuMode::User => '.',
+        CpuMode::Kernel => 'k',
+        CpuMode::GuestKernel => 'g',
+        CpuMode::GuestUser => 'u',
+        _ => 'H',
+    }
+}

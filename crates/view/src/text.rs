@@ -1,0 +1,114 @@
+//! Untrusted names as plain text, and numbers without the cost of `format!`.
+
+use std::borrow::Cow;
+
+use corescope_profile::Function;
+
+/// Escapes what a terminal would act on, or a parser take for a new line.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_active = |letter: char| {
+        letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) || !text.contains(is_active) {
+        return text.into();
+    }
+    let mut shown = String::with_capacity(text.len());
+    for letter in text.chars() {
+        if is_active(letter) {
+            shown.extend(letter.escape_default())
+        } else {
+            shown.push(letter)
+        }
+    }
+    shown.into()
+}
+
+pub(crate) fn printable_bytes(bytes: &[u8]) -> String {
+    printable(&String::from_utf8_lossy(bytes)).into_owned()
+}
+
+/// A function as call graphs show it.
+pub(crate) fn function_label(function: &Function) -> String {
+    match &function.name {
+        Some(name) if function.inlined => format!("{} (inlined)", printable(name)),
+        Some(name) => printable(name).into_owned(),
+        None => format!("{:#x}", function.offset),
+    }
+}
+
+pub(crate) fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+pub(crate) fn percent(part: u64, whole: u64) -> f64 {
+    if whole == 0 {
+        0.0
+    } else {
+        100.0 * part as f64 / whole as f64
+    }
+}
+
+/// Appends to a line that is being built.
+pub(crate) trait Append {
+    fn text(&mut self, text: impl AsRef<[u8]>) -> &mut Self;
+
+    /// Right-aligned, with `fill` in front.
+    fn padded(&mut self, text: impl AsRef<[u8]>, width: usize, fill: u8) -> &mut Self;
+
+    #[inline]
+    fn decimal(&mut self, number: impl itoa::Integer, width: usize, fill: u8) -> &mut Self {
+        self.padded(itoa::Buffer::new().format(number), width, fill)
+    }
+
+    #[inline]
+    fn hex(&mut self, number: u64, width: usize) -> &mut Self {
+        let digits: [u8; 16] =
+            std::array::from_fn(|at| b"0123456789abcdef"[(number >> (60 - 4 * at) & 15) as usize]);
+        self.padded(
+            &digits[((number | 1).leading_zeros() / 4) as usize..],
+            width,
+            b' ',
+        )
+    }
+}
+
+impl Append for Vec<u8> {
+    #[inline]
+    fn text(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
+        self.extend_from_slice(text.as_ref());
+        self
+    }
+
+    #[inline]
+    fn padded(&mut self, text: impl AsRef<[u8]>, width: usize, fill: u8) -> &mut Self {
+        self.resize(self.len() + width.saturating_sub(text.as_ref().len()), fill);
+        self.text(text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_cannot_act_on_a_terminal() {
+        assert_eq!(printable("größe<T>"), "größe<T>");
+        assert_eq!(
+            printable("a\x1b[2J\nb\u{9b}\u{202e}"),
+            r"a\u{1b}[2J\nb\u{9b}\u{202e}"
+        );
+    }
+
+    #[test]
+    fn numbers_are_laid_out_as_printf_would() {
+        let mut line = Vec::new();
+        line.hex(0, 3)
+            .hex(0xbeef, 5)
+            .text(" ")
+            .hex(u64::MAX, 0)
+            .decimal(-1, 3, b' ')
+            .text(" ")
+            .decimal(7, 3, b'0');
+        assert_eq!(line, b"  0 beef ffffffffffffffff -1 007");
+    }
+}
