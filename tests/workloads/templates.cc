@@ -1,5 +1,6 @@
 // C++ names and inlining: templates, operators, lambdas, constructors and anonymous namespaces.
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -25,8 +26,9 @@ __attribute__((noinline)) long total(std::vector<std::unique_ptr<shapes::Shape>>
 	std::map<std::string, long> by_name;
 
 	std::sort(all.begin(), all.end(), [](auto &a, auto &b) { return a->area() < b->area(); });
+	std::function<std::string(long)> name = [](long area) { return std::to_string(area); };
 	for (auto &shape : all)
-		by_name[std::to_string(shape->area())]++;
+		by_name[name(shape->area())]++;
 	return by_name.size();
 }
 }

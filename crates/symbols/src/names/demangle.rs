@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Write};
 
+use super::gnu_spelling;
+
 /// Back-references let a short name expand without bound.
 const MAX_NAME: usize = 64 << 10;
 
@@ -60,42 +62,5 @@ fn cpp(mangled: &str) -> Option<String> {
         .no_return_type();
     let mut plain = Bounded(String::new());
     symbol.structured_demangle(&mut plain, &options).ok()?;
-    // The rest brings the spelling in line with GNU's.
-    let mut name = with_literal_suffixes(without_empty_packs(plain.0));
-    if name.ends_with("> const") || name.ends_with("() const") {
-        name.truncate(name.len() - " const".len());
-    }
-    Some(name)
-}
-
-fn without_empty_packs(mut name: String) -> String {
-    for (with, without) in [(", , ", ", "), (", >", ">"), (", )", ")")] {
-        while name.contains(with) {
-            name = name.replace(with, without);
-        }
-    }
-    name
-}
-
-/// `(unsigned long)1` becomes `1ul`.
-fn with_literal_suffixes(name: String) -> String {
-    const SUFFIXES: [(&str, &str); 5] = [
-        ("unsigned int)", "u"),
-        ("long)", "l"),
-        ("unsigned long)", "ul"),
-        ("long long)", "ll"),
-        ("unsigned long long)", "ull"),
-    ];
-    let mut pieces = name.split('(');
-    let mut result = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let literal = SUFFIXES.iter().find_map(|(cast, suffix)| {
-            let value = piece.strip_prefix(cast)?;
-            let digits = value.strip_prefix('-').unwrap_or(value);
-            let rest = digits.trim_start_matches(|it: char| it.is_ascii_digit());
-            (rest.len() < digits.len()).then(|| [&value[..value.len() - rest.len()], suffix, rest])
-        });
-        result.extend(literal.unwrap_or(["(", piece, ""]));
-    }
-    result
+    Some(gnu_spelling::respell(plain.0))
 }

@@ -1,6 +1,7 @@
 //! From addresses to names: symbol tables, and the text formats that fill them.
 
 mod demangle;
+mod gnu_spelling;
 mod jit_dump;
 mod jit_map;
 mod kallsyms;

@@ -166,6 +166,40 @@ fn unwinding_with_a_damaged_file_stack_or_registers() {
     }
 }
 
+/// Decoders also meet data, and the middle of instructions.
+#[test]
+fn unwinding_from_any_address() {
+    for arch in [
+        Arch::X86_64,
+        Arch::X86,
+        Arch::Aarch64,
+        Arch::Arm,
+        Arch::Riscv64,
+        Arch::S390x,
+    ] {
+        let workshop = Workshop::new();
+        let Some(mut snapshot) = portrait(&workshop, arch, "-g0", "plain") else {
+            continue;
+        };
+        let objcopy = format!("{}-objcopy", crate::emulator::tools(arch).0);
+        workshop.shell(&format!(
+            "{objcopy} -S --rename-section .eh_frame=.hidden portrait bare"
+        ));
+        snapshot.maps.0[0].binary = Some(open(&workshop.path("bare")).into());
+        let pc = snapshot.state(arch).registers.pc();
+        let index = snapshot
+            .registers
+            .iter()
+            .rposition(|&it| Some(it) == pc)
+            .unwrap();
+        let mut unwinder = Unwinder::default();
+        for address in snapshot.maps.0[0].range.clone().step_by(202) {
+            snapshot.registers[index] = address;
+            assert_eq!(snapshot.unwind(arch, &mut unwinder).0[0], address);
+        }
+    }
+}
+
 #[test]
 fn damaged_lists_maps_dumps_and_names() {
     let workshop = Workshop::new();

@@ -1,10 +1,11 @@
 //! The files in which JIT compilers name their code.
 
 use corescope_symbols::{JitDump, JitMap, SearchPaths, Symbol};
+use corescope_testkit::have;
 use proptest::prelude::*;
 
 use crate::damage::seeded;
-use crate::support::Workshop;
+use crate::support::{Workshop, hex};
 
 fn name(symbol: Option<Symbol<'_>>) -> Option<&str> {
     symbol.map(|symbol| std::str::from_utf8(symbol.raw_name).unwrap())
@@ -115,4 +116,27 @@ fn a_dump_names_code_by_time_in_both_byte_orders_even_when_cut() {
         );
         assert_eq!((dump.pid(), dump.uses_processor_clock()), (7, false));
     }
+}
+
+#[test]
+fn nodes_map_and_dump_name_the_same_functions() {
+    if !have(&["node"]) {
+        return;
+    }
+    let workshop = Workshop::new();
+    let program = "function fib(n) { return n < 2 ? n : fib(n - 1) + fib(n - 2) } fib(32); console.log(process.pid)";
+    let pid = workshop.shell(&format!(
+        "node --perf-basic-prof --perf-prof -e '{program}'"
+    ));
+    let pid: u32 = pid.trim().parse().unwrap();
+    let map = SearchPaths::default().jit_map(pid);
+    let lines = workshop.shell(&format!("mv /tmp/perf-{pid}.map map; grep -F '*fib' map"));
+    let (map, dump) = (
+        map.unwrap(),
+        JitDump::open(&workshop.path(&format!("jit-{pid}.dump"))).unwrap(),
+    );
+    let address = hex(lines.lines().last().unwrap().split(' ').next().unwrap()) + 4;
+    assert!(name(map.symbol(address)).unwrap().contains("*fib"));
+    assert_eq!(dump.symbol(address, u64::MAX), map.symbol(address));
+    assert_eq!((dump.pid(), dump.symbol(address, 0)), (pid, None));
 }

@@ -219,3 +219,27 @@ fn rust_names_lose_their_hashes_and_suffixes_stay() {
         assert_eq!(demangle(raw.as_bytes()), plain);
     }
 }
+
+/// The rest differ in spelling: `std::istream` in full, or parameters after a thunk's name.
+#[test]
+fn most_names_in_the_cpp_library_are_those_of_binutils() {
+    if !have(&["g++", "nm", "c++filt"]) {
+        return;
+    }
+    let workshop = Workshop::new();
+    let raw = workshop.shell("nm -Dj --defined-only --without-symbol-versions $(g++ -print-file-name=libstdc++.so) | grep ^_Z | tee raw");
+    let plain = workshop.shell("c++filt --no-params --no-verbose < raw");
+    let ours: Vec<_> = raw.lines().map(|raw| demangle(raw.as_bytes())).collect();
+    let same = ours
+        .iter()
+        .zip(plain.lines())
+        .filter(|(ours, plain)| ours == plain)
+        .count();
+    let mangled: Vec<_> = ours.iter().filter(|name| name.starts_with("_Z")).collect();
+    assert!(mangled.is_empty(), "{mangled:?}");
+    assert!(
+        same > 1000 && same * 10 > ours.len() * 9,
+        "{same} of {}",
+        ours.len()
+    );
+}
