@@ -9,9 +9,10 @@ mod support;
 
 use std::hint::black_box;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use corescope_symbols::{Arch, Binary, Identity, SearchPaths, Unwinder};
+use snapshot::Snapshot;
 use support::{Section, Workshop};
 
 const ADDRESSES: u64 = 3000;
@@ -71,24 +72,27 @@ fn unwinding() {
     let steps = std::fs::read(workshop.path("steps")).unwrap();
     let snapshots = snapshot::parse(&steps, snapshot::open_mapped);
     let (mut unwinder, mut frames) = (Unwinder::default(), Vec::new());
-    let mut nanoseconds_a_frame = |repeats| {
-        let (start, mut count) = (Instant::now(), 0);
-        for snapshot in &snapshots {
-            let state = snapshot.state(Arch::X86_64);
-            for _ in 0..repeats {
-                frames.clear();
-                unwinder.unwind(black_box(&state), &mut &snapshot.maps, &mut frames);
-                count += frames.len();
-            }
+    let mut time = |snapshot: &Snapshot, repeats: u32| {
+        let (state, start) = (snapshot.state(Arch::X86_64), Instant::now());
+        for _ in 0..repeats {
+            frames.clear();
+            unwinder.unwind(black_box(&state), &mut &snapshot.maps, &mut frames);
         }
-        start.elapsed().as_nanos() / count as u128
+        start.elapsed() / repeats
     };
-    let first = nanoseconds_a_frame(1);
-    let [cold, warm] =
-        [1, 50].map(|repeats| (0..10).map(|_| nanoseconds_a_frame(repeats)).min().unwrap());
+    let first: Duration = snapshots.iter().map(|it| time(it, 1)).sum();
+    // The best of several leaves out the time that other processes took.
+    let cached: Duration = snapshots
+        .iter()
+        .flat_map(|it| (0..10).map(|_| time(it, 20)).min())
+        .sum();
+    let count = snapshots
+        .iter()
+        .map(|it| it.truth.len() as u32)
+        .sum::<u32>();
     println!(
-        "unwinding {} stacks, ns a frame: {first} at first, {cold} with cached rules, \
-         {warm} with the stack in the CPU's cache too",
-        snapshots.len()
+        "unwinding {count} frames: {:?} each at first, {:?} with cached rules",
+        first / count,
+        cached / count
     );
 }
