@@ -1,7 +1,7 @@
 //! Whether bytes can be a true record. perf.data has no checksums, so only structure can tell.
 
 use super::Header;
-use crate::record::{self, HEADER_SIZE, Record, RecordType};
+use crate::record::{self, CpuMode, HEADER_SIZE, Record, RecordType};
 use crate::sample::Sample;
 
 /// More than a day of cycles. A larger period is damage, and would outweigh all real samples.
@@ -43,10 +43,15 @@ impl Judge<'_> {
     pub fn expected<'a>(self, bytes: &'a [u8]) -> Result<Candidate<'a>, Flaw> {
         let found = self.candidate(bytes)?;
         let (kind, size) = (found.record.kind, found.record.bytes.len());
-        // A size that was overwritten with a larger one would swallow whole samples.
+        // A size that was overwritten with a larger one would swallow whole samples. Only the
+        // bytes at hand are searched: waiting for more would hold a sound record past its round.
+        let at_hand = Self {
+            is_last: true,
+            ..self
+        };
         if found.filled < size
             && !kind.is_compressed()
-            && self.has_sample_inside(bytes, found.filled..size)?
+            && at_hand.has_sample_inside(bytes, found.filled..size)?
         {
             return Err(Flaw::Damaged("a record is larger than its fields"));
         }
@@ -99,6 +104,8 @@ impl Judge<'_> {
             if rest.starts_with(&sample)
                 && let Some(inner) = self.peek(rest)?
                 && inner.is_exact_sample()
+                // Without a mode, any big-endian 9 and size would do, as in an attr of PMU 9.
+                && inner.record.mode() != CpuMode::Unknown
                 && self.starts_record(&rest[inner.filled..])?
             {
                 return Ok(true);

@@ -269,6 +269,7 @@ fn a_stale_header_inside_a_stack_copy_is_not_taken_for_a_sample() {
     event.attr.sample_type |= SampleType::STACK_USER;
     let encode = |time, stack: &[u8]| {
         let (mut sample, mut out) = (Sample::default(), Vec::new());
+        sample.misc = corescope_perfdata::CpuMode::User as u16;
         (sample.time, sample.user_stack) = (Some(time), Some(stack));
         assert!(sample.encode(&event.attr, Endian::Little, &mut out));
         out

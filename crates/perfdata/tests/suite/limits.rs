@@ -134,3 +134,25 @@ fn decompression() {
     assert!(delivered < 256 << 20, "{delivered}");
     assert_eq!(samples, 10);
 }
+
+#[test]
+fn the_zstd_window() {
+    let header = header(LE);
+    let asks_for_a_gibibyte = [0x28, 0xb5, 0x2f, 0xfd, 0, (30 - 10) << 3, 0, 0];
+    let frame = record(LE, RecordType::COMPRESSED, &asks_for_a_gibibyte);
+    let bytes = Form::FILE.write(&header, &[frame, round(&header, 0..10)]);
+    let contents = Contents::from_bytes(&bytes).unwrap();
+    assert!(contents.warnings().contains("too much memory"));
+    assert_eq!(contents.samples().len(), 10);
+}
+
+#[test]
+fn the_period() {
+    let header = header(LE);
+    for (period, kept) in [(1 << 48, 1), ((1 << 48) + 1, 0)] {
+        let sample = with_word(&round(&header, 2..3), 40, period, LE);
+        let contents = Contents::from_bytes(&Form::FILE.write(&header, &[sample])).unwrap();
+        assert_eq!(contents.samples().len(), kept);
+        assert_eq!(contents.warnings().contains("impossible period"), kept == 0);
+    }
+}

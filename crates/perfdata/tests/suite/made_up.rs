@@ -20,6 +20,7 @@ pub const ATTRS_OFFSET: usize = 24;
 pub const ATTRS_SIZE: usize = 32;
 pub const DATA_OFFSET: usize = 40;
 pub const DATA_SIZE: usize = 48;
+pub const FEATURE_BITS: Range<usize> = 72..104;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Form {

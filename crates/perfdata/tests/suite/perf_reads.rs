@@ -6,7 +6,7 @@ use corescope_perfdata::{Endian, Header};
 use corescope_testkit::{have, shared, stdout_of};
 use tempfile::TempDir;
 
-use crate::made_up::{Form, header, rounds};
+use crate::made_up::{FEATURE_BITS, Form, header, round, rounds};
 use crate::perf_writes::{record, workshop};
 use crate::support::{Contents, perf, perf_lines, sorted};
 
@@ -97,6 +97,63 @@ fn a_file_abandoned_after_any_flush() {
             assert_eq!(perf_lines(&path, form.pipe), ours.lines(), "{form:?}");
             writer.pending().extend(round);
             writer.flush().unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_file_whose_disk_filled_up() {
+    use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
+    if !have(&["perf"]) {
+        return;
+    }
+    let (folder, header) = (TempDir::new().unwrap(), header(Endian::NATIVE));
+    let path = folder.path().join("perf.data");
+    // One sample fits where the feature table was, so the write that fails is the new table's.
+    for (form, last) in [
+        (Form::FILE, 31..32),
+        (Form::FILE, 30..900),
+        (Form::COMPRESSED, 30..900),
+    ] {
+        let mut file = File::from(memfd_create("full", MemfdFlags::ALLOW_SEALING).unwrap());
+        let mut writer = form.start(&header, file.try_clone().unwrap());
+        writer.pending().extend(round(&header, 0..30));
+        writer.flush().unwrap();
+        fcntl_add_seals(&file, SealFlags::GROW).unwrap();
+        writer.pending().extend(round(&header, last));
+        assert!(writer.flush().is_err());
+        assert!(writer.finish().is_err());
+
+        std::io::copy(&mut file, &mut File::create(&path).unwrap()).unwrap();
+        let ours = Contents::at(&path);
+        assert_eq!(ours.samples().len(), 30);
+        assert!(ours.warnings().contains("unfinished"));
+        assert_eq!(perf_lines(&path, false), ours.lines());
+    }
+}
+
+#[test]
+fn a_file_whose_writer_died_in_the_middle_of_a_flush() {
+    if !have(&["perf"]) {
+        return;
+    }
+    let (folder, header) = (TempDir::new().unwrap(), header(Endian::NATIVE));
+    let path = folder.path().join("perf.data");
+    for form in [Form::FILE, Form::COMPRESSED] {
+        let mut writer = form.start(&header, File::create(&path).unwrap());
+        writer.pending().extend(round(&header, 0..30));
+        writer.flush().unwrap();
+        let mut bytes = fs::read(&path).unwrap();
+        bytes[FEATURE_BITS].fill(0);
+        bytes.truncate(Contents::at(&path).header.data.unwrap().end as usize);
+        bytes.extend(&round(&header, 30..60)[..999]);
+        fs::write(&path, bytes).unwrap();
+
+        let ours = Contents::at(&path);
+        assert_eq!(ours.samples().len(), 30);
+        assert_eq!(ours.header.features.cpu_counts(), Some((2, 2)));
+        if form == Form::FILE {
+            assert_eq!(perf_lines(&path, false), ours.lines());
         }
     }
 }

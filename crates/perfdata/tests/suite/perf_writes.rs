@@ -9,7 +9,7 @@ use corescope_perfdata::RecordType;
 use corescope_testkit::{compile, have, may_count, succeed};
 use tempfile::TempDir;
 
-use crate::made_up::{DATA_SIZE, with_word, word};
+use crate::made_up::{DATA_SIZE, FEATURE_BITS, with_word, word};
 use crate::support::{Contents, perf, perf_lines, sorted};
 
 /// A folder that holds the `split` workload.
@@ -179,7 +179,7 @@ fn a_killed_perf_loses_no_written_sample() {
     let records = corescope_perfdata::Record::all(&bytes[data.start as usize..], endian);
     let size = records.map(|record| record.bytes.len() as u64).sum();
     let mut repaired = with_word(&bytes, DATA_SIZE, size, endian);
-    repaired[72..104].fill(0);
+    repaired[FEATURE_BITS].fill(0);
     fs::write(&path, repaired).unwrap();
     assert!(contents.samples().len() > 100);
     assert_eq!(sorted(contents.lines()), sorted(perf_lines(&path, false)));

@@ -323,3 +323,44 @@ fn a_file_of_many_windows() {
             .eq(1000..121_000)
     );
 }
+
+#[test]
+fn fields_that_resemble_a_samples_header_are_no_damage() {
+    use SampleType as S;
+    let endian = Endian::Big;
+    let mut events = made_up::header(endian).events[..1].to_vec();
+    // Its attr starts with a 9 and the size of its samples.
+    events[0].attr.kind = RecordType::SAMPLE.0;
+    events[0].attr.sample_type |= S::ADDR
+        | S::ID
+        | S::STREAM_ID
+        | S::CPU
+        | S::WEIGHT
+        | S::DATA_SRC
+        | S::TRANSACTION
+        | S::PHYS_ADDR
+        | S::CGROUP
+        | S::DATA_PAGE_SIZE;
+    let attr = events[0].attr.clone();
+    let header = Header::new(endian, events, made_up::header(endian).features);
+    let round = |time| {
+        let (mut trailer, mut out) = (SampleId::default(), Vec::new());
+        trailer.time = Some(time);
+        Side::LostSamples(0x9_0002_fff8).encode(&trailer, &attr, endian, &mut out);
+        out
+    };
+    let mut sample = Vec::new();
+    assert!(Sample::default().encode(&attr, endian, &mut sample));
+    assert_eq!(sample.len(), 128);
+    for form in Form::ALL {
+        let contents = Contents::from_bytes(&form.write(&header, &[round(2), round(1)])).unwrap();
+        assert_eq!(contents.warnings(), "");
+        assert!(
+            contents
+                .records
+                .iter()
+                .filter_map(|kept| kept.time)
+                .eq([1, 2])
+        );
+    }
+}
