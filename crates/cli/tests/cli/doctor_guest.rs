@@ -187,6 +187,8 @@ fn filters_and_kernel_configurations_are_named() {
     let configure = |line| format!("mkdir -p /boot; echo '{line}' >/boot/config-$(uname -r)");
     let unset = configure("# CONFIG_PERF_EVENTS is not set");
     guest.step("no-file", doctor);
+    let fake_proc = "mount -t tmpfs none /proc; echo CONFIG_PERF_EVENTS=y | gzip >/proc/config.gz";
+    guest.step("gzip", &format!("{fake_proc}; {doctor}; umount /proc"));
     guest.step(
         "present",
         &format!("{}; {doctor}", configure("CONFIG_PERF_EVENTS=y")),
@@ -219,6 +221,7 @@ fn filters_and_kernel_configurations_are_named() {
     }
     for (step, status, words) in [
         ("no-file", "ok", "going by its sysctls"),
+        ("gzip", "ok", "CONFIG_PERF_EVENTS=y in /proc/config.gz"),
         ("present", "ok", "CONFIG_PERF_EVENTS=y in /boot/config-"),
         ("old-name", "ok", "CONFIG_PERF_COUNTERS=y in /boot/config-"),
         ("stale", "limited", "describes another kernel"),
