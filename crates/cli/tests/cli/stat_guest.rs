@@ -96,6 +96,11 @@ fn cpus_cgroups_and_delays_select_their_faults() {
             "mount",
             "mount -t cgroup2 none /sys/fs/cgroup && mkdir /sys/fs/cgroup/a",
         )
+        .step("unready", &format!("{stat} -a -G a true"))
+        .step(
+            "ready",
+            "sudo() { \"$@\"; }; eval \"$(sed -n 's/^ *fix: //p' unready.stderr)\"",
+        )
         .step("cgroup", &format!("{stat},faults -a -G a,/ {in_cgroup}"))
         .step("no-cgroup", &format!("{stat} -a -G b true"))
         .step(
@@ -135,6 +140,8 @@ fn cpus_cgroups_and_delays_select_their_faults() {
     assert_faults("all", &[5000.0]);
     assert_faults("each", &[0.0, 5000.0]);
     assert_faults("other", &[0.0]);
+    assert_has(&output.step("unready").stderr, "no perf_event controller");
+    output.succeeded("ready");
     assert_faults("cgroup", &[5000.0, 14000.0]);
     assert_faults("delay", &[5000.0]);
     assert_has(&output.step("no-cgroup").stderr, "cannot open cgroup 'b'");

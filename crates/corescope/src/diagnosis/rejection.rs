@@ -1,12 +1,14 @@
 //! Refusals that are about what is asked for.
 
+use std::os::fd::AsRawFd;
+
 use corescope_perfdata::{Attr, AttrFlags, SampleType};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
 use super::{Attempt, Cause, Diagnosis, Fix};
 use crate::host;
-use crate::site::Site;
+use crate::site::{Site, Task};
 
 const EXCLUSIONS: AttrFlags = AttrFlags::EXCLUDE_USER
     .union(AttrFlags::EXCLUDE_KERNEL)
@@ -21,6 +23,7 @@ fn advise(cause: Cause, reason: impl Into<String>, advice: impl Into<String>) ->
 
 pub fn rejection(attempt: Attempt<'_>, errno: Errno) -> Diagnosis {
     shortage(attempt, errno)
+        .or_else(|| unready_cgroup(attempt, errno))
         .or_else(|| over_limit(attempt))
         .or_else(|| misfit(attempt))
         .or_else(|| unsupported_use(attempt))
@@ -75,6 +78,38 @@ fn shortage(attempt: Attempt<'_>, errno: Errno) -> Option<Diagnosis> {
         ),
         _ => return None,
     })
+}
+
+/// Until a controller is first enabled, some kernels give new cgroups no `perf_event` state.
+fn unready_cgroup(attempt: Attempt<'_>, errno: Errno) -> Option<Diagnosis> {
+    let (Task::Cgroup(folder), Errno::NOENT) = (&attempt.site.task, errno) else {
+        return None;
+    };
+    let site = &Site::cpu(attempt.site.cpu?);
+    Attempt {
+        site,
+        leader: None,
+        ..attempt
+    }
+    .retry()
+    .ok()?;
+    let path = std::fs::read_link(format!("/proc/self/fd/{}", folder.as_raw_fd())).ok()?;
+    let switches = path
+        .ancestors()
+        .map(|folder| folder.join("cgroup.subtree_control"));
+    let Some(root) = switches.take_while(|file| file.exists()).last() else {
+        return Some(advise(
+            Cause::Other,
+            "its cgroup has been removed",
+            "choose another",
+        ));
+    };
+    let root = root.to_string_lossy().replace('\'', r"'\''");
+    Some(Diagnosis::new(
+        Cause::Other,
+        "its cgroup has no perf_event controller, as no controller is enabled in that hierarchy",
+        Fix::command(format!("echo +pids | sudo tee '{root}'")),
+    ))
 }
 
 fn over_limit(attempt: Attempt<'_>) -> Option<Diagnosis> {
@@ -176,7 +211,7 @@ fn unsupported_event(attempt: Attempt<'_>, errno: Errno) -> Diagnosis {
         Errno::NOENT | Errno::NODEV | Errno::NXIO | Errno::OPNOTSUPP | Errno::INVAL => {
             let reason = match attempt.site {
                 Site { cpu: Some(_), .. } if errno == Errno::NOENT && !attempt.needs_core_pmu() => {
-                    "this kernel has no such event for that CPU or cgroup"
+                    "this kernel has no such event for that CPU"
                 }
                 _ if attempt.needs_core_pmu() => "this CPU has no such event",
                 _ => "its PMU has no such event",
