@@ -110,14 +110,14 @@ fn pmu_terms_and_aliases() {
             ("cpu/format/inv", "config:23"),
             ("cpu/format/cmask", "config:24-31"),
             ("cpu/format/ldlat", "config1:0-15"),
-            ("cpu/events/my-loads", "event=0xcd,umask=0x1,ldlat=3"),
+            ("cpu/events/mem-loads", "event=0xcd,umask=0x1,ldlat=3"),
             ("uncore_box_0/type", "7001"),
             ("uncore_box_0/format/event", "config:0-7"),
             ("uncore_box_1/type", "7001"),
             ("uncore_box_1/format/event", "config:0-7"),
         ],
-        "cpu/event=0x3c/ cpu/event=0x1d1,umask=2,inv,cmask=16/k cpu/my-loads/pp cpu/my-loads,cmask=2/
-         my-loads my-loads:u cpu/r1a8/ cpu/config=0x1234,config1=5,config2=6/ cpu/event=1,name=mine/
+        "cpu/event=0x3c/ cpu/event=0x1d1,umask=2,inv,cmask=16/k cpu/mem-loads/pp cpu/mem-loads,cmask=2/
+         mem-loads mem-loads:u cpu/r1a8/ cpu/config=0x1234,config1=5,config2=6/ cpu/event=1,name=mine/
          uncore_box/event=4/ box/event=4/",
     );
 }
