@@ -47,10 +47,13 @@ const SHARES: [(&str, &str, &str); 9] = [
     ("stalled-cycles-backend", "cycles", "backend cycles idle"),
 ];
 
+/// A place and a cgroup.
+type Scope<'a> = (&'a Place, &'a Option<String>);
+
 /// The counts of a table that others are divided by.
 pub struct Ratios<'a> {
     table: &'a Table,
-    generic: HashMap<(&'a Place, &'a Option<String>), Vec<(String, &'a Row)>>,
+    generic: HashMap<Scope<'a>, Vec<(String, &'a Row)>>,
 }
 
 /// Two counts make a ratio only if they cover the same work.
