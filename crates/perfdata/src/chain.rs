@@ -31,6 +31,8 @@ pub enum ChainCut {
     TooDeep = 5,
     /// The recorder shortened the copy in order to keep up.
     Shortened = 6,
+    /// The kernel could not read the stack at all, as during a page fault on it.
+    NoCopy = 7,
 }
 
 impl ChainCut {
@@ -41,6 +43,7 @@ impl ChainCut {
             3 => Self::NoUnwindInfo,
             5 => Self::TooDeep,
             6 => Self::Shortened,
+            7 => Self::NoCopy,
             _ => Self::BadFrame,
         }
     }
@@ -169,7 +172,7 @@ mod tests {
 
     #[test]
     fn an_unwound_chain_keeps_why_it_ended() {
-        for cut in (1..=6)
+        for cut in (1..=7)
             .map(|count| Some(ChainCut::from_markers(count)))
             .chain([None])
         {

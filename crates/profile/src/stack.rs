@@ -119,11 +119,17 @@ impl UserUnwinder {
             in_kernel: sample.mode() == CpuMode::Kernel,
         };
         self.addresses.clear();
+        // In the middle of `exec`, the registers still point into a program that is gone.
+        let is_gone = |pc| task.user_mapping(pc, false).is_none();
+        if space.in_kernel && stack.is_empty() && state.registers.pc().is_some_and(is_gone) {
+            return Some((&[], None));
+        }
         let cut = match self
             .unwinder
             .unwind(&state, &mut space, &mut self.addresses)
         {
             symbols::StackEnd::Whole => None,
+            symbols::StackEnd::CopyExhausted if stack.is_empty() => Some(ChainCut::NoCopy),
             symbols::StackEnd::CopyExhausted => Some(ChainCut::CopyExhausted),
             symbols::StackEnd::MissingBinary => Some(ChainCut::MissingBinary),
             symbols::StackEnd::NoUnwindInfo => Some(ChainCut::NoUnwindInfo),

@@ -52,6 +52,7 @@ fn reason(cut: ChainCut) -> &'static str {
         }
         ChainCut::MissingBinary => "pass through code whose binary is missing",
         ChainCut::NoUnwindInfo => "pass through code without unwind information",
+        ChainCut::NoCopy => "were taken while the kernel could not read the stack",
         ChainCut::TooDeep => "have more frames than the limit",
         ChainCut::Shortened => "were shortened so that the recorder could keep up (lower -F)",
         _ => "have a frame that leads nowhere",
