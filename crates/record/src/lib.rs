@@ -15,6 +15,7 @@ mod group_totals;
 mod options;
 mod output;
 mod pins;
+mod priority;
 mod recorder;
 mod rings;
 mod shelf;

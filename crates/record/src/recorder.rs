@@ -17,14 +17,13 @@ use crate::error::{Error, failed_to};
 use crate::events::{OpenEvent, OpenEvents};
 use crate::options::Options;
 use crate::output::{self, Written};
+use crate::priority::urgently;
 use crate::rings::{Rings, SMALLEST_RING, locked_bytes, preferred_size};
 use crate::snapshot::{Snapshot, all_threads};
 use crate::{attrs, describe};
 
 /// The longest that a record lies in its ring.
 const ROUND: Duration = Duration::from_millis(40);
-/// Lets the draining thread in ahead of a busy workload, where this user may do that.
-const DRAIN_NICENESS: i32 = -15;
 
 /// A recording whose events are open, and have not started.
 pub struct Recorder<'a> {
@@ -152,7 +151,7 @@ impl<'a> Recorder<'a> {
                 sender,
                 backlog: &backlog,
             };
-            let drained = with_priority(|| {
+            let drained = urgently(|| {
                 self.drain_to_the_end(&live, &mut drain, &mut watch, outlet, &mut warnings)
             });
             warnings.extend(join(archiver));
@@ -298,18 +297,6 @@ fn join<T>(thread: std::thread::ScopedJoinHandle<'_, T>) -> T {
     thread
         .join()
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-}
-
-/// Niceness belongs to a thread, so the other threads and the command keep theirs.
-fn with_priority<T>(work: impl FnOnce() -> T) -> T {
-    use rustix::process::{getpriority_process, setpriority_process};
-    let before = getpriority_process(None)
-        .ok()
-        .filter(|&niceness| niceness > DRAIN_NICENESS);
-    let raised = before.filter(|_| setpriority_process(None, DRAIN_NICENESS).is_ok());
-    let result = work();
-    raised.map(|before| setpriority_process(None, before));
-    result
 }
 
 /// The kernel alone knows how much locked memory is left, so rings are halved until they fit.

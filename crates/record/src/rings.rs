@@ -37,7 +37,7 @@ pub(crate) fn preferred_size(options: &Options, groups: &[Group]) -> usize {
 }
 
 fn tracker_size(size: usize) -> usize {
-    (size / 4).clamp(SMALLEST_RING, 512 << 10)
+    (size / 4).clamp(SMALLEST_RING, 256 << 10)
 }
 
 /// The locked memory that rings of this size take.

@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::OnceLock;
 
-use libc::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, c_int, c_void};
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ, c_int, c_void};
 use rustix::pipe::{PipeFlags, pipe_with};
 
 /// The reading and the writing end. They stay open, as a handler may be running on any thread.
@@ -19,7 +19,8 @@ pub struct Interrupt {
     pub from_terminal: bool,
 }
 
-/// While this lives, SIGINT, SIGTERM, SIGHUP and SIGCHLD make its descriptor readable.
+/// While this lives, SIGINT, SIGTERM, SIGHUP and SIGCHLD make its descriptor readable, and a
+/// write past `ulimit -f` is an error instead of our end.
 pub struct Signals {
     reader: BorrowedFd<'static>,
     previous: Vec<(c_int, libc::sigaction)>,
@@ -70,7 +71,7 @@ impl Signals {
         let ends = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
         let reader = PIPE.get_or_init(|| ends).0.as_fd();
         let handler = action(on_signal as *const () as libc::sighandler_t);
-        let caught = [SIGINT, SIGTERM, SIGHUP, SIGCHLD]
+        let caught = [SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGXFSZ]
             .into_iter()
             .filter(|it| !is_nohup(*it));
         Ok(Self {
@@ -88,7 +89,7 @@ impl Signals {
         let mut byte = [0];
         while rustix::io::read(self.reader, &mut byte) == Ok(1) {
             let signal = c_int::from(byte[0] & !FROM_TERMINAL);
-            if signal != SIGCHLD {
+            if ![SIGCHLD, SIGXFSZ].contains(&signal) {
                 return Some(Interrupt {
                     signal,
                     from_terminal: byte[0] & FROM_TERMINAL != 0,

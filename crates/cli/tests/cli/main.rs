@@ -3,6 +3,13 @@
 mod doctor;
 mod doctor_guest;
 mod encodings;
+mod lab;
+mod perf_agreement;
+mod record_durability;
+mod record_guest;
+mod record_options;
+mod record_truth;
+mod report;
 mod stat;
 mod stat_guest;
 mod stat_layout;
