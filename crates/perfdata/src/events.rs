@@ -121,6 +121,7 @@ impl SampleId {
 pub(crate) struct Shape {
     /// Offsets from the start of a sample.
     id: Option<usize>,
+    ip: Option<usize>,
     task: Option<usize>,
     time: Option<usize>,
     pub period: Option<usize>,
@@ -148,6 +149,7 @@ impl Shape {
         Self {
             id: after(S::IDENTIFIER, S::empty())
                 .or(after(S::ID, S::IP | S::TID | S::TIME | S::ADDR)),
+            ip: after(S::IP, S::IDENTIFIER),
             task: after(S::TID, S::IDENTIFIER | S::IP),
             time: after(S::TIME, S::IDENTIFIER | S::IP | S::TID),
             period: after(S::PERIOD, LEADING_FIELDS - S::PERIOD),
@@ -238,6 +240,15 @@ impl Events {
             sample.endian,
         );
         Some((c.u32()?, c.u32()?))
+    }
+
+    /// The address and the period of a sample of the event at `index`.
+    #[doc(hidden)]
+    #[inline]
+    pub fn ip_and_period_of(&self, sample: Record<'_>, index: usize) -> (Option<u64>, Option<u64>) {
+        let shape = self.shape(index);
+        let field = |offset: Option<usize>| sample.u64_at(offset?);
+        (field(shape.ip), field(shape.period))
     }
 
     #[inline]

@@ -122,8 +122,8 @@ impl Attribute {
         Some(Value::Number(match self {
             Self::Comm => return Some(Value::Name(task.comm)),
             Self::Thread => return Some(Value::Thread(task.tid, task.comm)),
-            Self::Pid => sample.task?.0.into(),
-            Self::Tid => sample.task?.1.into(),
+            Self::Pid => Some(task.pid).filter(|&pid| pid != u32::MAX)?.into(),
+            Self::Tid => Some(task.tid).filter(|&tid| tid != u32::MAX)?.into(),
             Self::Cpu => sample.cpu?.into(),
             Self::Ip => sample.ip?,
             Self::Period => observed.period,

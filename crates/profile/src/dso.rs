@@ -188,9 +188,13 @@ impl Dsos {
         if !frame.is_return || frame.mode == CpuMode::Kernel {
             return self.symbol_at(frame.dso, frame.offset);
         }
-        // A signal handler returns to the first instruction of its trampoline.
-        self.symbol_at(frame.dso, frame.instruction_offset())
+        // A call may be a function's last instruction, and perf then names the wrong one. But a
+        // signal handler returns to the start of its trampoline, and a label runs on into the next.
+        let caller = self.symbol_at(frame.dso, frame.instruction_offset());
+        caller
+            .filter(|caller| !caller.is_label)
             .or_else(|| self.symbol_at(frame.dso, frame.offset))
+            .or(caller)
     }
 
     fn symbol_at(&self, id: DsoId, offset: u64) -> Option<Symbol<'_>> {
@@ -198,6 +202,7 @@ impl Dsos {
         match dso.kind {
             DsoKind::Kernel { .. } | DsoKind::Module => self.kernel()?.symbol(offset),
             DsoKind::Generated { start, size } => Some(Symbol {
+                is_label: false,
                 start,
                 size,
                 raw_name: &dso.path,

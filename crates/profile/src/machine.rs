@@ -35,7 +35,20 @@ pub struct Task {
     kernel: Arc<Space>,
 }
 
+/// Equal for snapshots of one thread between which nothing changed, as long as one of them lives.
+pub(crate) type TaskIdentity = (u32, u32, NameId, usize, usize);
+
 impl Task {
+    pub(crate) fn identity(&self) -> TaskIdentity {
+        (
+            self.pid,
+            self.tid,
+            self.comm,
+            Arc::as_ptr(&self.user).addr(),
+            Arc::as_ptr(&self.kernel).addr(),
+        )
+    }
+
     /// `in_kernel` says that the sample was, so that the thread may be in the middle of `exec`.
     #[inline]
     pub(crate) fn user_mapping(&self, address: u64, in_kernel: bool) -> Option<&Mapping> {

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use crate::elf::{Elf, build_id_in_notes};
 use crate::find::{DebugSearch, by_build_id};
 use crate::names::Kallsyms;
-use crate::source::read_regular;
+use crate::source::open_regular;
 use crate::{Binary, BuildId, Missing, Reason, SearchPaths, SourceFrame, Symbol};
 
 const PROC_KALLSYMS: &str = "/proc/kallsyms";
@@ -228,13 +228,14 @@ fn slide(reference: Option<(&str, u64)>, found: Option<u64>) -> Result<u64, Fail
 
 impl List {
     fn read(path: &Path, reference: Option<(&str, u64)>) -> Result<List, Failure> {
-        let text = read_regular(path).map_err(Reason::of)?;
-        let Some(symbols) = Kallsyms::parse(&text, reference.map(|(name, _)| name)) else {
-            return Err(match text.trim_ascii_start().starts_with(b"00000000") {
+        let read = |file| Kallsyms::read(file, reference.map(|(name, _)| name));
+        let symbols = open_regular(path).and_then(read).map_err(Reason::of)?;
+        if symbols.is_empty() {
+            return Err(match symbols.has_hidden {
                 true => (Reason::Restricted, "every address is zero".into()),
                 false => (Reason::Unreadable, "no symbols".into()),
             });
-        };
+        }
         Ok(List {
             slide: slide(reference, symbols.reference)?,
             symbols,

@@ -9,9 +9,9 @@ use anyhow::{Context, ensure};
 
 use crate::recordings::REFERENCE_PERIOD;
 
-/// The event count, and each function's own share in hundredths of a percent.
-fn read_report(path: &Path) -> anyhow::Result<(String, BTreeMap<String, f64>)> {
-    let (mut total, mut shares) = (String::new(), BTreeMap::new());
+/// The event count, and the own percentages in each function's rows.
+fn read_report(path: &Path) -> anyhow::Result<(String, BTreeMap<String, Vec<f64>>)> {
+    let (mut total, mut shares) = (String::new(), BTreeMap::<_, Vec<_>>::new());
     for line in BufReader::new(File::open(path)?).lines() {
         let line = line?;
         if line.starts_with("# Event count") {
@@ -23,7 +23,10 @@ fn read_report(path: &Path) -> anyhow::Result<(String, BTreeMap<String, f64>)> {
                 .rev()
                 .find_map(|word| word.strip_suffix('%')?.parse::<f64>().ok())
         {
-            *shares.entry(symbol.trim().to_owned()).or_default() += share;
+            shares
+                .entry(symbol.trim().to_owned())
+                .or_default()
+                .push(share);
         }
     }
     Ok((total, shares))
@@ -36,16 +39,18 @@ pub fn self_shares(peer: &Path, ours: &Path) -> anyhow::Result<String> {
         "{peer_total} against {our_total}"
     );
     // perf 6.1 leaves Rust's newer names mangled, and some addresses without a name.
-    let named = peer.iter().filter(|(name, share)| {
-        **share > 0.0 && !name.starts_with("_R") && !name.starts_with("0x")
+    let named = peer.iter().filter(|(name, rows)| {
+        rows.iter().any(|share| *share > 0.0) && !name.starts_with("_R") && !name.starts_with("0x")
     });
     let (mut count, mut covered) = (0, 0.0);
-    for (name, share) in named {
+    for (name, rows) in named {
         let own = ours
             .get(name)
             .with_context(|| format!("we have no {name}"))?;
+        let rounding = 0.005 * (rows.len() + own.len()) as f64;
+        let (share, own): (f64, f64) = (rows.iter().sum(), own.iter().sum());
         ensure!(
-            (own - share).abs() < 0.005,
+            (own - share).abs() < rounding,
             "{name} has {share}% against {own}%"
         );
         (count, covered) = (count + 1, covered + share);
@@ -62,8 +67,11 @@ pub fn lines(peer: &Path, ours: &Path) -> anyhow::Result<String> {
     let (mut ours, mut count) = (lines(ours)?, 0);
     for line in lines(peer)? {
         let (line, own) = (line?, ours.next().context("ours ends early")??);
-        // We name a few PLT entries that perf does not.
-        let known = line.split(" [unknown] ").next().unwrap_or_default();
+        // perf leaves some PLT entries unnamed, and takes others for the `_init` before them.
+        let doubt = [" [unknown] ", " _init+"]
+            .into_iter()
+            .find_map(|name| line.find(name));
+        let known = &line[..doubt.unwrap_or(line.len())];
         ensure!(own.starts_with(known), "\n{line}\n{own}");
         count += 1;
     }

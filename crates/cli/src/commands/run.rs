@@ -55,9 +55,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             .command()
             .context("the command has not been launched")?,
     )?;
-    recorder.notes().iter().for_each(|note| print::note(note));
+    let notes = recorder.notes().to_vec();
+    notes.iter().for_each(|note| print::note(note));
     let summary = recorder.record()?;
     let counts = counters.read(summary.elapsed, summary.exit)?;
+
+    counts
+        .notes()
+        .iter()
+        .filter(|note| !notes.contains(note))
+        .for_each(|note| print::note(note));
 
     let input = InputArgs::own(path, args.threads);
     let (recording, records) = input.open()?;

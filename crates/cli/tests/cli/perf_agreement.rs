@@ -199,7 +199,7 @@ fn fields_and_graphs_are_laid_out_as_in_perf() {
         "--no-children -g flat",
     ] {
         let report = format!(
-            "report --stdio -i perf.data --no-inline -c ledger --sort dso,sym --percent-limit 5 {style}"
+            "report --stdio -i perf.data --no-inline --sort dso,sym --percent-limit 5 {style}"
         );
         let mut perfs = body(lab.perf(&report));
         let mut ours = body(lab.text(&report));

@@ -80,10 +80,7 @@ fn deep_stacks_are_whole_or_marked() {
         assert!(folded.percent("spin") > 90.0, "{folded:?}");
         if frames == WITH_FRAME_POINTERS {
             assert_eq!(folded.weight(&calls(64)), folded.weight("spin"));
-            assert!(
-                folded.weight("deep;_start") >= folded.weight("spin"),
-                "{folded:?}"
-            );
+            assert_eq!(folded.weight("[truncated];recurse"), 0);
         } else {
             assert!(
                 folded.weight("deep;[truncated];recurse") >= folded.weight("spin"),

@@ -31,12 +31,13 @@ pub(super) struct Window<'a> {
 
 impl Framing {
     /// Gives `visit` each whole record of the window, and returns how many bytes are done with.
+    /// `visit` says how many bytes of the records after that one it has taken too.
     pub fn scan<E>(
         &mut self,
         window: Window<'_>,
         header: &Header,
         notes: &mut Notes,
-        mut visit: impl FnMut(Held<'_>, &mut Notes) -> Result<(), E>,
+        mut visit: impl FnMut(Held<'_>, &mut Notes) -> Result<usize, E>,
     ) -> Result<usize, E> {
         let Window {
             chunk,
@@ -65,7 +66,7 @@ impl Framing {
                         self.end_damage(base + offset as u64, notes);
                     }
                     let time = header.events.time_of(record, event);
-                    visit(
+                    offset += visit(
                         Held {
                             record,
                             event,

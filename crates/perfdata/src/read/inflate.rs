@@ -52,7 +52,7 @@ impl Inflater {
         offset: u64,
         header: &Header,
         notes: &mut Notes,
-        mut visit: impl FnMut(Held<'_>, &mut Notes) -> Result<(), E>,
+        mut visit: impl FnMut(Held<'_>, &mut Notes) -> Result<usize, E>,
     ) -> Result<(), E> {
         if self.is_over_limit() {
             self.passed_over += 1;
@@ -102,7 +102,7 @@ impl Inflater {
         mut self,
         header: &Header,
         notes: &mut Notes,
-        visit: impl FnMut(Held<'_>, &mut Notes) -> Result<(), E>,
+        visit: impl FnMut(Held<'_>, &mut Notes) -> Result<usize, E>,
     ) -> Result<(), E> {
         if self.passed_over > 0 {
             let count = self.passed_over;
@@ -118,7 +118,7 @@ impl Inflater {
         is_last: bool,
         header: &Header,
         notes: &mut Notes,
-        visit: impl FnMut(Held<'_>, &mut Notes) -> Result<(), E>,
+        visit: impl FnMut(Held<'_>, &mut Notes) -> Result<usize, E>,
     ) -> Result<(), E> {
         let chunk = Arc::new(Chunk::from(self.pending.clone()));
         let window = Window {

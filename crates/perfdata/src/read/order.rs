@@ -70,7 +70,7 @@ impl Order {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, held: Held<'_>) {
         let (time, size) = (held.time.unwrap_or(0), held.record.bytes.len());
         self.queued_bytes += size;
@@ -98,6 +98,16 @@ impl Order {
                     time,
                 ));
             }
+        }
+    }
+
+    /// Adds the `size` bytes of sorted records that follow the one pushed last.
+    #[inline]
+    pub(super) fn extend(&mut self, size: usize, last_time: u64) {
+        if let Some((run, last)) = self.open.as_mut().filter(|_| size > 0) {
+            (run.end, *last) = (run.end + size, last_time);
+            self.queued_bytes += size;
+            self.latest_in_round = self.latest_in_round.max(last_time);
         }
     }
 

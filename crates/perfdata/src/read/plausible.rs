@@ -1,6 +1,8 @@
 //! Whether bytes can be a true record. perf.data has no checksums, so only structure can tell.
 
 use super::Header;
+use super::chunk::Held;
+use crate::events::Events;
 use crate::record::{self, CpuMode, HEADER_SIZE, Record, RecordType};
 use crate::sample::Sample;
 
@@ -39,7 +41,7 @@ pub(super) struct Judge<'h> {
 
 impl Judge<'_> {
     /// The record that starts `bytes`, where the one before says that one does.
-    #[inline]
+    #[inline(always)]
     pub fn expected<'a>(self, bytes: &'a [u8]) -> Result<Candidate<'a>, Flaw> {
         let found = self.candidate(bytes)?;
         let (kind, size) = (found.record.kind, found.record.bytes.len());
@@ -114,7 +116,7 @@ impl Judge<'_> {
         Ok(false)
     }
 
-    #[inline]
+    #[inline(always)]
     fn candidate<'a>(self, bytes: &'a [u8]) -> Result<Candidate<'a>, Flaw> {
         let (endian, events) = (self.header.endian, &self.header.events);
         let (kind, misc, size) = record::header(bytes, endian).ok_or(Flaw::Incomplete)?;
@@ -153,6 +155,35 @@ impl Judge<'_> {
             filled,
         })
     }
+}
+
+/// Samples without stacks come by the thousand, alike and in order. This gives the size and the
+/// last time of those that follow `first`, which pass every check at a fraction of its cost.
+#[inline]
+pub(super) fn streak(events: &Events, first: Held<'_>) -> Option<(usize, u64)> {
+    let (shape, size) = (events.shape(first.event), first.record.bytes.len());
+    (first.record.kind == RecordType::SAMPLE && shape.size == Some(size)).then_some(())?;
+    let (mut length, mut last_time) = (0, first.time?);
+    for bytes in first.chunk[first.offset + size..].chunks_exact(size) {
+        let record = Record {
+            bytes,
+            ..first.record
+        };
+        let is_alike = bytes[..4] == first.record.bytes[..4]
+            && bytes[6..HEADER_SIZE] == first.record.bytes[6..HEADER_SIZE]
+            && events.index_of(record) == Some(first.event)
+            && shape
+                .period
+                .and_then(|offset| record.u64_at(offset))
+                .is_none_or(|period| period <= MAX_PERIOD);
+        match events.time_of(record, first.event) {
+            Some(time) if is_alike && time >= last_time => {
+                (length, last_time) = (length + size, time)
+            }
+            _ => break,
+        }
+    }
+    Some((length, last_time))
 }
 
 fn check_type_and_size(kind: RecordType, size: usize) -> Result<(), Flaw> {

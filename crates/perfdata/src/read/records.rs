@@ -7,6 +7,7 @@ use super::chunk::Held;
 use super::framing::{Framing, Window};
 use super::inflate::Inflater;
 use super::order::Order;
+use super::plausible::streak;
 use super::source::Source;
 use super::{Header, Notes};
 use crate::error::Error;
@@ -73,7 +74,7 @@ impl<E: From<Error>, V: FnMut(Held<'_>) -> Result<(), E>> Pass<'_, V> {
                 stream_end: source.end(),
             };
             let consumed = framing.scan(window, header, notes, |held, notes| {
-                self.accept(held, notes)?;
+                let taken = self.accept(held, notes)?;
                 let offset = offset + held.offset as u64;
                 // Damage that is larger than a round marker may have held part of the zstd stream.
                 if let Some(inflater) = &mut inflater
@@ -81,10 +82,10 @@ impl<E: From<Error>, V: FnMut(Held<'_>) -> Result<(), E>> Pass<'_, V> {
                 {
                     inflater.interrupt();
                 }
-                expected_offset = (offset + held.record.bytes.len() as u64)
+                expected_offset = (offset + (held.record.bytes.len() + taken) as u64)
                     .saturating_add(held.record.payload_size());
                 if !held.record.kind.is_compressed() {
-                    return Ok(());
+                    return Ok::<_, E>(taken);
                 }
                 let inflater = match &mut inflater {
                     Some(inflater) => inflater,
@@ -92,7 +93,8 @@ impl<E: From<Error>, V: FnMut(Held<'_>) -> Result<(), E>> Pass<'_, V> {
                 };
                 inflater.feed(held.record, offset, header, notes, |held, notes| {
                     self.accept(held, notes)
-                })
+                })?;
+                Ok(taken)
             })?;
             if self.order.queued_bytes() > MAX_RESIDENT_BYTES {
                 chunk.release_pages();
@@ -107,23 +109,25 @@ impl<E: From<Error>, V: FnMut(Held<'_>) -> Result<(), E>> Pass<'_, V> {
         })
     }
 
-    #[inline]
-    fn accept(&mut self, held: Held<'_>, notes: &mut Notes) -> Result<(), E> {
+    #[inline(always)]
+    fn accept(&mut self, held: Held<'_>, notes: &mut Notes) -> Result<usize, E> {
         let kind = held.record.kind;
         if kind != RecordType::SAMPLE && kind.name().is_none() {
             *notes.unknown_records.entry(kind).or_default() += 1;
         }
         if held.time.is_some() {
             self.order.push(held);
+            let (streak, last_time) = streak(&self.header.events, held).unwrap_or_default();
+            self.order.extend(streak, last_time);
             if self.order.queued_bytes() > MAX_QUEUED_BYTES && !held.chunk.is_mapped() {
                 notes.order_abandoned = true;
                 self.order.finish(self.header, &mut self.visit)?;
             }
-            return Ok(());
+            return Ok(streak);
         }
         if kind == RecordType::FINISHED_ROUND && self.trust_rounds {
             self.order.end_round(self.header, &mut self.visit)?;
         }
-        (self.visit)(held)
+        (self.visit)(held).map(|()| 0)
     }
 }

@@ -8,6 +8,7 @@ mod deferred;
 mod group_reads;
 mod quality;
 mod sequencer;
+mod sums;
 mod worker;
 
 use std::io;
@@ -47,6 +48,8 @@ pub struct Observed<'a> {
     pub event: usize,
     /// How many of the event it stands for.
     pub period: u64,
+    /// 1, unless the consumer [takes sums](Consumer::takes_sums).
+    pub samples: u64,
     pub sample: &'a Sample<'a>,
     pub task: &'a Task,
     pub leaf: Frame,
@@ -57,6 +60,15 @@ pub struct Observed<'a> {
 pub trait Consumer: Send {
     /// Whether the workers must take turns at [`Self::end_batch`], in the order of the batches.
     const ORDERED: bool = false;
+
+    /// Whether it looks at no field of a sample but the address, so that samples without stacks
+    /// may come added up, and in any order.
+    fn takes_sums(&self) -> bool {
+        false
+    }
+
+    /// Whether it will ask for the names of functions.
+    fn needs_names(&self) -> bool;
 
     fn sample(&mut self, observed: &Observed<'_>);
 
@@ -86,13 +98,16 @@ pub fn analyse<C: Consumer>(
         .map(|_| Worker::new(recording, scope, new_consumer()))
         .collect();
     let mut quality = match workers.as_mut_slice() {
-        [worker] => Sequencer::run(recording, records, scope, |batch| {
+        [worker] => Sequencer::run(recording, records, scope, None, |batch| {
             worker.process(&batch);
             Ok(worker.consumer.end_batch()?)
         })?,
         workers => share_out(recording, records, scope, workers)?,
     };
-    workers.iter().for_each(|worker| quality.add(&worker.tally));
+    for worker in &mut workers {
+        worker.hand_on_sums();
+        quality.add(&worker.tally);
+    }
     Ok((
         workers.into_iter().map(|worker| worker.consumer).collect(),
         quality,
@@ -107,7 +122,14 @@ fn share_out<C: Consumer>(
 ) -> Result<Quality, Error> {
     let (sender, receiver) = crossbeam_channel::bounded::<Turn>(workers.len());
     let failed = &AtomicBool::new(false);
+    let (kernel_seen, load_kernel) = crossbeam_channel::bounded(1);
+    let kernel_seen = workers
+        .iter()
+        .any(|worker| worker.consumer.needs_names())
+        .then_some(kernel_seen);
     std::thread::scope(|threads| {
+        // The kernel takes as long to list its symbols as a million samples take here.
+        threads.spawn(move || load_kernel.recv().map(|()| recording.dsos.kernel()));
         let spawn = |worker| {
             let turns = receiver.clone();
             threads.spawn(move || work(worker, &turns, failed))
@@ -115,7 +137,7 @@ fn share_out<C: Consumer>(
         let handles: Vec<_> = workers.iter_mut().map(spawn).collect();
         drop(receiver);
         let mut last = crossbeam_channel::bounded(0).1;
-        let quality = Sequencer::run(recording, records, scope, |batch| {
+        let quality = Sequencer::run(recording, records, scope, kernel_seen, |batch| {
             let (_next, done) = crossbeam_channel::bounded(0);
             let turn = Turn {
                 batch,
@@ -161,5 +183,6 @@ fn work<C: Consumer>(
             .end_batch()
             .inspect_err(|_| failed.store(true, Ordering::Relaxed))?;
     }
+    worker.hand_on_sums();
     Ok(())
 }

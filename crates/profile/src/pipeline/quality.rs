@@ -99,6 +99,12 @@ impl Tally {
         }
     }
 
+    pub fn count_leaves(&mut self, leaf: Frame, samples: u64) {
+        self.count(leaf, None);
+        self.samples += samples - 1;
+        self.touches[leaf.dso.index()].0 += samples - 1;
+    }
+
     #[inline]
     fn touch(&mut self, dso: DsoId) {
         if dso.index() >= self.touches.len() {

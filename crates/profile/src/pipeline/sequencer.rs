@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use corescope_perfdata::{
-    AttrFlags, BuildIdEntry, Chunk, Header, Held, Record, RecordType, Records, Sample, SampleId,
-    SampleType, Side,
+    AttrFlags, BuildIdEntry, Chunk, CpuMode, Header, Held, Record, RecordType, Records, Sample,
+    SampleId, SampleType, Side,
 };
+use crossbeam_channel::Sender;
 use rustc_hash::FxHashMap;
 
 use super::Scope;
@@ -31,6 +32,8 @@ pub(super) struct Sequencer<'a, D> {
     /// The batch's snapshots that are still current, and the one used last.
     task_indices: FxHashMap<(u32, u32), u32>,
     last_task: Option<((u32, u32), u32)>,
+    /// Is told of the first sample in the kernel.
+    kernel_seen: Option<Sender<()>>,
     dispatch: D,
 }
 
@@ -39,6 +42,7 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
         recording: &'a Recording,
         records: Records,
         scope: &Scope,
+        kernel_seen: Option<Sender<()>>,
         dispatch: D,
     ) -> Result<Quality, Error> {
         let header = &recording.header;
@@ -59,6 +63,7 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
             batch: Batch::default(),
             task_indices: FxHashMap::default(),
             last_task: None,
+            kernel_seen,
             dispatch,
         };
         let notes = records.in_order(header, |held| {
@@ -89,7 +94,7 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
         self.last_task = None;
     }
 
-    #[inline]
+    #[inline(always)]
     fn item(&mut self, chunk: &Arc<Chunk>, offset: usize, event: usize, ids: (u32, u32)) -> Item {
         let task = match self.last_task {
             Some((last, index)) if last == ids => index,
@@ -110,8 +115,14 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn sample(&mut self, held: Held<'_>) {
+        if let Some(listener) = self
+            .kernel_seen
+            .take_if(|_| held.record.mode() == CpuMode::Kernel)
+        {
+            let _ = listener.send(());
+        }
         let attr = &self.header.events[held.event].attr;
         if attr.flags.contains(AttrFlags::DEFER_CALLCHAIN)
             && Sample::parse(held.record, attr)
@@ -122,7 +133,7 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
         self.queue(held.record, held.chunk, held.offset, held.event);
     }
 
-    #[inline]
+    #[inline(always)]
     fn queue(&mut self, record: Record<'_>, chunk: &Arc<Chunk>, offset: usize, event: usize) {
         let ids = self.header.events.task_of(record, event).unwrap_or(NO_TASK);
         let item = self.item(chunk, offset, event, ids);

@@ -1,11 +1,13 @@
 //! The part of an analysis that runs in parallel: decode, unwind, consume.
 
-use corescope_perfdata::{Attr, AttrFlags, Record, RecordType, Sample, SampleId, Side};
+use corescope_perfdata::{Attr, AttrFlags, Record, RecordType, Sample, SampleId, SampleType, Side};
 
 use super::batch::{Batch, Item};
 use super::quality::Tally;
+use super::sums::{Sum, Sums};
 use super::{Consumer, Observed, Scope};
 use crate::machine::Task;
+use crate::profile::Weight;
 use crate::recording::Recording;
 use crate::stack::StackWalker;
 
@@ -13,6 +15,8 @@ pub(super) struct Worker<'a, C> {
     recording: &'a Recording,
     scope: &'a Scope,
     walker: StackWalker<'a>,
+    /// `None` if each sample has to be looked at.
+    sums: Option<Sums>,
     pub tally: Tally,
     pub consumer: C,
 }
@@ -20,16 +24,65 @@ pub(super) struct Worker<'a, C> {
 impl<'a, C: Consumer> Worker<'a, C> {
     pub fn new(recording: &'a Recording, scope: &'a Scope, consumer: C) -> Self {
         let walker = StackWalker::new(&recording.dsos, recording.arch, recording.header.endian);
+        let is_plain = |event: usize| {
+            let has_counters = recording.header.events[event]
+                .attr
+                .sample_type
+                .contains(SampleType::READ);
+            !(has_counters || scope.stacks && recording.has_stacks(event))
+        };
+        let takes_all = scope.times.is_none() && scope.cpus.is_none() && !scope.side_records;
+        let adds_up =
+            consumer.takes_sums() && takes_all && (0..recording.header.events.len()).all(is_plain);
         Self {
             recording,
             scope,
             walker,
+            sums: adds_up.then(Sums::default),
             tally: Tally::default(),
             consumer,
         }
     }
 
+    pub fn hand_on_sums(&mut self) {
+        let (Some(sums), sample) = (&mut self.sums, &Sample::default()) else {
+            return;
+        };
+        sums.drain(
+            |Sum {
+                 event,
+                 task,
+                 mode,
+                 ip,
+                 weight: Weight { samples, period },
+             }| {
+                let leaf = task.frame(mode, ip, false, false);
+                self.tally.count_leaves(leaf, samples);
+                self.consumer.sample(&Observed {
+                    event,
+                    period,
+                    samples,
+                    sample,
+                    task,
+                    leaf,
+                    stack: None,
+                });
+            },
+        );
+    }
+
     pub fn process(&mut self, batch: &Batch) {
+        if let Some(sums) = &mut self.sums {
+            sums.add(
+                batch,
+                &self.recording.header.events,
+                self.recording.header.endian,
+            );
+            if sums.is_full() {
+                self.hand_on_sums();
+            }
+            return;
+        }
         let same_record = |a: &Item, b: &Item| (a.chunk, a.offset) == (b.chunk, b.offset);
         for items in batch.items.chunk_by(same_record) {
             let Item {
@@ -84,6 +137,7 @@ impl<'a, C: Consumer> Worker<'a, C> {
             self.consumer.sample(&Observed {
                 event: item.event.into(),
                 period,
+                samples: 1,
                 sample,
                 task,
                 leaf,
@@ -94,7 +148,7 @@ impl<'a, C: Consumer> Worker<'a, C> {
     }
 }
 
-fn fixed_period(attr: &Attr) -> u64 {
+pub(super) fn fixed_period(attr: &Attr) -> u64 {
     if attr.flags.contains(AttrFlags::FREQ) {
         1
     } else {

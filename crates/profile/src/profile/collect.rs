@@ -25,6 +25,7 @@ pub(super) struct Collector<'a> {
     recording: &'a Recording,
     attributes: &'a [Attribute],
     by_branch: bool,
+    needs_names: bool,
     pub weights: FxHashMap<Key, Weight>,
     pub contexts: Interner<Context>,
     pub stacks: PathTree<Frame>,
@@ -35,8 +36,9 @@ pub(super) struct Collector<'a> {
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(recording: &'a Recording, attributes: &'a [Attribute]) -> Self {
+    pub fn new(recording: &'a Recording, attributes: &'a [Attribute], needs_names: bool) -> Self {
         Self {
+            needs_names,
             recording,
             attributes,
             by_branch: attributes.iter().any(Attribute::is_of_a_branch),
@@ -85,6 +87,17 @@ impl<'a> Collector<'a> {
 }
 
 impl Consumer for Collector<'_> {
+    fn takes_sums(&self) -> bool {
+        use Attribute::{Comm, Pid, Thread, Tid};
+        self.attributes
+            .iter()
+            .all(|attribute| matches!(attribute, Comm | Thread | Pid | Tid))
+    }
+
+    fn needs_names(&self) -> bool {
+        self.needs_names
+    }
+
     #[inline]
     fn sample(&mut self, observed: &Observed<'_>) {
         if self.by_branch {
@@ -118,7 +131,7 @@ impl Consumer for Collector<'_> {
             stack,
         };
         *self.weights.entry(key).or_default() += Weight {
-            samples: 1,
+            samples: observed.samples,
             period: observed.period,
         };
     }

@@ -76,8 +76,15 @@ impl<'a> Profile<'a> {
             }
         }
         let scope = &options.scope;
+        let has_stacks = scope.stacks
+            && (0..recording.header.events.len()).any(|event| recording.has_stacks(event));
+        let detail = Detail {
+            symbols: has_stacks || options.keys.iter().any(SortKey::needs_symbols),
+            inlines: has_stacks && options.inlines,
+            lines: options.keys.iter().any(SortKey::needs_lines),
+        };
         let (collectors, quality) = analyse(recording, records, scope, || {
-            Collector::new(recording, &attributes)
+            Collector::new(recording, &attributes, detail.symbols)
         })?;
         let mut profile = Self {
             recording,
@@ -93,12 +100,6 @@ impl<'a> Profile<'a> {
             .into_iter()
             .for_each(|collector| profile.absorb(&collector));
 
-        let has_stacks = profile.quality.stacks.stacks > 0;
-        let detail = Detail {
-            symbols: has_stacks || options.keys.iter().any(SortKey::needs_symbols),
-            inlines: has_stacks && options.inlines,
-            lines: options.keys.iter().any(SortKey::needs_lines),
-        };
         profile.naming = Naming::of(&profile.frames, &recording.dsos, detail, scope.threads);
         Ok(profile)
     }

@@ -43,6 +43,8 @@ pub struct Entry {
     pub total: Vec<Weight>,
     /// For the table's first event.
     pub graph: Vec<Branch>,
+    /// How near to a root it was seen.
+    depth: usize,
 }
 
 pub struct Table {
@@ -137,6 +139,7 @@ impl Table {
             own: sum.own,
             total: sum.total,
             graph,
+            depth: sum.depth,
         };
         let mut entries: Vec<Entry> = sums.entries.into_iter().zip(graphs).map(entry).collect();
         entries.sort_unstable_by(|a, b| {
@@ -149,7 +152,7 @@ impl Table {
             // Of two with the same total, the one that does less itself is the caller.
             periods(&b.total, &a.total)
                 .then_with(|| periods(&a.own, &b.own))
-                .then_with(|| a.cells.cmp(&b.cells))
+                .then_with(|| (a.depth, &a.cells).cmp(&(b.depth, &b.cells)))
         });
         Self {
             events,
@@ -169,6 +172,7 @@ struct Sum {
     strands: Vec<(u32, u32)>,
     /// The last group that counted, so that recursion counts once.
     last_group: Option<usize>,
+    depth: usize,
 }
 
 #[derive(Default)]
@@ -188,6 +192,9 @@ impl Sums {
     ) -> Self {
         let mut sums = Self::default();
         let mut steps = Vec::new();
+        let from_root = options
+            .graph
+            .is_some_and(|graph| graph.order == GraphOrder::Caller);
         let groups = grouping
             .groups
             .iter()
@@ -196,10 +203,7 @@ impl Sums {
             let column = group.event - events.start;
             steps.clear();
             steps.extend(grouping.paths.towards_root(group.path));
-            if options
-                .graph
-                .is_some_and(|graph| graph.order == GraphOrder::Caller)
-            {
+            if from_root {
                 steps.reverse();
             }
             let stack = (options.graph.is_some() && column == 0 && !steps.is_empty()).then(|| {
@@ -216,8 +220,17 @@ impl Sums {
                 .zip(0..)
                 .map(|(&(_, site), start)| (site, start))
                 .filter(|_| children);
-            for (site, start) in [(group.leaf, 0)].into_iter().chain(callers) {
+            let depth_of = |start| {
+                if from_root {
+                    start as usize
+                } else {
+                    steps.len() - 1 - start as usize
+                }
+            };
+            let callers = callers.map(|(site, start)| (site, start, depth_of(start)));
+            for (site, start, depth) in [(group.leaf, 0, usize::MAX)].into_iter().chain(callers) {
                 let sum = sums.entry((group.context, site), events.len());
+                sum.depth = sum.depth.min(depth);
                 if sum.last_group.replace(number) != Some(number) {
                     sum.total[column] += weight;
                     sum.strands.extend(stack.map(|stack| (stack, start)));
@@ -236,6 +249,7 @@ impl Sums {
                 total: zeros,
                 strands: Vec::new(),
                 last_group: None,
+                depth: usize::MAX,
             });
             self.entries.len() - 1
         });

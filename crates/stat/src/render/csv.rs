@@ -70,7 +70,7 @@ fn ratio(ratio: Option<Ratio>) -> [String; 2] {
 }
 
 fn quoted(field: &str, separator: &str) -> String {
-    let field = printable(field);
+    let field = printable(field).into_owned();
     match field.contains(separator) || field.contains('"') {
         true => format!("\"{}\"", field.replace('"', "\"\"")),
         false => field,

@@ -9,6 +9,7 @@ mod text;
 use std::time::Duration;
 
 use corescope::internal::Count;
+use corescope_view::printable;
 
 use crate::table::{Place, Row, Table};
 
@@ -69,17 +70,4 @@ fn value_text(row: &Row) -> String {
 
 fn seconds(time: Duration) -> String {
     format!("{}.{:09}", time.as_secs(), time.subsec_nanos())
-}
-
-/// Escapes what a terminal would act on, or take for a new line.
-fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for letter in text.chars() {
-        let reorders = matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        match letter.is_control() || reorders {
-            true => shown.extend(letter.escape_default()),
-            false => shown.push(letter),
-        }
-    }
-    shown
 }

@@ -109,7 +109,7 @@ impl Cache {
             return Ok(());
         }
         let text = read_regular(Path::new("/proc/kallsyms"))?;
-        if Kallsyms::parse(&text, None).is_none() {
+        if Kallsyms::read(&text[..], None)?.is_empty() {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
         write_atomically(&self.entry(&id), KALLSYMS, |copy| copy.write_all(&text))

@@ -109,6 +109,7 @@ impl JitDump {
             .filter(covers)
             .max_by_key(|it| it.time)?;
         Some(Symbol {
+            is_label: false,
             start: latest.start,
             size: latest.size,
             raw_name: &latest.name,

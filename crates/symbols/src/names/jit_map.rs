@@ -72,6 +72,7 @@ impl JitMap {
     pub fn symbol(&self, address: u64) -> Option<Symbol<'_>> {
         let (_, piece) = self.pieces.range(..=address).next_back()?;
         (address < piece.end).then(|| Symbol {
+            is_label: false,
             start: piece.symbol.start,
             size: piece.symbol.end - piece.symbol.start,
             raw_name: &self.names[piece.name.clone()],

@@ -1,76 +1,119 @@
 //! The text of `/proc/kallsyms`: `ADDRESS TYPE NAME [MODULE]`.
+//!
+//! A report waits for this list, which has over 100,000 lines and is asked a few hundred
+//! questions. So it is parsed as it is read, and all else is left to the look-up.
 
-use super::{Binding, Candidate, Symbol, Table, TableBuilder, hex_field, trimmed_lines};
+use std::io::{self, BufRead, BufReader, Read};
+
+use super::{Symbol, hex_field};
+use crate::source::{MAX_TABLE, c_string};
 
 const PAGE: u64 = 4096;
+/// Stands for the name of a symbol that perf leaves out. It still ends the one before.
+const NO_NAME: u32 = u32::MAX;
 
+#[derive(Default)]
 pub(crate) struct Kallsyms {
-    table: Table,
-    /// Where each run of one module's symbols begins, in order. The kernel proper has no name.
-    modules: Runs,
+    /// By address.
+    lines: Vec<Line>,
+    names: Vec<u8>,
+    /// The kernel proper has an empty name.
+    modules: Vec<String>,
     /// The address of the symbol that was asked for.
     pub reference: Option<u64>,
+    /// Whether any address is zero, as all are under `kptr_restrict`.
+    pub has_hidden: bool,
+}
+
+struct Line {
+    address: u64,
+    name: u32,
+    module: u32,
 }
 
 impl Kallsyms {
-    /// `None` if no symbol has an address, as under `kptr_restrict`.
-    pub fn parse(text: &[u8], reference_name: Option<&str>) -> Option<Kallsyms> {
-        let mut symbols = Vec::with_capacity(text.len() / 40);
-        let mut names = Vec::with_capacity(text.len() / 2);
-        let mut modules: Vec<&[u8]> = vec![b""];
-        let mut reference = None;
-        for line in trimmed_lines(text) {
-            let Some((address @ 1.., [kind, b' ' | b'\t', rest @ ..])) = hex_field(line) else {
-                continue;
-            };
-            let (name, module) = split_module(rest.trim_ascii_start());
-            if reference.is_none()
-                && module.is_empty()
-                && reference_name.map(str::as_bytes) == Some(name)
-            {
-                reference = Some(address);
-            }
-            // Types that perf leaves out still end the symbol before them.
-            let is_named = matches!(kind.to_ascii_uppercase(), b'T' | b'W' | b'D' | b'B');
-            if name.starts_with(b"$")
-                || name.is_empty()
-                || !is_named && !matches!(kind, b'r' | b'R')
-            {
-                continue;
-            }
-            if modules.last() != Some(&module) {
-                modules.push(module);
-            }
-            symbols.push(Line {
-                address,
-                name: is_named.then_some(names.len() as u32),
-                module: modules.len() as u32 - 1,
-            });
-            names.extend_from_slice(name);
-            names.push(0);
+    pub fn read(text: impl Read, reference_name: Option<&str>) -> io::Result<Kallsyms> {
+        let mut text = BufReader::with_capacity(64 << 10, text.take(MAX_TABLE));
+        let (mut list, mut line) = (Kallsyms::default(), Vec::new());
+        while text.read_until(b'\n', &mut line)? > 0 {
+            list.add(line.trim_ascii(), reference_name);
+            line.clear();
         }
-        if !symbols.is_sorted_by_key(|line| line.address) {
-            symbols.sort_by_key(|line| line.address);
+        if text.into_inner().limit() == 0 {
+            return Err(crate::source::invalid("larger than 1 GiB"));
         }
-        let (candidates, modules) = bound(&symbols, &modules);
-        let mut table = TableBuilder::default();
-        table.add_all(candidates, names);
-        let table = table.finish();
-        (!table.is_empty()).then_some(Kallsyms {
-            table,
-            modules,
-            reference,
-        })
+        if !list.lines.is_sorted_by_key(|line| line.address) {
+            list.lines.sort_by_key(|line| line.address);
+        }
+        Ok(list)
+    }
+
+    fn add(&mut self, line: &[u8], reference_name: Option<&str>) {
+        let Some((address, [kind, b' ' | b'\t', rest @ ..])) = hex_field(line) else {
+            return;
+        };
+        if address == 0 {
+            return self.has_hidden = true;
+        }
+        let (name, module) = split_module(rest.trim_ascii_start());
+        if module.is_empty() && reference_name.map(str::as_bytes) == Some(name) {
+            self.reference.get_or_insert(address);
+        }
+        let is_named = matches!(kind.to_ascii_uppercase(), b'T' | b'W' | b'D' | b'B');
+        if name.starts_with(b"$") || name.is_empty() || !is_named && !matches!(kind, b'r' | b'R') {
+            return;
+        }
+        if self.modules.last().map(String::as_bytes) != Some(module) {
+            self.modules
+                .push(String::from_utf8_lossy(module).into_owned());
+        }
+        let offset = if is_named {
+            self.names.len() as u32
+        } else {
+            NO_NAME
+        };
+        self.lines.push(Line {
+            address,
+            name: offset,
+            module: self.modules.len() as u32 - 1,
+        });
+        self.names.extend_from_slice(name);
+        self.names.push(0);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lines.iter().all(|line| line.name == NO_NAME)
     }
 
     /// The symbol at `address`, and its module.
     pub fn find(&self, address: u64) -> Option<(Symbol<'_>, Option<&str>)> {
-        let symbol = self.table.find(address)?;
-        let run = self
-            .modules
-            .partition_point(|run| run.0 <= symbol.start)
-            .checked_sub(1)?;
-        Some((symbol, self.modules[run].1.as_deref()))
+        let (before, after) = self
+            .lines
+            .split_at(self.lines.partition_point(|line| line.address <= address));
+        let start = before.last()?.address;
+        // perf shows the last of several aliases.
+        let line = before
+            .iter()
+            .rev()
+            .take_while(|line| line.address == start)
+            .find(|line| line.name != NO_NAME)?;
+        let module = self.modules[line.module as usize].as_str();
+        // The last symbol of a module gets about a page.
+        let last_page = start.saturating_add(2 * PAGE - 1) & !(PAGE - 1);
+        let end = match after.first() {
+            Some(next) if self.modules[next.module as usize] == module => next.address,
+            next => next.map_or(last_page, |next| next.address.min(last_page)),
+        };
+        let raw_name = c_string(&self.names, line.name as usize);
+        (address < end).then(|| {
+            let symbol = Symbol {
+                start,
+                size: end - start,
+                raw_name,
+                is_label: true,
+            };
+            (symbol, Some(module).filter(|name| !name.is_empty()))
+        })
     }
 }
 
@@ -81,40 +124,4 @@ fn split_module(text: &[u8]) -> (&[u8], &[u8]) {
         return (text[..open].trim_ascii_end(), &text[open + 1..]);
     }
     (text, b"")
-}
-
-struct Line {
-    address: u64,
-    name: Option<u32>,
-    module: u32,
-}
-
-type Runs = Vec<(u64, Option<Box<str>>)>;
-
-/// Says how far each symbol may reach: the last one of a module gets about a page.
-fn bound(lines: &[Line], modules: &[&[u8]]) -> (Vec<Candidate>, Runs) {
-    let mut candidates = Vec::with_capacity(lines.len());
-    let mut runs = Vec::new();
-    for run in lines.chunk_by(|a, b| a.module == b.module) {
-        let module = modules[run[0].module as usize];
-        let name = (!module.is_empty()).then(|| String::from_utf8_lossy(module).into());
-        runs.push((run[0].address, name));
-        let mut groups = run.chunk_by(|a, b| a.address == b.address).peekable();
-        while let Some(aliases) = groups.next() {
-            let address = aliases[0].address;
-            let last_page = address.saturating_add(2 * PAGE - 1) & !(PAGE - 1);
-            let limit = groups.peek().map_or(last_page, |next| next[0].address);
-            // perf shows the last of several aliases.
-            if let Some(name) = aliases.iter().rev().find_map(|alias| alias.name) {
-                candidates.push(Candidate {
-                    address,
-                    size: 0,
-                    limit,
-                    name,
-                    binding: Binding::Global,
-                });
-            }
-        }
-    }
-    (candidates, runs)
 }

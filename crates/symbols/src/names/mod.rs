@@ -21,6 +21,8 @@ pub struct Symbol<'a> {
     pub size: u64,
     /// As stored: see [`demangle`].
     pub raw_name: &'a [u8],
+    /// It states no size, so its code may run on into the next symbol.
+    pub is_label: bool,
 }
 
 impl<'a> Symbol<'a> {

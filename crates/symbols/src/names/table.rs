@@ -42,6 +42,7 @@ struct Entry {
     name: u32,
     /// The nearest earlier entry that ends after this one, or `u32::MAX`.
     enclosing: u32,
+    is_label: bool,
 }
 
 impl TableBuilder {
@@ -93,6 +94,7 @@ impl TableBuilder {
             .peekable();
         while let Some(aliases) = groups.next() {
             let next = groups.peek().map_or(u64::MAX, |group| group[0].address);
+            let is_label = aliases.iter().all(|alias| alias.size == 0);
             // As in perf, only the last of several aliases is given a size that it lacks.
             if let Some(last) = aliases.last_mut().filter(|last| last.size == 0) {
                 last.size = next.min(last.limit).saturating_sub(last.address);
@@ -110,6 +112,7 @@ impl TableBuilder {
                 end,
                 name: best.name,
                 enclosing,
+                is_label,
             });
         }
         Table {
@@ -145,10 +148,6 @@ fn choose<'a>(aliases: &'a [Candidate], names: &[u8]) -> Option<&'a Candidate> {
 }
 
 impl Table {
-    pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
-    }
-
     /// The innermost symbol that covers `address`.
     pub fn find(&self, address: u64) -> Option<Symbol<'_>> {
         let mut index = self
@@ -164,6 +163,7 @@ impl Table {
                     start,
                     size: entry.end - start,
                     raw_name,
+                    is_label: entry.is_label,
                 });
             }
             index = entry.enclosing as usize;

@@ -67,7 +67,7 @@ pub(super) struct Machine<'a> {
     stack: &'a [u8],
     stack_start: u64,
     /// The stack pointer, or a lower bound for it while `registers` does not know it.
-    floor: u64,
+    pub floor: u64,
 }
 
 /// The caller's program counter.

@@ -73,6 +73,8 @@ pub struct Unwinder {
     rules: FxHashMap<Key, Rule>,
     is_startup: FxHashMap<Key, bool>,
     context: Box<gimli::UnwindContext<usize>>,
+    /// Where the frames of the last stack ended.
+    frame_ends: Vec<u64>,
 }
 
 /// A binary with `Frame::interrupted` in its low bit, and an offset.
@@ -126,6 +128,13 @@ impl Unwinder {
             out.push(pc);
             return StackEnd::BadFrame;
         };
+        // The next stack mostly has its outer frames at the same addresses. Reading those at once
+        // overlaps the cache misses that the walk would take one after another.
+        let words = self
+            .frame_ends
+            .drain(..)
+            .filter_map(|end| machine.read(end.wrapping_sub(8)));
+        std::hint::black_box(words.fold(0, |all, word| all ^ word));
         let (arch, first) = (state.arch, out.len());
         // What to report if the last step was a guess and turns out wrong.
         let mut doubt = None;
@@ -163,16 +172,18 @@ impl Unwinder {
                 Action::Unknown => machine.follow_frame_pointer().ok_or(unknown),
             };
             doubt = rule.is_guess.then_some(unknown);
+            let is_signal_frame = rule.is_signal_frame;
+            self.frame_ends.push(machine.floor);
             frame = match step {
                 // Some ABIs end the stack with a null return address.
                 Ok(0) => return doubt.unwrap_or(StackEnd::Whole),
                 Ok(pc) if arch == Arch::Arm => Frame {
                     pc: pc & !1,
-                    interrupted: rule.is_signal_frame,
+                    interrupted: is_signal_frame,
                 },
                 Ok(pc) => Frame {
                     pc,
-                    interrupted: rule.is_signal_frame,
+                    interrupted: is_signal_frame,
                 },
                 Err(StackEnd::CopyExhausted) => {
                     let room = Self::MAX_FRAMES - (out.len() - first);

@@ -211,6 +211,12 @@ impl<'a, W> Printer<'a, W> {
 impl<W: Write + Send> Consumer for Printer<'_, W> {
     const ORDERED: bool = true;
 
+    fn needs_names(&self) -> bool {
+        self.styles
+            .iter()
+            .any(|style| style.fields.contains(Field::SYM))
+    }
+
     #[inline]
     fn sample(&mut self, observed: &Observed<'_>) {
         let Observed {
