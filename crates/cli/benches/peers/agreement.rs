@@ -68,7 +68,7 @@ pub fn lines(peer: &Path, ours: &Path) -> anyhow::Result<String> {
     for line in lines(peer)? {
         let (line, own) = (line?, ours.next().context("ours ends early")??);
         // perf leaves some PLT entries unnamed, and takes others for the `_init` before them.
-        let doubt = [" [unknown] ", " _init+"]
+        let doubt = [" [unknown] ", " _init+", " @plt+"]
             .into_iter()
             .find_map(|name| line.find(name));
         let known = &line[..doubt.unwrap_or(line.len())];
