@@ -106,6 +106,9 @@ impl<'a> Planner<'a> {
         attr.sample_type = self.common_fields;
         attr.read_format = ReadFormat::ID | ReadFormat::LOST;
         attr.flags |= AttrFlags::SAMPLE_ID_ALL | AttrFlags::WATERMARK;
+        attr.flags
+            .set(AttrFlags::USE_CLOCKID, self.options.clock.is_some());
+        attr.clockid = self.options.clock.unwrap_or(0);
         attr.flags.set(AttrFlags::DISABLED, leads);
         attr.flags.set(
             AttrFlags::ENABLE_ON_EXEC,

@@ -23,5 +23,5 @@ mod snapshot;
 mod transcribe;
 
 pub use error::Error;
-pub use options::{CallGraph, Options, Rate, Stacks, parse_ring_size};
+pub use options::{CallGraph, Options, Rate, Stacks, parse_clock, parse_ring_size};
 pub use recorder::{Recorder, Summary};

@@ -96,6 +96,19 @@ pub fn parse_ring_size(text: &str) -> Result<usize, String> {
     }
 }
 
+/// The value of `-k`: a clock's name, with or without `CLOCK_`, or its number.
+pub fn parse_clock(text: &str) -> Result<i32, &'static str> {
+    let text = text.trim().to_ascii_lowercase();
+    match text.strip_prefix("clock_").unwrap_or(&text) {
+        "realtime" | "real" | "0" => Ok(0),
+        "monotonic" | "mono" | "1" => Ok(1),
+        "monotonic_raw" | "raw" | "4" => Ok(4),
+        "boottime" | "boot" | "7" => Ok(7),
+        "tai" | "11" => Ok(11),
+        _ => Err("use monotonic, monotonic_raw, realtime, boottime or tai"),
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Options {
     pub target: Target,
@@ -111,6 +124,8 @@ pub struct Options {
     pub sample_cpu: bool,
     pub switch_events: bool,
     pub inherit: bool,
+    /// The `CLOCK_*` of all times, instead of the kernel's own for events.
+    pub clock: Option<i32>,
     /// For each CPU, in bytes.
     pub ring_size: Option<usize>,
     /// A zstd level.

@@ -57,6 +57,7 @@ impl SamplingArgs {
             sample_cpu: false,
             switch_events: false,
             inherit: true,
+            clock: None,
             ring_size: self.mmap_pages,
             compression: None,
             cache_binaries: !self.no_buildid_cache,

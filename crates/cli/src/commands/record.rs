@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use corescope_record::{Options, Recorder, Stacks};
+use corescope_record::{Options, Recorder, Stacks, parse_clock};
 use corescope_workload::Exit;
 
 use crate::args::sampling::SamplingArgs;
@@ -35,6 +35,9 @@ pub struct Args {
     /// Leave out the threads and processes that the target starts
     #[arg(short = 'i', long)]
     no_inherit: bool,
+    /// The clock of all times; a jitdump file needs monotonic
+    #[arg(short = 'k', long, value_name = "CLOCK", value_parser = parse_clock)]
+    clockid: Option<i32>,
     /// Compress with zstd, at this level
     #[arg(
         short = 'z', long, value_name = "LEVEL", num_args = 0..=1, require_equals = true,
@@ -56,6 +59,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         sample_cpu: args.sample_cpu,
         switch_events: args.switch_events,
         inherit: !args.no_inherit,
+        clock: args.clockid,
         compression: args.compression_level,
         ..args.sampling.options(
             target,
