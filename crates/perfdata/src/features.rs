@@ -19,7 +19,7 @@ named_numbers! { Feature:
     STAT = 19, CACHE = 20, SAMPLE_TIME = 21, MEM_TOPOLOGY = 22, CLOCKID = 23, DIR_FORMAT = 24,
     BPF_PROG_INFO = 25, BPF_BTF = 26, COMPRESSED = 27, CPU_PMU_CAPS = 28, CLOCK_DATA = 29,
     HYBRID_TOPOLOGY = 30, PMU_CAPS = 31, SIMPLEPERF_FILE = 128, SIMPLEPERF_META_INFO = 129,
-    SIMPLEPERF_FILE2 = 132,
+    SIMPLEPERF_FILE2 = 132, HIPERF_SYMBOLS = 192,
 }
 
 const MISC_BUILD_ID_SIZE: u16 = 1 << 15;
@@ -106,6 +106,10 @@ impl Features {
     /// One section's payload.
     pub fn payload(&self, feature: Feature) -> Option<&[u8]> {
         self.sections.get(&feature).map(Vec::as_slice)
+    }
+
+    pub(crate) fn endian(&self) -> Endian {
+        self.endian
     }
 
     fn cursor(&self, feature: Feature) -> Option<Cursor<'_>> {

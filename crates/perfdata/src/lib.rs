@@ -35,6 +35,7 @@ mod record;
 mod sample;
 mod sample_parts;
 mod side;
+mod symbol_tables;
 mod tracing;
 #[doc(hidden)]
 pub mod write;
@@ -55,4 +56,6 @@ pub use tracing::TracingData;
 #[doc(hidden)]
 pub use chain::ChainBuilder;
 #[doc(hidden)]
-pub use read::Order;
+pub use read::{Order, thread_files};
+#[doc(hidden)]
+pub use symbol_tables::{Addressing, KallsymsRecords, SymbolTable};

@@ -108,7 +108,7 @@ impl Reader {
                 .payload(Feature::DIR_FORMAT)
                 .is_some()
             {
-                reader.add_thread_files(path.parent().unwrap_or(path))?;
+                reader.add_threads(thread_files(path.parent().unwrap_or(path))?)?;
             }
             return Ok(reader);
         }
@@ -118,29 +118,19 @@ impl Reader {
             }
             file => Self::from_file(file?)?,
         };
-        reader.add_thread_files(path)?;
+        reader.add_threads(thread_files(path)?)?;
         Ok(reader)
     }
 
-    fn add_thread_files(&mut self, folder: &Path) -> io::Result<()> {
-        let mut files = Vec::new();
-        for entry in std::fs::read_dir(Path::new(".").join(folder))? {
-            let path = entry?.path();
-            let name = path.file_name().and_then(|name| name.to_str());
-            let number = name.and_then(|name| name.strip_prefix("data.")?.parse::<u32>().ok());
-            files.extend(
-                number
-                    .filter(|_| path.is_file())
-                    .map(|number| (number, path)),
-            );
-        }
-        files.sort();
+    /// Adds the records of [`thread_files`].
+    #[doc(hidden)]
+    pub fn add_threads(&mut self, files: Vec<(u32, File)>) -> io::Result<()> {
         if let Some((missing, _)) = (0..).zip(&files).find(|(at, (number, _))| at != number) {
             let note = format!("data.{missing} is missing from the folder, with all its samples");
             self.records.notes.damage(note);
         }
-        for (number, path) in files {
-            let storage = Storage::file(File::open(path)?)?;
+        for (number, file) in files {
+            let storage = Storage::file(file)?;
             let length = storage.len();
             let mut source = Source::stored(storage, 0..length);
             source.thread = Some(number);
@@ -195,6 +185,21 @@ impl Reader {
     pub fn split(self) -> (Header, Records) {
         (self.header, self.records)
     }
+}
+
+/// The `data.N` files in a folder of `perf record --threads`, by number.
+pub fn thread_files(folder: &Path) -> io::Result<Vec<(u32, File)>> {
+    let mut files = Vec::new();
+    for entry in std::fs::read_dir(Path::new(".").join(folder))? {
+        let path = entry?.path();
+        let name = path.file_name().and_then(|name| name.to_str());
+        let number = name.and_then(|name| name.strip_prefix("data.")?.parse::<u32>().ok());
+        if let Some(number) = number.filter(|_| path.is_file()) {
+            files.push((number, File::open(path)?));
+        }
+    }
+    files.sort_by_key(|(number, _)| *number);
+    Ok(files)
 }
 
 /// The byte order of a recording that starts so, and whether it is in pipe mode.

@@ -10,3 +10,4 @@ mod perf_reads;
 mod perf_writes;
 mod round_trip;
 mod support;
+mod symbol_tables;
