@@ -2,10 +2,15 @@
 
 use std::time::SystemTime;
 
-use corescope_perfdata::{Feature, Header};
-use corescope_symbols::{Binary, Identity, JitMap, Kernel, KernelRequest, Request, SearchPaths};
+use corescope_perfdata::{Attr, AttrFlags, Feature, Header};
+use corescope_symbols::{
+    Arch, Binary, Identity, JitCode, JitMap, Kernel, KernelRequest, Request, SearchPaths,
+};
 
-use crate::dso::{Dso, DsoKind};
+use crate::dso::{Dso, DsoKind, Dsos};
+use crate::stored_symbols::StoredSymbols;
+
+const CLOCK_MONOTONIC: i32 = 1;
 
 /// Supplies code on first use. An error says why there is none, and where it was looked for.
 pub trait Loader: Send + Sync {
@@ -18,6 +23,16 @@ pub trait Loader: Send + Sync {
     fn jit(&self, _pid: u32) -> Result<JitMap, String> {
         Err(String::from("its symbols are not loaded here"))
     }
+
+    /// What the jitdump file `dso` announces, in order of time.
+    fn jit_dump(&self, _dso: &Dso) -> Result<Vec<JitCode>, String> {
+        Err(String::from("its symbols are not loaded here"))
+    }
+
+    /// Whether a file that is found would be taken by its path alone, on another machine.
+    fn is_guess(&self, _dso: &Dso) -> bool {
+        false
+    }
 }
 
 /// Looks for the binaries of a stored recording.
@@ -26,10 +41,21 @@ pub(crate) struct Search {
     release: Option<String>,
     same_machine: bool,
     recorded_at: Option<SystemTime>,
+    is_monotonic: bool,
 }
 
 impl Search {
-    pub fn new(header: &Header, paths: SearchPaths, recorded_at: Option<SystemTime>) -> Self {
+    pub fn dsos(
+        header: &Header,
+        arch: Option<Arch>,
+        paths: SearchPaths,
+        recorded_at: Option<SystemTime>,
+    ) -> Dsos {
+        Dsos::new(Box::new(Self::new(header, paths, recorded_at)))
+            .with_stored(StoredSymbols::new(header, arch))
+    }
+
+    fn new(header: &Header, paths: SearchPaths, recorded_at: Option<SystemTime>) -> Self {
         let here = rustix::system::uname();
         let recorded = |feature| header.features.string(feature);
         let same_machine = [
@@ -40,34 +66,36 @@ impl Search {
         .all(|(feature, ours)| {
             recorded(feature).is_some_and(|name| name.as_bytes() == ours.to_bytes())
         });
-        // Copies under --symfs have inodes and times of their own.
-        let in_place = same_machine && paths.symfs.is_none();
+        // Copies under --symfs or in an archive have inodes and times of their own.
+        let in_place = same_machine && paths.is_local();
+        let is_monotonic = |attr: &Attr| {
+            attr.flags.contains(AttrFlags::USE_CLOCKID) && attr.clockid == CLOCK_MONOTONIC
+        };
         let release = recorded(Feature::OSRELEASE);
         Self {
             paths,
             release,
             same_machine: in_place,
             recorded_at: recorded_at.filter(|_| in_place),
+            is_monotonic: header.events.iter().all(|event| is_monotonic(&event.attr)),
+        }
+    }
+
+    fn request<'a>(&self, dso: &'a Dso) -> Request<'a> {
+        Request {
+            path: &dso.path,
+            identity: &dso.identity,
+            pid: dso.pid,
+            same_machine: self.same_machine,
+            recorded_at: self.recorded_at,
         }
     }
 }
 
 impl Loader for Search {
     fn binary(&self, dso: &Dso) -> Result<Binary, String> {
-        let Self {
-            same_machine,
-            recorded_at,
-            ..
-        } = *self;
-        let request = Request {
-            path: &dso.path,
-            identity: &dso.identity,
-            pid: dso.pid,
-            same_machine,
-            recorded_at,
-        };
         self.paths
-            .find(&request)
+            .find(&self.request(dso))
             .map_err(|missing| missing.to_string())
     }
 
@@ -92,12 +120,28 @@ impl Loader for Search {
     }
 
     fn jit(&self, pid: u32) -> Result<JitMap, String> {
-        if !self.same_machine && self.paths.symfs.is_none() {
+        if !self.same_machine && self.paths.is_local() {
             return Err(String::from(
                 "it was recorded on another machine; put its map under --symfs",
             ));
         }
         let advice = "it is generated code without a map; have the runtime write one, as node --perf-basic-prof does";
         self.paths.jit_map(pid).ok_or_else(|| String::from(advice))
+    }
+
+    fn jit_dump(&self, dso: &Dso) -> Result<Vec<JitCode>, String> {
+        if self.is_guess(dso) {
+            return Err(String::from(
+                "it was recorded on another machine; put it under --symfs",
+            ));
+        }
+        let dump = self.paths.jit_dump(&self.request(dso));
+        dump.map(|dump| dump.code(self.is_monotonic))
+            .map_err(|missing| missing.to_string())
+    }
+
+    fn is_guess(&self, dso: &Dso) -> bool {
+        let is_firm = matches!(dso.identity, Identity::BuildId(_) | Identity::Content(_));
+        !is_firm && !self.same_machine && self.paths.is_local()
     }
 }

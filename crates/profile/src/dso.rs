@@ -1,12 +1,17 @@
 //! The files and other sources of code in a recording, each loaded at most once.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use corescope_perfdata::CpuMode;
-use corescope_symbols::{Binary, Identity, JitMap, Kernel, SourceFrame, Symbol};
+use corescope_symbols::{Binary, Identity, JitCode, JitMap, Kernel, SourceFrame, Symbol};
 
 use crate::binaries::Loader;
 use crate::frame::Frame;
+use crate::stored_symbols::{StoredNames, StoredSymbols};
+
+const REUSED: &str = "its memory held several functions, and the times of the samples cannot be compared with \
+                      the jitdump's; record with -k monotonic, and have the runtime use that clock";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DsoId(u32);
@@ -25,9 +30,16 @@ impl DsoId {
 pub enum DsoKind {
     /// A program, a library or the vdso.
     File,
+    /// The vdso of a 32-bit process, which a recording may not tell from that of the others.
+    NarrowVdso,
     /// Anonymous code, which the process may describe in a file of its own.
     Jit {
         pid: u32,
+    },
+    /// One function that the jitdump at its path announced. Without a name, memory that had several.
+    Dumped {
+        pid: u32,
+        function: Option<(Range<u64>, Arc<[u8]>)>,
     },
     /// With a symbol and its recorded address, to undo address randomisation.
     Kernel {
@@ -46,6 +58,8 @@ pub enum DsoKind {
 enum Contents {
     Binary(Box<Binary>),
     Jit(JitMap),
+    /// The recording's own names, in place of a binary.
+    Stored(StoredNames),
 }
 
 pub struct Dso {
@@ -57,6 +71,10 @@ pub struct Dso {
     pub identity: Identity,
     /// The first process that mapped it.
     pub pid: u32,
+    /// The frame offset at which its first mapping of code begins.
+    pub(crate) first_mapped: OnceLock<u64>,
+    /// For anonymous code: why the process's jitdump does not name it.
+    dump_failure: OnceLock<String>,
     contents: OnceLock<Result<Contents, String>>,
 }
 
@@ -65,7 +83,9 @@ impl Dso {
         let text = String::from_utf8_lossy(path);
         let file_name = text.rsplit('/').next().unwrap_or_default();
         let short_name = match (&kind, file_name.split_once(".ko")) {
-            (DsoKind::Jit { pid }, _) => format!("[JIT] tid {pid}").into(),
+            (DsoKind::Jit { pid } | DsoKind::Dumped { pid, .. }, _) => {
+                format!("[JIT] tid {pid}").into()
+            }
             (DsoKind::Module, Some((module, _))) => {
                 format!("[{}]", module.replace('-', "_")).into()
             }
@@ -77,6 +97,8 @@ impl Dso {
             short_name,
             identity,
             pid,
+            first_mapped: OnceLock::new(),
+            dump_failure: OnceLock::new(),
             contents: OnceLock::new(),
         }
     }
@@ -86,6 +108,7 @@ impl Dso {
 pub struct Dsos {
     dsos: boxcar::Vec<Dso>,
     loader: Box<dyn Loader>,
+    pub(crate) stored: StoredSymbols,
     /// The kernel's symbols also cover its modules.
     kernel_dso: OnceLock<DsoId>,
     kernel: OnceLock<Result<Kernel, String>>,
@@ -109,9 +132,14 @@ impl Dsos {
         Self {
             dsos,
             loader,
+            stored: StoredSymbols::default(),
             kernel_dso: OnceLock::new(),
             kernel: OnceLock::new(),
         }
+    }
+
+    pub(crate) fn with_stored(self, stored: StoredSymbols) -> Self {
+        Self { stored, ..self }
     }
 
     pub(crate) fn add(&self, dso: Dso) -> DsoId {
@@ -133,11 +161,7 @@ impl Dsos {
     fn contents(&self, id: DsoId) -> Option<&Contents> {
         let dso = &self[id];
         let loaded = match dso.kind {
-            DsoKind::File => dso.contents.get_or_init(|| {
-                self.loader
-                    .binary(dso)
-                    .map(|binary| Contents::Binary(binary.into()))
-            }),
+            DsoKind::File | DsoKind::NarrowVdso => dso.contents.get_or_init(|| self.load_file(dso)),
             DsoKind::Jit { pid } => dso
                 .contents
                 .get_or_init(|| self.loader.jit(pid).map(Contents::Jit)),
@@ -146,11 +170,56 @@ impl Dsos {
         loaded.as_ref().ok()
     }
 
+    fn load_file(&self, dso: &Dso) -> Result<Contents, String> {
+        let stored = || self.stored.names(dso).map(Contents::Stored);
+        if let Some(stored) = self.loader.is_guess(dso).then(stored).flatten() {
+            return Ok(stored);
+        }
+        let failure = match self.loader.binary(dso) {
+            Ok(binary) if dso.kind == DsoKind::NarrowVdso && binary.is_64_bit() => String::from(
+                "the process is 32-bit, and only the 64-bit vdso was found; 'corescope record' keeps both",
+            ),
+            Ok(binary) => return Ok(Contents::Binary(binary.into())),
+            Err(failure) => failure,
+        };
+        stored().ok_or(failure)
+    }
+
+    /// The recording's own names for the kernel or a module.
+    fn stored_for_kernel(&self, id: DsoId) -> Option<&StoredNames> {
+        let load = || {
+            self.stored
+                .names(&self[id])
+                .map(Contents::Stored)
+                .ok_or_else(String::new)
+        };
+        match self[id].contents.get_or_init(load) {
+            Ok(Contents::Stored(names)) => Some(names),
+            _ => None,
+        }
+    }
+
+    /// Whether the names of `id` were asked for, and came from the recording itself.
+    pub(crate) fn has_stored_names(&self, id: DsoId) -> bool {
+        matches!(self[id].contents.get(), Some(Ok(Contents::Stored(_))))
+    }
+
+    /// The code in the jitdump `file`, which describes the memory of `anonymous`.
+    pub(crate) fn dumped_code(&self, file: DsoId, anonymous: DsoId) -> Vec<JitCode> {
+        let code = self.loader.jit_dump(&self[file]);
+        let path = String::from_utf8_lossy(&self[file].path);
+        self[anonymous].dump_failure.get_or_init(|| match &code {
+            Ok(_) => format!("it is generated code that {path} does not list"),
+            Err(failure) => format!("its jitdump {path}: {failure}"),
+        });
+        code.unwrap_or_default()
+    }
+
     #[inline]
     pub fn binary(&self, id: DsoId) -> Option<&Binary> {
         match self.contents(id)? {
             Contents::Binary(binary) => Some(binary),
-            Contents::Jit(_) => None,
+            _ => None,
         }
     }
 
@@ -174,11 +243,16 @@ impl Dsos {
 
     /// Why `id` could not be loaded, if that was tried.
     pub fn failure(&self, id: DsoId) -> Option<&str> {
-        let failure = match self[id].kind {
-            DsoKind::Kernel { .. } => self.kernel.get()?.as_ref().err(),
-            _ => self[id].contents.get()?.as_ref().err(),
+        let dso = &self[id];
+        let failure = match dso.kind {
+            DsoKind::Kernel { .. } if !self.has_stored_names(id) => {
+                self.kernel.get()?.as_ref().err()?
+            }
+            DsoKind::Dumped { function: None, .. } => return Some(REUSED),
+            DsoKind::Module => return None,
+            _ => dso.contents.get()?.as_ref().err()?,
         };
-        failure.map(String::as_str)
+        Some(dso.dump_failure.get().unwrap_or(failure))
     }
 
     /// The function that holds `frame`. Its start is in the same terms as the frame's offset.
@@ -200,7 +274,18 @@ impl Dsos {
     fn symbol_at(&self, id: DsoId, offset: u64) -> Option<Symbol<'_>> {
         let dso = &self[id];
         match dso.kind {
-            DsoKind::Kernel { .. } | DsoKind::Module => self.kernel()?.symbol(offset),
+            DsoKind::Kernel { .. } | DsoKind::Module => match self.kernel() {
+                Some(kernel) => kernel.symbol(offset),
+                None => [id, self.symbol_source(id)]
+                    .into_iter()
+                    .find_map(|id| self.stored_for_kernel(id)?.symbol(&self[id], offset)),
+            },
+            DsoKind::Dumped { ref function, .. } => function.as_ref().map(|(range, name)| Symbol {
+                is_label: false,
+                start: range.start,
+                size: range.end - range.start,
+                raw_name: name,
+            }),
             DsoKind::Generated { start, size } => Some(Symbol {
                 is_label: false,
                 start,
@@ -210,6 +295,7 @@ impl Dsos {
             _ => match self.contents(id)? {
                 Contents::Binary(binary) => binary.symbol(offset),
                 Contents::Jit(map) => map.symbol(offset),
+                Contents::Stored(names) => names.symbol(dso, offset),
             },
         }
     }

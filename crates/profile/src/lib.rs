@@ -11,6 +11,7 @@ mod dso;
 mod error;
 mod frame;
 mod interner;
+mod jit;
 mod machine;
 mod names;
 mod pipeline;
@@ -19,8 +20,10 @@ mod record_counts;
 mod recording;
 mod space;
 mod stack;
+mod stored_symbols;
 mod table;
 mod time_ranges;
+mod touch;
 mod tracepoint;
 
 pub use binaries::Loader;
@@ -42,4 +45,5 @@ pub use table::{
     Branch, Cell, Entry, Filters, GraphOptions, GraphOrder, SortKey, Table, TableOptions,
 };
 pub use time_ranges::TimeRanges;
+pub use touch::touch_all_code;
 pub use tracepoint::{Field, FieldValue, Tracepoint};

@@ -10,10 +10,12 @@ use rustc_hash::FxHashMap;
 
 use crate::dso::{Dso, DsoId, DsoKind, Dsos};
 use crate::frame::Frame;
+use crate::jit;
 use crate::names::{NameId, Names};
 use crate::space::{Mapping, Space};
 
 const KERNEL_NAME: &[u8] = b"[kernel.kallsyms]";
+const NARROW_VDSO: &[u8] = b"[vdso32]";
 const ANONYMOUS_PREFIXES: [&[u8]; 8] = [
     b"//anon",
     b"/dev/zero",
@@ -112,6 +114,7 @@ pub struct Machine<'a> {
     dso_ids: FxHashMap<(DsoKind, Vec<u8>, Identity), DsoId>,
     /// For mappings that carry no build ID themselves.
     build_ids: FxHashMap<Vec<u8>, BuildId>,
+    jit: jit::Schedule,
 }
 
 impl<'a> Machine<'a> {
@@ -128,6 +131,7 @@ impl<'a> Machine<'a> {
             kernel: Arc::default(),
             dso_ids: FxHashMap::default(),
             build_ids: FxHashMap::default(),
+            jit: jit::Schedule::default(),
         }
     }
 
@@ -184,6 +188,7 @@ impl<'a> Machine<'a> {
             },
         );
         if comm.exec {
+            self.jit.cancel(comm.pid);
             let space = self.processes.entry(comm.pid).or_default();
             *space = Arc::new(space.after_exec());
         }
@@ -203,6 +208,7 @@ impl<'a> Machine<'a> {
             },
         );
         if fork.pid != fork.parent_pid && fork.pid == fork.tid {
+            self.jit.cancel(fork.pid);
             let inherited = self
                 .processes
                 .get(&fork.parent_pid)
@@ -245,6 +251,67 @@ impl<'a> Machine<'a> {
         })
     }
 
+    fn anonymous_code(&mut self, pid: u32) -> DsoId {
+        let path = format!("/tmp/perf-{pid}.map");
+        self.dso(
+            DsoKind::Jit { pid },
+            path.as_bytes(),
+            Identity::Unknown,
+            pid,
+        )
+    }
+
+    fn vdso(&mut self, mmap: &Mmap<'_>) -> DsoId {
+        let is_narrow = mmap.start < 1 << 32 && !matches!(mmap.file, FileId::BuildId(_));
+        let kind = if is_narrow {
+            DsoKind::NarrowVdso
+        } else {
+            DsoKind::File
+        };
+        let is_listed_apart = is_narrow && self.build_ids.contains_key(NARROW_VDSO);
+        let identity = self.identity(
+            mmap,
+            if is_listed_apart {
+                NARROW_VDSO
+            } else {
+                mmap.path
+            },
+        );
+        self.dso(kind, mmap.path, identity, mmap.pid)
+    }
+
+    /// Places the code that jitdump files announce up to `time`, and says whether any [`Task`]
+    /// is now out of date.
+    #[inline]
+    pub(crate) fn advance(&mut self, time: Option<u64>) -> bool {
+        self.jit.is_due(time) && self.place_dumped_code(time.unwrap_or(0))
+    }
+
+    #[cold]
+    fn place_dumped_code(&mut self, time: u64) -> bool {
+        let dsos = self.dsos;
+        for (pid, file, code) in self.jit.take(time) {
+            let (start, end) = (code.addresses.start, code.addresses.end);
+            let function = code.name.map(|name| (code.addresses, name));
+            let dso = self.dso(
+                DsoKind::Dumped { pid, function },
+                &dsos[file].path,
+                Identity::Unknown,
+                pid,
+            );
+            let anonymous = self.anonymous_code(pid);
+            let mapping = Mapping {
+                start,
+                end,
+                bias: 0,
+                dso,
+                executable: true,
+            };
+            Arc::make_mut(self.processes.entry(pid).or_default()).map_dumped(anonymous, mapping);
+        }
+        true
+    }
+
     fn map_user(&mut self, mmap: &Mmap<'_>) {
         let (pid, executable) = (mmap.pid, mmap.is_executable());
         let anonymous = ANONYMOUS_PREFIXES
@@ -252,27 +319,10 @@ impl<'a> Machine<'a> {
             .any(|prefix| mmap.path.starts_with(prefix));
         let file_bias = mmap.offset.wrapping_sub(mmap.start);
         let (dso, bias) = if anonymous && executable {
-            let path = format!("/tmp/perf-{pid}.map");
-            (
-                self.dso(
-                    DsoKind::Jit { pid },
-                    path.as_bytes(),
-                    Identity::Unknown,
-                    pid,
-                ),
-                0,
-            )
+            (self.anonymous_code(pid), 0)
         } else if mmap.path == b"[vdso]" {
             // Old kernels give its address as the offset.
-            (
-                self.dso(
-                    DsoKind::File,
-                    mmap.path,
-                    self.identity(mmap, mmap.path),
-                    pid,
-                ),
-                mmap.start.wrapping_neg(),
-            )
+            (self.vdso(mmap), mmap.start.wrapping_neg())
         } else if anonymous || mmap.path.starts_with(b"[") {
             (
                 self.dso(DsoKind::Nameless, mmap.path, Identity::Unknown, pid),
@@ -289,6 +339,16 @@ impl<'a> Machine<'a> {
                 file_bias,
             )
         };
+        if executable {
+            self.dsos[dso]
+                .first_mapped
+                .get_or_init(|| mmap.start.wrapping_add(bias));
+        }
+        if jit::is_dump(mmap.path) {
+            let anonymous = self.anonymous_code(pid);
+            self.jit
+                .add(pid, dso, self.dsos.dumped_code(dso, anonymous));
+        }
         let mapping = Mapping {
             start: mmap.start,
             end: mmap.start.saturating_add(mmap.length),
@@ -327,6 +387,7 @@ impl<'a> Machine<'a> {
                 0,
             )
         };
+        self.dsos[dso].first_mapped.get_or_init(|| start);
         Arc::make_mut(&mut self.kernel).map(Mapping {
             start,
             end,

@@ -34,7 +34,7 @@ impl Recording {
         };
         Self {
             arch: arch_of(&header),
-            dsos: Dsos::new(Box::new(Search::new(&header, paths, written_at))),
+            dsos: Search::dsos(&header, arch_of(&header), paths, written_at),
             names: Names::default(),
             tracepoints: header
                 .events

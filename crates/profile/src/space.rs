@@ -24,6 +24,9 @@ pub(crate) struct Space {
     settled: Arc<Vec<Mapping>>,
     /// The program that `exec` replaced. Samples inside that call still return to it.
     pub before_exec: Option<Arc<Space>>,
+    /// The functions of a jitdump. They lie over the anonymous code of that DSO, which a runtime
+    /// maps anew whenever it changes its protection.
+    dumped: Option<(DsoId, Arc<Space>)>,
 }
 
 impl Space {
@@ -53,7 +56,27 @@ impl Space {
 
     #[inline]
     pub fn find(&self, address: u64) -> Option<&Mapping> {
+        let mapping = self.find_mapped(address)?;
+        match &self.dumped {
+            Some((anonymous, dumped)) if mapping.dso == *anonymous => {
+                dumped.find_mapped(address).or(Some(mapping))
+            }
+            _ => Some(mapping),
+        }
+    }
+
+    #[inline]
+    fn find_mapped(&self, address: u64) -> Option<&Mapping> {
         search(&self.recent, address).or_else(|| search(&self.settled, address))
+    }
+
+    pub fn map_dumped(&mut self, anonymous: DsoId, function: Mapping) {
+        // A forked child that writes a dump of its own is done with its parent's.
+        self.dumped.take_if(|(earlier, _)| *earlier != anonymous);
+        let (_, dumped) = self
+            .dumped
+            .get_or_insert_with(|| (anonymous, Arc::default()));
+        Arc::make_mut(dumped).map(function);
     }
 }
 

@@ -91,6 +91,10 @@ impl Binary {
         self.elf.arch
     }
 
+    pub fn is_64_bit(&self) -> bool {
+        self.elf.is_64
+    }
+
     /// The link-time address of a file offset.
     pub fn address_of(&self, offset: u64) -> Option<u64> {
         self.elf.address_of(offset)

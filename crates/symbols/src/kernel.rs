@@ -1,15 +1,20 @@
 //! The recorded kernel's symbols, wherever it was loaded at the time.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use crate::elf::{Elf, build_id_in_notes};
-use crate::find::{DebugSearch, by_build_id};
+use crate::find::{DebugSearch, Folder, by_build_id};
 use crate::names::Kallsyms;
-use crate::source::open_regular;
+use crate::source::{Bytes, open_regular, read_regular};
 use crate::{Binary, BuildId, Missing, Reason, SearchPaths, SourceFrame, Symbol};
 
 const PROC_KALLSYMS: &str = "/proc/kallsyms";
+/// The names of the kernel's files in a bundle.
+const IMAGE: &str = "elf";
+const LIST: &str = "kallsyms";
+const LIVE_LIST: &str = "live-kallsyms";
 
 /// A kernel, as a recording describes it.
 #[derive(Clone, Copy, Debug)]
@@ -44,6 +49,7 @@ struct Image {
 struct Running {
     reference: Option<(String, u64)>,
     list: OnceLock<Option<List>>,
+    folder: Folder,
 }
 
 type Failure = (Reason, String);
@@ -75,7 +81,15 @@ impl SearchPaths {
             reference,
             ..*request
         };
+        let is_named = self.kallsyms.is_some() || self.vmlinux.is_some();
         let mut missing = Missing::default();
+        if self.packed.is_some() && !is_named {
+            if let Some(kernel) = self.packed_kernel(request) {
+                return Ok(kernel);
+            }
+            missing = self.not_in_archive()?;
+        }
+        let folder = self.kernel_folder();
         let mut note =
             |path: &Path, (reason, detail): Failure| missing.note(path.display(), reason, detail);
         let mut images = self.kernel_images(request).into_iter();
@@ -85,13 +99,13 @@ impl SearchPaths {
                 .ok()
         });
         let mut read = |path: &Path| {
-            List::read(path, reference)
+            List::read(path, reference, &folder, LIST)
                 .map_err(|it| note(path, it))
                 .ok()
         };
 
         // What the user names is never silently replaced by something else.
-        if self.kallsyms.is_some() || self.vmlinux.is_some() {
+        if is_named {
             let list = self.kallsyms.as_deref().and_then(read);
             let is_complete = self.kallsyms.is_some() == list.is_some()
                 && (self.vmlinux.is_none() || image.is_some());
@@ -136,12 +150,36 @@ impl SearchPaths {
         }
     }
 
+    fn kernel_folder(&self) -> Folder {
+        self.folder(|| String::from("kernel"))
+    }
+
+    fn packed_kernel(&self, request: &KernelRequest) -> Option<Kernel> {
+        let folder = self.kernel_folder();
+        let read = |role| List::parse(&folder.get(role)?[..], request.reference).ok();
+        let image = folder
+            .elf(IMAGE)
+            .and_then(|(elf, path)| self.image(elf, &path, request).ok());
+        let running = read(LIVE_LIST).map(|list| Running {
+            reference: None,
+            list: Some(list).into(),
+            folder: Folder::default(),
+        });
+        let list = read(LIST);
+        (list.is_some() || image.is_some()).then_some(Kernel {
+            list,
+            image,
+            running,
+        })
+    }
+
     fn running(&self, request: &KernelRequest) -> Option<Running> {
-        (self.symfs.is_none() && request.is_running()).then(|| Running {
+        (self.is_local() && request.is_running()).then(|| Running {
             reference: request
                 .reference
                 .map(|(name, address)| (name.to_owned(), address)),
             list: OnceLock::new(),
+            folder: self.kernel_folder(),
         })
     }
 
@@ -200,19 +238,26 @@ impl SearchPaths {
         if let Some(recorded) = request.build_id.filter(|&id| Some(id) != elf.build_id()) {
             return Err((Reason::Mismatch, format!("its build ID is not {recorded}")));
         }
-        let symbols = elf
-            .symtab()
-            .ok_or((Reason::Unreadable, "no symbols".to_owned()))?;
-        let found = request.reference.and_then(|(name, _)| symbols.find(name));
-        let slide = slide(request.reference, found.map(|(address, _)| address))?;
         if request.reference.is_none() && self.vmlinux.is_none() {
             return Err((
                 Reason::Restricted,
                 "the recording lacks the kernel's address".into(),
             ));
         }
+        self.image(elf, path, request)
+    }
+
+    fn image(&self, elf: Elf, path: &Path, request: &KernelRequest) -> Result<Image, Failure> {
+        let symbols = elf
+            .symtab()
+            .ok_or((Reason::Unreadable, "no symbols".to_owned()))?;
+        let found = request.reference.and_then(|(name, _)| symbols.find(name));
+        let slide = slide(request.reference, found.map(|(address, _)| address))?;
+        let folder = self.kernel_folder();
+        folder.keep_elf(IMAGE, &elf, path);
+        let search = DebugSearch::for_kernel(self, path).in_folder(&folder);
         Ok(Image {
-            binary: Binary::new(elf, path, DebugSearch::beside(path)),
+            binary: Binary::new(elf, path, search),
             slide,
         })
     }
@@ -227,9 +272,21 @@ fn slide(reference: Option<(&str, u64)>, found: Option<u64>) -> Result<u64, Fail
 }
 
 impl List {
-    fn read(path: &Path, reference: Option<(&str, u64)>) -> Result<List, Failure> {
-        let read = |file| Kallsyms::read(file, reference.map(|(name, _)| name));
-        let symbols = open_regular(path).and_then(read).map_err(Reason::of)?;
+    fn read(
+        path: &Path,
+        reference: Option<(&str, u64)>,
+        folder: &Folder,
+        role: &str,
+    ) -> Result<List, Failure> {
+        if !folder.is_gathering() {
+            return List::parse(open_regular(path).map_err(Reason::of)?, reference);
+        }
+        let text = Bytes::new(read_regular(path).map_err(Reason::of)?);
+        List::parse(&text[..], reference).inspect(|_| folder.keep(role, &text))
+    }
+
+    fn parse(text: impl Read, reference: Option<(&str, u64)>) -> Result<List, Failure> {
+        let symbols = Kallsyms::read(text, reference.map(|(name, _)| name)).map_err(Reason::of)?;
         if symbols.is_empty() {
             return Err(match symbols.has_hidden {
                 true => (Reason::Restricted, "every address is zero".into()),
@@ -257,7 +314,9 @@ impl Running {
             .as_ref()
             .map(|(name, address)| (name.as_str(), *address));
         self.list
-            .get_or_init(|| List::read(Path::new(PROC_KALLSYMS), reference).ok())
+            .get_or_init(|| {
+                List::read(Path::new(PROC_KALLSYMS), reference, &self.folder, LIVE_LIST).ok()
+            })
             .as_ref()
     }
 }

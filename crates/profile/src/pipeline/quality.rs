@@ -167,8 +167,19 @@ impl Quality {
             ));
         }
         warnings.extend(self.missing_binaries(dsos));
+        warnings.extend(self.stored_names(dsos));
         warnings.extend(self.stacks.warning());
         warnings
+    }
+
+    fn stored_names(&self, dsos: &Dsos) -> Option<String> {
+        let count = self
+            .sampled_dsos(dsos)
+            .filter(|(id, _)| dsos.has_stored_names(*id))
+            .count();
+        (count > 0).then(|| {
+            format!("{count} of the binaries are named from the recording's own symbols, without lines or unwinding; --symfs gives the files themselves")
+        })
     }
 
     fn missing_binaries(&self, dsos: &Dsos) -> Vec<String> {

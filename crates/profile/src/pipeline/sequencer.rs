@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use corescope_perfdata::{
-    AttrFlags, BuildIdEntry, Chunk, CpuMode, Header, Held, Record, RecordType, Records, Sample,
-    SampleId, SampleType, Side,
+    AttrFlags, BuildIdEntry, Chunk, CpuMode, Header, Held, KallsymsRecords, Record, RecordType,
+    Records, Sample, SampleId, SampleType, Side,
 };
 use crossbeam_channel::Sender;
 use rustc_hash::FxHashMap;
@@ -27,6 +27,7 @@ pub(super) struct Sequencer<'a, D> {
     machine: Machine<'a>,
     group_reads: GroupReads,
     deferred: Deferred,
+    kallsyms: KallsymsRecords,
     quality: Quality,
     batch: Batch,
     /// The batch's snapshots that are still current, and the one used last.
@@ -59,6 +60,7 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
             machine,
             group_reads: GroupReads::default(),
             deferred: Deferred::default(),
+            kallsyms: KallsymsRecords::default(),
             quality: Quality::default(),
             batch: Batch::default(),
             task_indices: FxHashMap::default(),
@@ -67,6 +69,9 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
             dispatch,
         };
         let notes = records.in_order(header, |held| {
+            if this.machine.advance(held.time) {
+                this.forget_tasks();
+            }
             match held.record.kind {
                 RecordType::SAMPLE => this.sample(held),
                 _ => this.side(held),
@@ -184,6 +189,9 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
                 .into_iter()
                 .for_each(|entry| self.machine.learn_build_id(entry)),
             _ => {}
+        }
+        if let Some(text) = self.kallsyms.feed(record) {
+            self.recording.dsos.stored.set_kallsyms(text);
         }
         let Some(side) = Side::parse(record) else {
             return;

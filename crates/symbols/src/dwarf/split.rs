@@ -32,10 +32,9 @@ impl Split {
                 let places = info
                     .search
                     .split_units(text(dw::DW_AT_comp_dir).unwrap_or_default(), name);
-                let open = |path| DebugFile::new(&Elf::open(path).ok()?, ".dwo");
-                places
-                    .iter()
-                    .find_map(|path| Split::in_file(open(path)?, skeleton))
+                info.search.first(&format!("{id:016x}.dwo"), places, |elf| {
+                    Split::in_file(DebugFile::new(elf, ".dwo")?, skeleton)
+                })
             })
     }
 
@@ -96,9 +95,7 @@ impl DebugInfo {
     fn package(&self) -> Option<&Package> {
         let find = || {
             let places = self.search.packages(&self.path);
-            places
-                .iter()
-                .find_map(|path| Package::open(&Elf::open(path).ok()?))
+            self.search.first("dwp", places, Package::open)
         };
         self.package.get_or_init(find).as_ref()
     }
@@ -107,21 +104,17 @@ impl DebugInfo {
     pub(super) fn supplement(&self) -> Option<&DebugFile> {
         let find = || {
             let (name, id) = alternate_link(&self.elf).or_else(|| supplement_link(&self.elf))?;
-            self.search
-                .supplements(&self.path, &name, &id)
-                .iter()
-                .find_map(|path| {
-                    let elf = Elf::open(path).ok()?;
-                    let own = supplement_link(&elf)
-                        .map(|(_, id)| id)
-                        .or_else(|| elf.full_build_id())?;
-                    // It may hold nothing but strings.
-                    let empty =
-                        |name| (name == "info").then(|| DebugSection::Plain(Bytes::new([])));
-                    let section =
-                        |name: &str| elf.debug_section(name).or_else(|| empty(name.to_owned()));
-                    (own == id).then(|| DebugFile::with_sections(elf.endian, false, section))?
-                })
+            let places = self.search.supplements(&self.path, &name, &id);
+            self.search.first("dwz", places, |elf| {
+                let own = supplement_link(elf)
+                    .map(|(_, id)| id)
+                    .or_else(|| elf.full_build_id())?;
+                // It may hold nothing but strings.
+                let empty = |name| (name == "info").then(|| DebugSection::Plain(Bytes::new([])));
+                let section =
+                    |name: &str| elf.debug_section(name).or_else(|| empty(name.to_owned()));
+                (own == id).then(|| DebugFile::with_sections(elf.endian, false, section))?
+            })
         };
         self.supplement.get_or_init(find).as_ref()
     }

@@ -79,7 +79,11 @@ impl Elf {
     }
 
     pub fn from_bytes(bytes: Vec<u8>) -> io::Result<Elf> {
-        headers::parse(Source::Memory(Bytes::new(bytes)))
+        Elf::from_shared(Bytes::new(bytes))
+    }
+
+    pub fn from_shared(bytes: Bytes) -> io::Result<Elf> {
+        headers::parse(Source::Memory(bytes))
     }
 
     pub fn address_size(&self) -> u8 {

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::{SearchPaths, by_build_id, cache, under};
+use super::{Folder, SearchPaths, by_build_id, cache, under};
 use crate::Identity;
 use crate::elf::Elf;
 use crate::identity::hex;
@@ -19,6 +19,7 @@ pub(crate) struct DebugSearch {
     /// Where that process saw the binary.
     recorded: PathBuf,
     cached: Vec<PathBuf>,
+    bundled: Folder,
 }
 
 fn as_path(bytes: &[u8]) -> &Path {
@@ -32,6 +33,7 @@ impl DebugSearch {
             roots: vec!["/".into()],
             recorded: path.to_owned(),
             cached: Vec::new(),
+            bundled: Folder::default(),
         }
     }
 
@@ -56,7 +58,43 @@ impl DebugSearch {
             roots,
             recorded: recorded.to_owned(),
             cached,
+            bundled: Folder::default(),
         }
+    }
+
+    /// For a kernel's image, which lies outside the recorded machine's folders if the user named it.
+    pub fn for_kernel(paths: &SearchPaths, image: &Path) -> DebugSearch {
+        let mut search = DebugSearch::beside(image);
+        if paths.packed.is_some() && paths.vmlinux.is_none() {
+            search.roots = paths.symfs.iter().cloned().collect();
+        }
+        search
+    }
+
+    pub fn in_folder(self, folder: &Folder) -> DebugSearch {
+        DebugSearch {
+            bundled: folder.clone(),
+            ..self
+        }
+    }
+
+    /// What `accept` makes of the first file that it takes: the one packed as `role`, or else
+    /// one of `places`.
+    pub fn first<T>(
+        &self,
+        role: &str,
+        places: Vec<PathBuf>,
+        accept: impl Fn(&Elf) -> Option<T>,
+    ) -> Option<T> {
+        let places = places.into_iter().filter(|_| !self.roots.is_empty());
+        let files = places.filter_map(|path| Some((Elf::open(&path).ok()?, path)));
+        self.bundled
+            .elf(role)
+            .into_iter()
+            .chain(files)
+            .find_map(|(elf, path)| {
+                accept(&elf).inspect(|_| self.bundled.keep_elf(role, &elf, &path))
+            })
     }
 
     fn rooted(&self, path: &Path) -> Vec<PathBuf> {
@@ -90,6 +128,9 @@ impl DebugSearch {
 
     /// The file with what `binary` was stripped of.
     pub fn debug_file(&self, binary: &Elf) -> Option<(Elf, PathBuf)> {
+        if let Some(packed) = self.bundled.elf(cache::DEBUG) {
+            return Some(packed);
+        }
         let mut places = binary
             .full_build_id()
             .map(|id| self.by_build_id(&id))
@@ -105,6 +146,7 @@ impl DebugSearch {
         // The binary may be a stripped copy of what is still there.
         places.extend(self.rooted(&self.recorded));
         best_debug_file(binary, places)
+            .inspect(|(elf, path)| self.bundled.keep_elf(cache::DEBUG, elf, path))
     }
 
     /// Where dwz may have put the file `name`, to which the one at `referrer` refers.

@@ -1,22 +1,25 @@
 //! Finding the very file that was recorded.
 
+mod bundle;
 mod cache;
 mod debug;
+mod jit;
 mod missing;
 mod verify;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
+pub use bundle::Bundle;
+pub(crate) use bundle::Folder;
 pub use cache::Cache;
 pub(crate) use debug::DebugSearch;
 pub use missing::{Missing, Reason};
 
-use crate::source::read_regular;
-use crate::{Binary, BuildId, Identity, JitMap};
+use crate::elf::Elf;
+use crate::{Binary, BuildId, Identity};
 
 /// Where binaries are looked for.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +31,10 @@ pub struct SearchPaths {
     pub perf_cache: Option<PathBuf>,
     pub kallsyms: Option<PathBuf>,
     pub vmlinux: Option<PathBuf>,
+    /// The files of an archive. They come first, and after them only what the user names.
+    pub packed: Option<Bundle>,
+    /// Receives every file that is used.
+    pub gathered: Option<Bundle>,
 }
 
 /// A mapped file, as a recording describes it.
@@ -60,7 +67,17 @@ impl SearchPaths {
             .unwrap_or(request.path);
         let is_vdso = path.starts_with(b"[vdso");
         let path = Path::new(OsStr::from_bytes(path));
-        let mut missing = Missing::default();
+        let folder = self.folder(|| request.bundle_name());
+        let roots = self.roots(request);
+        let found = |elf: Elf, place: &Path| {
+            folder.keep_elf(cache::BINARY, &elf, place);
+            let search = DebugSearch::new(self, roots.clone(), path, request.identity);
+            Binary::new(elf, place, search.in_folder(&folder))
+        };
+        if let Some((elf, place)) = folder.elf(cache::BINARY) {
+            return Ok(found(elf, &place));
+        }
+        let mut missing = self.not_in_archive()?;
         if path == "[vdso]"
             && let Some((id, image)) = Binary::own_vdso()
         {
@@ -68,8 +85,8 @@ impl SearchPaths {
                 Identity::BuildId(recorded) => *recorded == id,
                 _ => request.same_machine,
             };
-            match Binary::from_bytes(image, path) {
-                Ok(binary) if is_ours => return Ok(binary),
+            match Elf::from_bytes(image) {
+                Ok(elf) if is_ours => return Ok(found(elf, path)),
                 _ => missing.note(
                     "this kernel's vdso",
                     Reason::Mismatch,
@@ -78,16 +95,6 @@ impl SearchPaths {
             }
         }
 
-        let mut roots = vec![self.root()];
-        if self.symfs.is_none() && request.same_machine && request.pid != 0 {
-            // A process in a container sees other files. Without a firm identity, ask it first.
-            let root = PathBuf::from(format!("/proc/{}/root", request.pid));
-            match request.identity {
-                _ if !root.exists() => {}
-                Identity::BuildId(_) | Identity::Content(_) => roots.push(root),
-                _ => roots.insert(0, root),
-            }
-        }
         let mut places = Vec::new();
         if let Identity::BuildId(id) | Identity::Content(id) = request.identity {
             places.extend(
@@ -109,40 +116,50 @@ impl SearchPaths {
         }
         for place in places {
             match verify::open(&place, request, self.symfs.is_some()) {
-                Ok(elf) => {
-                    let search = DebugSearch::new(self, roots, path, request.identity);
-                    return Ok(Binary::new(elf, &place, search));
-                }
+                Ok(elf) => return Ok(found(elf, &place)),
                 Err((reason, detail)) => missing.note(place.display(), reason, detail),
             }
         }
         Err(missing)
     }
 
-    /// The names in `/tmp/perf-PID.map`, also from inside the container of a live process.
-    pub fn jit_map(&self, pid: u32) -> Option<JitMap> {
-        let in_container = || {
-            let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-            let ids = status
-                .lines()
-                .find_map(|line| line.strip_prefix("NSpid:"))?;
-            let inner: u32 = ids.split_whitespace().next_back()?.parse().ok()?;
-            Some(PathBuf::from(format!(
-                "/proc/{pid}/root/tmp/perf-{inner}.map"
-            )))
-        };
-        let live = self.symfs.is_none().then(in_container).flatten();
-        let plain = self.root().join(format!("tmp/perf-{pid}.map"));
-        // Anyone can write to /tmp, so a stranger's file is not believed.
-        let is_trusted = |path: &PathBuf| {
-            let owner = |path: &Path| path.metadata().map(|metadata| metadata.uid()).ok();
-            let user = rustix::process::geteuid().as_raw();
-            self.symfs.is_some() || user == 0 || owner(path).is_some_and(|it| it == 0 || it == user)
-        };
-        let mut places = live.into_iter().chain([plain]).filter(is_trusted);
-        places
-            .find_map(|path| read_regular(&path).ok())
-            .map(|text| JitMap::parse(&text))
+    /// What may stand for `/` of the process.
+    fn roots(&self, request: &Request) -> Vec<PathBuf> {
+        if self.is_archive_only() {
+            return Vec::new();
+        }
+        let mut roots = vec![self.root()];
+        if self.symfs.is_none() && request.same_machine && request.pid != 0 {
+            // A process in a container sees other files. Without a firm identity, ask it first.
+            let root = PathBuf::from(format!("/proc/{}/root", request.pid));
+            match request.identity {
+                _ if !root.exists() => {}
+                Identity::BuildId(_) | Identity::Content(_) => roots.push(root),
+                _ => roots.insert(0, root),
+            }
+        }
+        roots
+    }
+
+    /// Whether the files of this machine are searched where they lie.
+    pub fn is_local(&self) -> bool {
+        self.symfs.is_none() && self.packed.is_none()
+    }
+
+    fn is_archive_only(&self) -> bool {
+        self.packed.is_some() && self.symfs.is_none()
+    }
+
+    /// The search so far, after an archive had nothing. It is an error if the search ends there.
+    pub(crate) fn not_in_archive(&self) -> Result<Missing, Missing> {
+        let mut missing = Missing::default();
+        if self.packed.is_some() {
+            missing.note("the archive", Reason::Absent, "");
+        }
+        match self.is_archive_only() {
+            true => Err(missing),
+            false => Ok(missing),
+        }
     }
 
     pub(crate) fn root(&self) -> PathBuf {
@@ -150,13 +167,13 @@ impl SearchPaths {
     }
 
     pub(crate) fn own_cache(&self) -> Option<&Cache> {
-        self.cache.as_ref().filter(|_| self.symfs.is_none())
+        self.cache.as_ref().filter(|_| self.is_local())
     }
 
     pub(crate) fn perf_cache_dir(&self) -> Option<PathBuf> {
         match &self.symfs {
             Some(symfs) => Some(symfs.join(".debug")),
-            None => self.perf_cache.clone(),
+            None => self.perf_cache.clone().filter(|_| self.is_local()),
         }
     }
 

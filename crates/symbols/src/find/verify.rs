@@ -12,6 +12,8 @@ use crate::elf::Elf;
 use crate::identity::content_hash;
 use crate::source::open_regular;
 
+pub(super) const REPLACED: &str = "replaced since the recording";
+
 /// Opens `path` if nothing says that it is another file. A copy has an inode and a time of its
 /// own, which prove nothing.
 pub(super) fn open(path: &Path, request: &Request, is_copy: bool) -> Result<Elf, (Reason, String)> {
@@ -40,14 +42,7 @@ fn difference(file: &File, elf: &Elf, request: &Request) -> io::Result<Option<St
         Identity::Content(recorded) => {
             (content_hash(file)? != Some(recorded)).then(|| "other contents".into())
         }
-        Identity::Inode {
-            major,
-            minor,
-            inode: inode @ 1..,
-            generation,
-        } if request.same_machine && !is_inode(file, (major, minor), inode, generation)? => {
-            Some("replaced since the recording".into())
-        }
+        Identity::Inode { .. } if is_replaced(file, request)? => Some(REPLACED.into()),
         Identity::Inode { .. } | Identity::Unknown => {
             let modified = file.metadata()?.modified()?;
             let is_newer = request
@@ -55,6 +50,19 @@ fn difference(file: &File, elf: &Elf, request: &Request) -> io::Result<Option<St
                 .is_some_and(|recorded| modified > recorded);
             is_newer.then(|| "modified since the recording".into())
         }
+    })
+}
+
+/// Whether the recording gives an inode of this machine, and `file` has another.
+pub(super) fn is_replaced(file: &File, request: &Request) -> io::Result<bool> {
+    Ok(match *request.identity {
+        Identity::Inode {
+            major,
+            minor,
+            inode: inode @ 1..,
+            generation,
+        } if request.same_machine => !is_inode(file, (major, minor), inode, generation)?,
+        _ => false,
     })
 }
 

@@ -1,14 +1,14 @@
 //! The jitdump format, `jit-PID.dump`: where code was placed, and when.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufReader, Read, Seek};
-use std::path::Path;
+use std::ops::Range;
 use std::sync::Arc;
 
 use gimli::{Endianity, RunTimeEndian};
 use rustc_hash::FxHashMap;
 
-use super::Symbol;
-use crate::source::{c_string, invalid, open_regular};
+use crate::source::{c_string, invalid};
 
 const CODE_LOAD: u32 = 0;
 const CODE_MOVE: u32 = 1;
@@ -19,25 +19,24 @@ const MAX_KEPT: u64 = 4096;
 
 /// The names that a JIT compiler gave to its code over time.
 pub struct JitDump {
-    /// By address.
-    placements: Vec<Placement>,
-    /// The furthest end among the placements up to each.
-    reach: Vec<u64>,
-    pid: u32,
+    /// By time.
+    placements: Vec<JitCode>,
     processor_clock: bool,
 }
 
-struct Placement {
-    start: u64,
-    size: u64,
-    time: u64,
-    name: Arc<[u8]>,
+/// A function, from the moment that it was placed until other code takes its addresses.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JitCode {
+    pub time: u64,
+    pub addresses: Range<u64>,
+    /// `None` where several functions were, and nothing tells which one a sample is in.
+    pub name: Option<Arc<[u8]>>,
 }
 
 impl JitDump {
     /// Reads every whole record: the writer may have been killed, or may still be running.
-    pub fn open(path: &Path) -> io::Result<JitDump> {
-        let mut input = BufReader::with_capacity(1 << 16, open_regular(path)?);
+    pub fn read(input: impl Read + Seek) -> io::Result<JitDump> {
+        let mut input = BufReader::with_capacity(1 << 16, input);
         let mut header = [0; FILE_HEADER];
         input
             .read_exact(&mut header)
@@ -67,59 +66,69 @@ impl JitDump {
                 },
                 _ => continue,
             };
-            placements.push(Placement {
-                start,
-                size,
-                time,
-                name,
-            });
+            if let Some(end) = start.checked_add(size).filter(|_| size > 0) {
+                placements.push(JitCode {
+                    time,
+                    addresses: start..end,
+                    name: Some(name),
+                });
+            }
         }
-        placements.sort_by_key(|placement| placement.start);
-        let reach = placements.iter().scan(0, |reach: &mut u64, placement| {
-            *reach = placement.start.saturating_add(placement.size).max(*reach);
-            Some(*reach)
-        });
+        placements.sort_by_key(|placement| placement.time);
         Ok(JitDump {
-            reach: reach.collect(),
             placements,
-            pid: endian.read_u32(&header[20..]),
             processor_clock: endian.read_u64(&header[32..]) & 1 != 0,
         })
     }
 
-    /// The process that wrote the file, as it saw itself.
-    pub fn pid(&self) -> u32 {
-        self.pid
+    /// The code in order of time, each lying over all that came before. Unless the samples and
+    /// the file both follow `CLOCK_MONOTONIC`, it is all there from time 0.
+    pub fn code(self, samples_are_monotonic: bool) -> Vec<JitCode> {
+        let mut code = self.placements;
+        if samples_are_monotonic && !self.processor_clock {
+            return code;
+        }
+        let reused = reused(&code);
+        code.iter_mut().for_each(|it| it.time = 0);
+        code.extend(reused.into_iter().map(|addresses| JitCode {
+            time: 0,
+            addresses,
+            name: None,
+        }));
+        code
     }
+}
 
-    /// Whether times are the processor's own counter, and not `CLOCK_MONOTONIC` nanoseconds.
-    pub fn uses_processor_clock(&self) -> bool {
-        self.processor_clock
-    }
-
-    /// The code that was last placed over `address`, up to `time` on the file's clock.
-    pub fn symbol(&self, address: u64, time: u64) -> Option<Symbol<'_>> {
-        let end = self
-            .placements
-            .partition_point(|placement| placement.start <= address);
-        let first = self.reach[..end].partition_point(|&reach| reach <= address);
-        let covers = |it: &&Placement| address - it.start < it.size && it.time <= time;
-        let latest = self.placements[first..end]
-            .iter()
-            .filter(covers)
-            .max_by_key(|it| it.time)?;
-        Some(Symbol {
-            is_label: false,
-            start: latest.start,
-            size: latest.size,
-            raw_name: &latest.name,
+/// The addresses that had more than one name.
+fn reused(code: &[JitCode]) -> Vec<Range<u64>> {
+    let mut edges: Vec<_> = code
+        .iter()
+        .flat_map(|it| {
+            [
+                (it.addresses.start, true, &it.name),
+                (it.addresses.end, false, &it.name),
+            ]
         })
+        .collect();
+    edges.sort_unstable_by_key(|&(address, opens, _)| (address, opens));
+    let (mut open, mut ranges, mut since) = (BTreeMap::<_, usize>::new(), Vec::new(), None);
+    for (address, opens, name) in edges {
+        let count = open.entry(name).or_default();
+        *count = if opens { *count + 1 } else { *count - 1 };
+        if *count == 0 {
+            open.remove(name);
+        }
+        match open.len() {
+            2.. => since = since.or(Some(address)),
+            _ => ranges.extend(since.take().map(|start| start..address)),
+        }
     }
+    ranges
 }
 
 /// The kind and time of the next record, with its beginning in `body`.
 fn read_record(
-    input: &mut BufReader<std::fs::File>,
+    input: &mut BufReader<impl Read + Seek>,
     endian: RunTimeEndian,
     body: &mut Vec<u8>,
 ) -> Option<(u32, u64)> {

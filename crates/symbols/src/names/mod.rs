@@ -5,12 +5,14 @@ mod gnu_spelling;
 mod jit_dump;
 mod jit_map;
 mod kallsyms;
+mod symbol_list;
 mod table;
 
 pub use demangle::demangle;
-pub use jit_dump::JitDump;
+pub use jit_dump::{JitCode, JitDump};
 pub use jit_map::JitMap;
 pub(crate) use kallsyms::Kallsyms;
+pub use symbol_list::SymbolList;
 pub(crate) use table::{Binding, Candidate, Table, TableBuilder};
 
 /// A named range of addresses.

@@ -47,6 +47,11 @@ struct Entry {
 
 impl TableBuilder {
     pub fn add(&mut self, address: u64, size: u64, name: &[u8]) {
+        self.add_within(address, size, address, name);
+    }
+
+    /// See [`Candidate::limit`].
+    pub fn add_within(&mut self, address: u64, size: u64, limit: u64, name: &[u8]) {
         if (self.names.len() + name.len()) as u64 >= MAX_TABLE {
             return;
         }
@@ -54,7 +59,7 @@ impl TableBuilder {
         self.candidates.push(Candidate {
             address,
             size,
-            limit: address,
+            limit,
             name: offset,
             binding: Binding::Global,
         });

@@ -202,7 +202,6 @@ fn unwinding_from_any_address() {
 
 #[test]
 fn damaged_lists_maps_dumps_and_names() {
-    let workshop = Workshop::new();
     for_each_damage(300, |damage| {
         let list = apply_anywhere(crate::kernel::LIST.as_bytes(), &damage);
         if let Ok(kernel) = crate::kernel::from_list(&list, Some(0x1000)) {
@@ -214,20 +213,15 @@ fn damaged_lists_maps_dumps_and_names() {
             b"1000 20 a\nffffffffffffff00 ff b\n1010 ffffffff c\n",
             &damage,
         ));
-        std::fs::write(
-            workshop.path("dump"),
-            apply(&crate::jit::dump(false), &[(0, 100), (5100, 150)], &damage),
-        )
-        .unwrap();
-        let dump = JitDump::open(&workshop.path("dump"));
         for address in [0, 0x1002, 0x1015, u64::MAX] {
             assert_covers(map.symbol(address), address);
-            assert_covers(
-                dump.as_ref()
-                    .ok()
-                    .and_then(|dump| dump.symbol(address, u64::MAX)),
-                address,
-            );
+        }
+        let dump = apply(&crate::jit::dump(false), &[(0, 100), (5100, 150)], &damage);
+        for timed in [false, true] {
+            let code = JitDump::read(std::io::Cursor::new(&dump)).map(|dump| dump.code(timed));
+            let code = code.unwrap_or_default();
+            assert!(code.is_sorted_by_key(|it| it.time));
+            assert!(code.iter().all(|it| !it.addresses.is_empty()));
         }
         for name in [
             "_ZNSt6vectorIS_IiSaIiEESaIS1_EE9push_backERKS1_",

@@ -1,11 +1,18 @@
 //! The files in which JIT compilers name their code.
 
-use corescope_symbols::{JitDump, JitMap, SearchPaths, Symbol};
+use std::io::Cursor;
+
+use corescope_symbols::{JitCode, JitDump, JitMap, SearchPaths, Symbol};
 use corescope_testkit::have;
 use proptest::prelude::*;
 
 use crate::damage::seeded;
 use crate::support::{Workshop, hex};
+
+fn name_at(code: &[JitCode], address: u64, time: u64) -> Option<&str> {
+    let covers = |it: &&JitCode| it.time <= time && it.addresses.contains(&address);
+    std::str::from_utf8(code.iter().rfind(covers)?.name.as_ref()?).ok()
+}
 
 fn name(symbol: Option<Symbol<'_>>) -> Option<&str> {
     symbol.map(|symbol| std::str::from_utf8(symbol.raw_name).unwrap())
@@ -89,11 +96,11 @@ pub fn dump(big_endian: bool) -> Vec<u8> {
 
 #[test]
 fn a_dump_names_code_by_time_in_both_byte_orders_even_when_cut() {
-    let workshop = Workshop::new();
     for big_endian in [false, true] {
-        let (path, bytes) = (workshop.path("jit-7.dump"), dump(big_endian));
-        std::fs::write(&path, [&bytes[..], &bytes[40..70]].concat()).unwrap();
-        let dump = JitDump::open(&path).unwrap();
+        let bytes = dump(big_endian);
+        let cut = [&bytes[..], &bytes[40..70]].concat();
+        let read = |bytes: &[u8], timed| JitDump::read(Cursor::new(bytes)).unwrap().code(timed);
+        let code = read(&cut, true);
         let queries = [
             (0x1002, 9),
             (0x1002, 19),
@@ -102,7 +109,7 @@ fn a_dump_names_code_by_time_in_both_byte_orders_even_when_cut() {
             (0x9001, 29),
             (0x9001, 30),
         ];
-        let names = queries.map(|(address, time)| name(dump.symbol(address, time)));
+        let names = queries.map(|(address, time)| name_at(&code, address, time));
         assert_eq!(
             names,
             [
@@ -114,7 +121,13 @@ fn a_dump_names_code_by_time_in_both_byte_orders_even_when_cut() {
                 Some("new")
             ]
         );
-        assert_eq!((dump.pid(), dump.uses_processor_clock()), (7, false));
+
+        let mut by_processor_clock = bytes.clone();
+        by_processor_clock[if big_endian { 39 } else { 32 }] = 1;
+        for code in [read(&bytes, false), read(&by_processor_clock, true)] {
+            let names = [0x1001, 0x1002, 0x1003, 0x1004, 0x9001].map(|at| name_at(&code, at, 0));
+            assert_eq!(names, [Some("old"), None, None, Some("old"), Some("new")]);
+        }
     }
 }
 
@@ -133,10 +146,12 @@ fn nodes_map_and_dump_name_the_same_functions() {
     let lines = workshop.shell(&format!("mv /tmp/perf-{pid}.map map; grep -F '*fib' map"));
     let (map, dump) = (
         map.unwrap(),
-        JitDump::open(&workshop.path(&format!("jit-{pid}.dump"))).unwrap(),
+        JitDump::read(std::fs::File::open(workshop.path(&format!("jit-{pid}.dump"))).unwrap())
+            .unwrap()
+            .code(true),
     );
     let address = hex(lines.lines().last().unwrap().split(' ').next().unwrap()) + 4;
     assert!(name(map.symbol(address)).unwrap().contains("*fib"));
-    assert_eq!(dump.symbol(address, u64::MAX), map.symbol(address));
-    assert_eq!((dump.pid(), dump.symbol(address, 0)), (pid, None));
+    assert_eq!(name_at(&dump, address, u64::MAX), name(map.symbol(address)));
+    assert_eq!(name_at(&dump, address, 0), None);
 }
