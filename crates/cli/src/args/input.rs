@@ -7,7 +7,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use corescope_perfdata::{Reader, Records};
+use corescope_archive::Input;
+use corescope_perfdata::Records;
 use corescope_profile::Recording;
 use corescope_symbols::SearchPaths;
 
@@ -17,7 +18,7 @@ const MOST_DEFAULT_THREADS: usize = 8;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Input")]
 pub struct InputArgs {
-    /// The recording; - is standard input
+    /// The recording, or an archive of one; - is standard input
     #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
     pub input: PathBuf,
     /// Read a file that another user owns
@@ -61,6 +62,11 @@ impl InputArgs {
     }
 
     pub fn open(&self) -> anyhow::Result<(Recording, Records)> {
+        let paths = self.search_paths()?;
+        self.source()?.read(paths).with_context(|| self.failure())
+    }
+
+    pub fn search_paths(&self) -> anyhow::Result<SearchPaths> {
         for (flag, path) in [
             ("--symfs", &self.symfs),
             ("--kallsyms", &self.kallsyms),
@@ -71,27 +77,12 @@ impl InputArgs {
                     .with_context(|| format!("cannot use {flag} {}", path.display()))?;
             }
         }
-        let (symfs, kallsyms, vmlinux) = (
-            self.symfs.clone(),
-            self.kallsyms.clone(),
-            self.vmlinux.clone(),
-        );
-        let paths = SearchPaths {
-            symfs,
-            kallsyms,
-            vmlinux,
+        Ok(SearchPaths {
+            symfs: self.symfs.clone(),
+            kallsyms: self.kallsyms.clone(),
+            vmlinux: self.vmlinux.clone(),
             ..SearchPaths::user()
-        };
-        let (header, records) = self.reader().with_context(|| self.failure())?.split();
-        let file = self
-            .input
-            .metadata()
-            .ok()
-            .filter(|it| it.is_file() && self.input != *"-");
-        Ok((
-            Recording::new(header, paths, file.and_then(|it| it.modified().ok())),
-            records,
-        ))
+        })
     }
 
     pub fn failure(&self) -> String {
@@ -101,13 +92,17 @@ impl InputArgs {
         }
     }
 
-    fn reader(&self) -> anyhow::Result<Reader> {
+    pub fn source(&self) -> anyhow::Result<Input> {
+        self.checked_source().with_context(|| self.failure())
+    }
+
+    fn checked_source(&self) -> anyhow::Result<Input> {
         if self.input == *"-" {
             ensure!(
                 !io::stdin().is_terminal(),
                 "it is a terminal; pipe a recording in, or name one with -i"
             );
-            return Ok(Reader::from_file(
+            return Ok(Input::from_file(
                 io::stdin().as_fd().try_clone_to_owned()?.into(),
             )?);
         }
@@ -125,6 +120,6 @@ impl InputArgs {
             self.force || is_trusted,
             "another user owns it; add -f if you trust them"
         );
-        Ok(Reader::open(&self.input)?)
+        Ok(Input::open(&self.input)?)
     }
 }

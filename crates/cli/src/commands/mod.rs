@@ -1,5 +1,6 @@
 //! One module per subcommand, each with its `Args` and a `run`.
 
+mod archive;
 mod doctor;
 mod export;
 mod record;
@@ -24,6 +25,8 @@ pub enum Command {
     Script(script::Args),
     /// Convert a recording for other tools
     Export(export::Args),
+    /// Pack a recording and its binaries into one file, to read on another machine
+    Archive(archive::Args),
     /// Say what works on this machine, why the rest does not, and how to fix it
     Doctor(doctor::Args),
 }
@@ -36,6 +39,7 @@ pub fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Report(args) => report::run(args),
         Command::Script(args) => script::run(args),
         Command::Export(args) => export::run(args),
+        Command::Archive(args) => archive::run(args),
         Command::Doctor(args) => doctor::run(args),
     }
 }

@@ -1,0 +1,125 @@
+//! A recording to read, whether it is bare or in an archive.
+
+use std::fs::File;
+use std::io::{self, Seek};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::SystemTime;
+
+use corescope_perfdata::{Feature, Reader, Records, thread_files};
+use corescope_profile::Recording;
+use corescope_symbols::{Bundle, SearchPaths};
+use rustix::pipe::{SpliceFlags, pipe, tee};
+
+use crate::error::Error;
+use crate::unpack::unpack;
+
+const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+
+pub struct Input {
+    pub(crate) data: File,
+    /// The files of `perf record --threads`, by number.
+    pub(crate) threads: Vec<(u32, File)>,
+    pub(crate) packed: Option<Bundle>,
+    pub(crate) origin: Origin,
+}
+
+/// What only a recording that is read in place has.
+#[derive(Default)]
+pub(crate) struct Origin {
+    written_at: Option<SystemTime>,
+    /// Where its threads' files are, if it turns out to have any.
+    folder: Option<Box<Path>>,
+}
+
+impl Input {
+    /// A file, a named pipe, or the folder that `perf record --threads` makes.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        if path.is_dir() {
+            let data = File::open(path.join("data")).map_err(|error| match error.kind() {
+                io::ErrorKind::NotFound => corescope_perfdata::Error::NotPerfData,
+                _ => error.into(),
+            })?;
+            return Ok(Self {
+                threads: thread_files(path)?,
+                ..Self::bare(data)
+            });
+        }
+        let file = File::open(path)?;
+        let metadata = file.metadata()?;
+        let mut input = Self::from_file(file)?;
+        if input.packed.is_none() && metadata.is_file() {
+            input.origin = Origin {
+                written_at: metadata.modified().ok(),
+                folder: path.parent().map(Box::from),
+            };
+        }
+        Ok(input)
+    }
+
+    /// An open file or pipe, such as standard input.
+    pub fn from_file(file: File) -> Result<Self, Error> {
+        match is_compressed(&file) {
+            true => unpack(file),
+            false => Ok(Self::bare(file)),
+        }
+    }
+
+    pub(crate) fn bare(data: File) -> Self {
+        Self {
+            data,
+            threads: Vec::new(),
+            packed: None,
+            origin: Origin::default(),
+        }
+    }
+
+    /// Reads the header. An archive's own binaries come before `paths`.
+    pub fn read(&mut self, paths: SearchPaths) -> Result<(Recording, Records), Error> {
+        let mut reader = Reader::from_file(self.data.try_clone()?)?;
+        let has_threads = reader
+            .header()
+            .features
+            .payload(Feature::DIR_FORMAT)
+            .is_some();
+        if let Some(folder) = self.origin.folder.as_ref().filter(|_| has_threads) {
+            self.threads = thread_files(folder)?;
+        }
+        let copy = |(number, file): &(u32, File)| Ok((*number, file.try_clone()?));
+        reader.add_threads(self.threads.iter().map(copy).collect::<io::Result<_>>()?)?;
+        let (header, records) = reader.split();
+        let paths = SearchPaths {
+            packed: self.packed.clone(),
+            ..paths
+        };
+        Ok((
+            Recording::new(header, paths, self.origin.written_at),
+            records,
+        ))
+    }
+
+    /// Stores what a pipe brings, so that it can be read twice.
+    pub(crate) fn settle(&mut self) -> Result<(), Error> {
+        if !self.data.metadata()?.is_file() {
+            let mut copy = tempfile::tempfile().map_err(Error::Temporary)?;
+            io::copy(&mut self.data, &mut copy).map_err(Error::Temporary)?;
+            copy.rewind()?;
+            self.data = copy;
+        }
+        Ok(())
+    }
+}
+
+/// Looks at the first bytes without taking them.
+fn is_compressed(file: &File) -> bool {
+    let mut start = [0; ZSTD_MAGIC.len()];
+    let count = file.read_at(&mut start, 0).or_else(|_| {
+        let (output, input) = pipe()?;
+        match tee(file, input, start.len(), SpliceFlags::empty())? {
+            0 => Ok(0),
+            _ => rustix::io::read(output, &mut start),
+        }
+    });
+    // A pipe may bring a single byte, and no recording begins with that one.
+    count.is_ok_and(|count| count > 0 && start[..count] == ZSTD_MAGIC[..count])
+}

@@ -1,0 +1,68 @@
+//! `corescope archive`
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use corescope_archive::{Error, pack};
+
+use crate::args::input::InputArgs;
+use crate::print;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The archive; - is standard output [default: the recording's name, with .tar.zst]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    input: InputArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let recording = &args.input.input;
+    let output = args.output.unwrap_or_else(|| match *recording == *"-" {
+        true => PathBuf::from("perf.data.tar.zst"),
+        false => recording.with_added_extension("tar.zst"),
+    });
+    let (paths, input) = (args.input.search_paths()?, args.input.source()?);
+    let write = |out: &std::fs::File| {
+        pack(input, paths, args.input.threads(), out).map_err(|error| match error {
+            Error::Output(_) => anyhow::Error::new(error),
+            _ => anyhow::Error::new(error).context(args.input.failure()),
+        })
+    };
+    let cannot_create = || format!("cannot create {}", output.display());
+    let packed = if output == *"-" {
+        let out = print::raw_stdout()?;
+        ensure!(
+            !out.is_terminal(),
+            "standard output is a terminal; name a file with -o"
+        );
+        write(&out)?
+    } else if output.metadata().is_ok_and(|it| !it.is_file()) {
+        write(&std::fs::File::create(&output).with_context(cannot_create)?)?
+    } else {
+        let target = output.canonicalize().ok();
+        let is_input = |path: PathBuf| target.is_some() && path.canonicalize().ok() == target;
+        ensure!(
+            !is_input(recording.clone()) && !is_input(recording.join("data")),
+            "-o names the recording itself; name another file"
+        );
+        // An earlier archive stays until this one is whole.
+        let folder = Path::new(".").join(output.parent().unwrap_or(&output));
+        let draft = tempfile::NamedTempFile::with_prefix_in("unfinished-archive.", folder)
+            .with_context(cannot_create)?;
+        let packed = write(draft.as_file())?;
+        draft.as_file().sync_all().with_context(cannot_create)?;
+        draft.persist(&output).with_context(cannot_create)?;
+        packed
+    };
+    print::warnings(&packed.warnings);
+    print::note(&format!(
+        "packed the recording and {} files into {}",
+        packed.files,
+        output.display()
+    ));
+    Ok(ExitCode::SUCCESS)
+}
