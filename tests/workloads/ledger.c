@@ -6,9 +6,10 @@
  *   ledger       main;food;touch                         50
  *   NAME         helper;rent;touch                      100
  *
- * Usage: ledger [NAME=helper] */
+ * Usage: ledger [NAME=helper]. With the name `stay`, it ends by printing a line and reading one. */
 #define _GNU_SOURCE
 #include <pthread.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -66,5 +67,12 @@ int main(int argc, char **argv)
 	food();
 	if (pthread_create(&thread, NULL, helper, argc > 1 ? argv[1] : "helper"))
 		return 1;
-	return pthread_join(thread, NULL);
+	if (pthread_join(thread, NULL))
+		return 1;
+	if (argc > 1 && !strcmp(argv[1], "stay")) {
+		char line;
+
+		return write(1, "\n", 1) < 0 || read(0, &line, 1) < 0;
+	}
+	return 0;
 }

@@ -1,9 +1,14 @@
 //! Tests of the `corescope` command: one binary, with a module for each topic.
 
+mod archive;
+mod binaries;
 mod doctor;
 mod doctor_guest;
 mod encodings;
+mod jit;
 mod lab;
+mod layouts;
+mod made_up;
 mod perf_agreement;
 mod record_durability;
 mod record_guest;
@@ -14,4 +19,5 @@ mod stat;
 mod stat_guest;
 mod stat_layout;
 mod stat_targets;
+mod stored_symbols;
 mod support;

@@ -1,0 +1,114 @@
+//! The names of generated code.
+
+use corescope_testkit::{have, repository};
+
+use crate::lab::*;
+use crate::layouts::{FAULTS, STACKS, own, sh};
+use crate::support::*;
+
+const FUNCTIONS: [&str; 3] = ["first", "second", "steady"];
+
+fn compiler() -> Option<Lab> {
+    let lab = Lab::new()?;
+    lab.build("jit", &[WITH_FRAME_POINTERS]);
+    Some(lab)
+}
+
+#[test]
+fn reused_memory_is_named_by_time() {
+    let Some(lab) = compiler() else { return };
+    lab.run(&format!("{STACKS} -k mono ./jit"));
+    lab.run("archive -o packed");
+    let assert_stacks = |arguments| {
+        let folded = lab.folded(arguments);
+        assert_eq!(
+            FUNCTIONS.map(|name| folded.weight(&format!("main;run;{name}"))),
+            [30, 20, 10]
+        );
+    };
+    assert_stacks("--threads 1");
+    assert_stacks("--threads 3");
+
+    sh(&lab, "rm jit-*.dump");
+    assert_stacks("-i packed");
+    let remarks = lab.remarks("report");
+    assert_eq!(remarks.matches("its jitdump").count(), 1, "{remarks}");
+    assert_has(&remarks, ".dump: not found");
+}
+
+#[test]
+fn perfs_recording_needs_no_inject() {
+    let Some(lab) = compiler().filter(|_| have(&["perf"])) else {
+        return;
+    };
+    lab.perf(&format!("{FAULTS} --no-bpf-event -o perf.data -k 1 ./jit"));
+    assert_eq!(FUNCTIONS.map(|name| own(&lab, "", name)), [30, 20, 10]);
+    // A later process with the same ID wrote another.
+    sh(
+        &lab,
+        "for dump in jit-*.dump; do cp $dump new; mv new $dump; done",
+    );
+    assert_eq!(FUNCTIONS.map(|name| own(&lab, "", name)), [0, 0, 0]);
+}
+
+#[test]
+fn on_another_clock_reused_memory_has_no_name() {
+    let Some(lab) = compiler() else { return };
+    for clock in ["", " --clockid CLOCK_REALTIME"] {
+        lab.run(&format!("{FAULTS}{clock} ./jit"));
+        assert_eq!(FUNCTIONS.map(|name| own(&lab, "", name)), [0, 0, 10]);
+        let remarks = lab.remarks("report");
+        let share = 5000.0 / lab.samples("perf.data") as f64;
+        assert_has(
+            &remarks,
+            &format!("in {share:.2}% of samples: its memory held several"),
+        );
+        assert_has(&remarks, "-k monotonic");
+    }
+    assert_has(&lab.refusal("record -k sundial true"), "use monotonic");
+}
+
+#[test]
+fn node_shows_its_javascript() {
+    let Some(lab) = Lab::new().filter(|_| have(&["node"])) else {
+        return;
+    };
+    std::fs::copy(
+        repository().join("tests/workloads/hot.js"),
+        lab.path("hot.js"),
+    )
+    .unwrap();
+    for (ours, nodes) in [
+        ("-g", "--perf-basic-prof"),
+        ("-g -k mono", "--perf-prof"),
+        ("--call-graph fp", "--perf-prof"),
+    ] {
+        let pid = lab.text(&format!(
+            "record -N -e cpu-clock:u -F 999 {ours} node --no-turbo-inlining {nodes} hot.js"
+        ));
+        let folded = lab.folded("");
+        lab.run("archive -o packed");
+        sh(
+            &lab,
+            &format!("rm -f /tmp/perf-{}.map jit-*.dump", pid.trim()),
+        );
+        assert_eq!(lab.folded("-i packed"), folded);
+
+        let weight = |is_wanted: fn(&[&str]) -> bool| -> u64 {
+            let stacks = folded
+                .0
+                .iter()
+                .filter(|(stack, _)| is_wanted(&stack.rsplit(';').collect::<Vec<_>>()));
+            stacks.map(|(_, weight)| weight).sum()
+        };
+        let inner = weight(|stack| stack[0].contains("inner"));
+        let whole = weight(|stack| {
+            stack[0].contains("inner")
+                && stack[1].contains("outer")
+                && stack.contains(&"node::Start")
+        });
+        assert!(2 * inner > weight(|_| true), "{ours} {nodes}: {folded:?}");
+        // Until it is compiled, `outer` is a frame of the interpreter.
+        assert!(2 * whole > inner, "{ours} {nodes}: {folded:?}");
+    }
+}
