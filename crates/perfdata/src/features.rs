@@ -143,7 +143,9 @@ impl Features {
 
     /// The recorder's arguments.
     pub fn command_line(&self) -> Option<Vec<String>> {
+        // hiperf stores one string.
         self.list(Feature::CMDLINE, |c| c.sized_string())
+            .or_else(|| Some(vec![self.string(Feature::CMDLINE)?]))
     }
 
     /// Each PMU's type and name.

@@ -38,6 +38,10 @@ named_numbers! { RecordType:
 }
 
 impl RecordType {
+    /// Not a record, but a piece of what follows one: see [`Records::with_payloads`](crate::Records::with_payloads).
+    #[doc(hidden)]
+    pub const PAYLOAD: Self = Self(u32::MAX);
+
     /// Whether the kernel defines this type. Only such records carry an event ID and a time.
     #[inline]
     pub fn is_from_kernel(self) -> bool {
@@ -125,7 +129,8 @@ impl<'a> Record<'a> {
 
     /// The size of what follows it without being counted in its header.
     #[inline]
-    pub(crate) fn payload_size(&self) -> u64 {
+    #[doc(hidden)]
+    pub fn payload_size(&self) -> u64 {
         match self.kind {
             RecordType::AUXTRACE => self.body().u64().unwrap_or(0),
             RecordType::TRACING_DATA if self.inner_tracing_data().is_none() => {

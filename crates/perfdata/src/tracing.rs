@@ -73,6 +73,18 @@ impl TracingData {
         })
     }
 
+    /// Describes the tracepoint whose ID is `config` as having no fields of its own.
+    #[doc(hidden)]
+    pub fn add_blank_format(&mut self, config: u64) {
+        if self.long_size == 0 {
+            (self.long_size, self.page_size) = (8, 4096);
+        }
+        let field = "\tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;";
+        let text =
+            format!("name: id_{config}\nID: {config}\nformat:\n{field}\n\n\nprint fmt: \"\"\n");
+        self.formats.push((String::from("unknown"), text));
+    }
+
     pub(crate) fn encode(&self, e: &mut Encoder<'_>) {
         let big_endian = u8::from(e.endian == Endian::Big);
         e.bytes(MAGIC)

@@ -89,6 +89,7 @@ impl Dso {
             (DsoKind::Module, Some((module, _))) => {
                 format!("[{}]", module.replace('-', "_")).into()
             }
+            (DsoKind::Kernel { .. }, _) if text.contains("vmlinux") => "[kernel.vmlinux]".into(),
             _ => file_name.into(),
         };
         Self {

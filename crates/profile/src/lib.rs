@@ -18,6 +18,7 @@ mod pipeline;
 mod profile;
 mod record_counts;
 mod recording;
+mod rewrite;
 mod space;
 mod stack;
 mod stored_symbols;
@@ -40,6 +41,7 @@ pub use pipeline::{
 pub use profile::{Function, FunctionId, Profile, ProfileOptions, Weight};
 pub use record_counts::RecordCounts;
 pub use recording::Recording;
+pub use rewrite::{Rewritten, rewrite};
 pub use stack::{Stack, StackEnd, UserUnwinder};
 pub use table::{
     Branch, Cell, Entry, Filters, GraphOptions, GraphOrder, SortKey, Table, TableOptions,

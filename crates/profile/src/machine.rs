@@ -111,6 +111,7 @@ pub struct Machine<'a> {
     threads: FxHashMap<u32, Thread>,
     processes: FxHashMap<u32, Arc<Space>>,
     kernel: Arc<Space>,
+    kernel_path: Vec<u8>,
     dso_ids: FxHashMap<(DsoKind, Vec<u8>, Identity), DsoId>,
     /// For mappings that carry no build ID themselves.
     build_ids: FxHashMap<Vec<u8>, BuildId>,
@@ -129,6 +130,7 @@ impl<'a> Machine<'a> {
             threads: [(0, idle)].into_iter().collect(),
             processes: FxHashMap::default(),
             kernel: Arc::default(),
+            kernel_path: KERNEL_NAME.to_vec(),
             dso_ids: FxHashMap::default(),
             build_ids: FxHashMap::default(),
             jit: jit::Schedule::default(),
@@ -138,12 +140,11 @@ impl<'a> Machine<'a> {
     pub(crate) fn learn_build_id(&mut self, entry: BuildIdEntry) {
         // perf lists the kernel under the path of a vmlinux if it found one.
         let is_image = |path: &[u8]| memchr::memmem::find(path, b"vmlinux").is_some();
-        let path = match entry.mode {
-            CpuMode::Kernel if is_image(&entry.path) => KERNEL_NAME.to_vec(),
-            _ => entry.path,
-        };
+        if entry.mode == CpuMode::Kernel && is_image(&entry.path) {
+            self.kernel_path.clone_from(&entry.path);
+        }
         self.build_ids
-            .extend(BuildId::new(&entry.id).map(|id| (path, id)));
+            .extend(BuildId::new(&entry.id).map(|id| (entry.path, id)));
     }
 
     pub fn task(&mut self, pid: u32, tid: u32) -> Task {
@@ -373,10 +374,11 @@ impl<'a> Machine<'a> {
             if start == 0 {
                 start = if has_reference { mmap.offset } else { end / 2 };
             }
+            let path = self.kernel_path.clone();
             self.dso(
                 DsoKind::Kernel { reference },
-                KERNEL_NAME,
-                self.identity(mmap, KERNEL_NAME),
+                &path,
+                self.identity(mmap, &path),
                 0,
             )
         } else {

@@ -18,6 +18,19 @@ pub(crate) fn host_arch() -> Option<Arch> {
     Arch::from_name(&rustix::system::uname().machine().to_string_lossy())
 }
 
+pub(crate) fn rate_of(event: &Event, options: &Options) -> Rate {
+    let own = event
+        .sampling
+        .frequency
+        .map(Rate::Frequency)
+        .or(event.sampling.period.map(Rate::Period));
+    own.or(options.rate)
+        .unwrap_or(match event.encoding().map(|encoding| encoding.kind) {
+            Some(Attr::TYPE_TRACEPOINT | Attr::TYPE_BREAKPOINT) => Rate::Period(1),
+            _ => Rate::Frequency(options.default_frequency),
+        })
+}
+
 pub(crate) struct Planner<'a> {
     options: &'a Options,
     /// The fields that every record has, so that any of them can be placed in time.
@@ -121,17 +134,8 @@ impl<'a> Planner<'a> {
     }
 
     fn set_rate(&mut self, attr: &mut Attr, event: &Event) {
-        let own = event
-            .sampling
-            .frequency
-            .map(Rate::Frequency)
-            .or(event.sampling.period.map(Rate::Period));
-        let rate = own.or(self.options.rate).unwrap_or(match attr.kind {
-            Attr::TYPE_TRACEPOINT | Attr::TYPE_BREAKPOINT => Rate::Period(1),
-            _ => Rate::Frequency(self.options.default_frequency),
-        });
         let highest = self.highest_frequency;
-        let frequency = match rate {
+        let frequency = match rate_of(event, self.options) {
             // With a period in each sample, software events would overflow every time.
             Rate::Period(period) => return attr.sample_period = period,
             Rate::Frequency(frequency) => frequency,

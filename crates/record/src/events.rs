@@ -51,7 +51,7 @@ impl OpenEvents {
             threads,
             notes: Vec::new(),
         };
-        let wake_after = (ring_size / 8) as u32;
+        let wake_after = (ring_size / 8).min(1 << 20) as u32;
         let mut samplers = Vec::new();
         for group in groups {
             let first = samplers.len();

@@ -24,4 +24,5 @@ mod transcribe;
 
 pub use error::Error;
 pub use options::{CallGraph, Options, Rate, Stacks, parse_clock, parse_ring_size};
+pub use output::create as create_output;
 pub use recorder::{Recorder, Summary};

@@ -24,7 +24,7 @@ const FLUSH_INTERVAL: Duration = Duration::from_millis(25);
 const FLUSH_BYTES: usize = 4 << 20;
 
 /// Starts the recording at `path`, after moving an earlier one to `PATH.old`.
-pub(crate) fn create(path: &Path, header: &Header, compression: Option<u32>) -> io::Result<Writer> {
+pub fn create(path: &Path, header: &Header, compression: Option<u32>) -> io::Result<Writer> {
     let to_pipe = |file: File| match file.is_terminal() {
         true => Err(io::Error::other("it is a terminal")),
         false => Writer::to_pipe(Box::new(file), header, compression),

@@ -7,13 +7,14 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use corescope::internal::{Descriptor, Ring};
-use corescope_events::{CallGraph, Group};
+use corescope_events::{CallGraph, Event, Group};
 use rustix::buffer::spare_capacity;
 use rustix::event::{Timespec, epoll};
 use rustix::io::Errno;
 
+use crate::attrs::rate_of;
 use crate::events::{Instance, OpenEvents};
-use crate::options::Options;
+use crate::options::{Options, Rate};
 
 /// Below this, rings are no longer halved to fit the locked memory.
 pub(crate) const SMALLEST_RING: usize = 64 << 10;
@@ -24,16 +25,26 @@ pub(crate) struct Rings {
     ready: Vec<epoll::Event>,
 }
 
-/// Stack copies fill 8 MiB in 60 ms at the default frequency.
+/// Stack copies fill 8 MiB in 60 ms at the default frequency. At a fixed period, nothing bounds
+/// a burst of them.
 pub(crate) fn preferred_size(options: &Options, groups: &[Group]) -> usize {
-    let mut methods = groups
+    let wanted = |event: &Event| {
+        let copies_stacks =
+            event.sampling.call_graph.unwrap_or(options.stacks.method) == CallGraph::Dwarf;
+        match rate_of(event, options) {
+            Rate::Period(_) if copies_stacks => 64 << 20,
+            _ if copies_stacks => 8 << 20,
+            _ => 2 << 20,
+        }
+    };
+    let largest = groups
         .iter()
         .flat_map(|group| &group.events)
-        .map(|it| it.sampling.call_graph);
-    let copies_stacks =
-        methods.any(|method| method.unwrap_or(options.stacks.method) == CallGraph::Dwarf);
+        .map(wanted)
+        .max()
+        .unwrap_or(0);
     let share_of_all = (512 << 20) / options.target.cpus().len().next_power_of_two();
-    share_of_all.clamp(512 << 10, if copies_stacks { 8 << 20 } else { 2 << 20 })
+    largest.min(share_of_all).max(512 << 10)
 }
 
 fn tracker_size(size: usize) -> usize {

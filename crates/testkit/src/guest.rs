@@ -1,7 +1,7 @@
 //! Running shell steps in one boot of `scripts/arm64-guest`.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -79,6 +79,17 @@ impl Guest {
             source,
             flags,
             &self.folder.path().join("files").join(name),
+        );
+        self
+    }
+
+    /// Copies a file to `/files/NAME`.
+    pub fn add(&mut self, file: &Path, name: &str) -> &mut Self {
+        succeed(
+            Command::new("install")
+                .arg("-D")
+                .arg(file)
+                .arg(self.folder.path().join("files").join(name)),
         );
         self
     }

@@ -51,6 +51,14 @@ impl InputArgs {
         }
     }
 
+    /// For a command that needs no binaries.
+    pub fn plain(path: &Path, force: bool) -> Self {
+        Self {
+            force,
+            ..Self::own(path, None)
+        }
+    }
+
     pub fn threads(&self) -> NonZeroUsize {
         let available = || {
             std::thread::available_parallelism()

@@ -3,6 +3,7 @@
 mod archive;
 mod doctor;
 mod export;
+mod inject;
 mod record;
 mod report;
 mod run;
@@ -27,6 +28,8 @@ pub enum Command {
     Export(export::Args),
     /// Pack a recording and its binaries into one file, to read on another machine
     Archive(archive::Args),
+    /// Rewrite any readable recording as a clean one that perf 6.1 reads
+    Inject(inject::Args),
     /// Say what works on this machine, why the rest does not, and how to fix it
     Doctor(doctor::Args),
 }
@@ -40,6 +43,7 @@ pub fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Script(args) => script::run(args),
         Command::Export(args) => export::run(args),
         Command::Archive(args) => archive::run(args),
+        Command::Inject(args) => inject::run(args),
         Command::Doctor(args) => doctor::run(args),
     }
 }

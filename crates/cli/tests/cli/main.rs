@@ -2,9 +2,12 @@
 
 mod archive;
 mod binaries;
+mod corpus;
+mod damaged;
 mod doctor;
 mod doctor_guest;
 mod encodings;
+mod foreign;
 mod jit;
 mod lab;
 mod layouts;
@@ -15,6 +18,7 @@ mod record_guest;
 mod record_options;
 mod record_truth;
 mod report;
+mod sample_fields;
 mod stat;
 mod stat_guest;
 mod stat_layout;

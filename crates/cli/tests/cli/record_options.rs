@@ -107,9 +107,8 @@ fn frequency_sets_the_number_of_samples() {
 #[test]
 fn each_event_keeps_its_own_terms() {
     let Some(lab) = Lab::new() else { return };
-    lab.build("ledger", &[]).run(
-        "record -e page-faults/period=1,call-graph=dwarf/ -e minor-faults -c 10 -m 64M ./ledger",
-    );
+    lab.build("ledger", &[])
+        .run("record -e page-faults/period=1,call-graph=dwarf/ -e minor-faults -c 10 ./ledger");
     assert_eq!(lab.folded("").weight("food;snack;touch"), 150);
     let flat = lab.folded("-e minor-faults");
     assert_near(flat.weight("ledger;touch") as f64, 500.0, 20.0);
@@ -201,7 +200,7 @@ fn a_later_rebuild_changes_no_report() {
     let Some(lab) = Lab::new() else { return };
     for flags in [&[][..], &["-Wl,--build-id=none"]] {
         lab.build("ledger", flags)
-            .run("record -g -e page-faults -c 1 -m 64M ./ledger");
+            .run("record -g -e page-faults -c 1 ./ledger");
         let before = lab.text("report");
         assert_has(&before, "snack (inlined)");
         corescope_testkit::compile("gcc", "split.c", flags, &lab.path("ledger"));

@@ -173,7 +173,7 @@ fn every_linkers_layout_gives_the_same_stacks() {
         "-gsplit-dwarf",
     ] {
         lab.build("ledger", &flags.split(' ').collect::<Vec<_>>())
-            .run("record -g -e page-faults -c 1 -m 64M ./ledger");
+            .run("record -g -e page-faults -c 1 ./ledger");
         assert_eq!(
             lab.folded("").weight("main;food;snack;touch"),
             150,

@@ -45,6 +45,7 @@ pub(super) fn open(storage: Storage, endian: Endian) -> Result<Reader, Error> {
     Ok(Reader {
         header,
         records: Records {
+            gives_payloads: false,
             sources: vec![Source::stored(storage, data)],
             notes,
         },

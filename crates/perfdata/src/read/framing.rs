@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::chunk::{Chunk, Held};
 use super::plausible::{Candidate, Flaw, Judge};
 use super::{Header, Notes};
+use crate::record::{Record, RecordType};
 
 /// A payload is one copy of a trace buffer, or the formats of the tracepoints.
 const MAX_PAYLOAD: u64 = 4 << 30;
@@ -18,6 +19,7 @@ pub(super) struct Framing {
     damage: Option<(u64, &'static str)>,
     /// For decompressed bytes, the offset of the compressed record that they came from.
     pub compressed_at: Option<u64>,
+    pub gives_payloads: bool,
 }
 
 /// One window of a byte stream.
@@ -51,6 +53,24 @@ impl Framing {
         while offset < bytes.len() {
             if self.skip > 0 {
                 let step = self.skip.min((bytes.len() - offset) as u64);
+                if self.gives_payloads {
+                    let record = Record {
+                        kind: RecordType::PAYLOAD,
+                        misc: 0,
+                        bytes: &bytes[offset..][..step as usize],
+                        endian: header.endian,
+                    };
+                    visit(
+                        Held {
+                            record,
+                            event: 0,
+                            time: None,
+                            chunk,
+                            offset,
+                        },
+                        notes,
+                    )?;
+                }
                 self.skip -= step;
                 offset += step as usize;
                 continue;

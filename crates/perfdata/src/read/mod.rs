@@ -72,7 +72,13 @@ impl Header {
         for (position, event) in events.iter_mut().enumerate() {
             let by_id = event.ids.first().and_then(|&id| described.index_of_id(id));
             if let Some(index) = by_id.or(same_count.then_some(position)) {
-                event.name.clone_from(&described[index].name);
+                // hiperf spells generic events in its own way, as `hw-cpu-cycles`.
+                let name = &described[index].name;
+                if features.payload(Feature::VERSION).is_some()
+                    || !(name.starts_with("hw-") || name.starts_with("sw-"))
+                {
+                    event.name.clone_from(name);
+                }
             } else if event.attr.kind == Attr::TYPE_TRACEPOINT
                 && let Some((system, name, _)) = tracing
                     .as_ref()

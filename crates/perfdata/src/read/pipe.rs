@@ -74,6 +74,7 @@ pub(super) fn open(mut source: Source, endian: Endian) -> Result<Reader, Error> 
     Ok(Reader {
         header,
         records: Records {
+            gives_payloads: false,
             sources: vec![source],
             notes,
         },

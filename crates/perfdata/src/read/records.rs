@@ -22,9 +22,19 @@ pub(super) const MAX_QUEUED_BYTES: usize = 1 << 30;
 pub struct Records {
     pub(super) sources: Vec<Source>,
     pub(super) notes: Notes,
+    pub(super) gives_payloads: bool,
 }
 
 impl Records {
+    /// Also gives the hardware trace that follows an `AUXTRACE` record, in pieces.
+    #[doc(hidden)]
+    pub fn with_payloads(self) -> Self {
+        Self {
+            gives_payloads: true,
+            ..self
+        }
+    }
+
     /// Gives `visit` every whole record in order of time; those without a time come as they
     /// are met. Compressed records come before their contents.
     pub fn in_order<E: From<Error>>(
@@ -32,7 +42,11 @@ impl Records {
         header: &Header,
         visit: impl FnMut(Held<'_>) -> Result<(), E>,
     ) -> Result<Notes, E> {
-        let Self { sources, mut notes } = self;
+        let Self {
+            sources,
+            mut notes,
+            gives_payloads,
+        } = self;
         // One thread's rounds say nothing about the files of the others.
         let trust_rounds = sources.len() == 1;
         let mut pass = Pass {
@@ -42,7 +56,7 @@ impl Records {
             visit,
         };
         for source in sources {
-            pass.read(source, &mut notes)?;
+            pass.read(source, gives_payloads, &mut notes)?;
         }
         pass.order.finish(header, &mut pass.visit)?;
         Ok(notes)
@@ -57,10 +71,16 @@ struct Pass<'a, V> {
 }
 
 impl<E: From<Error>, V: FnMut(Held<'_>) -> Result<(), E>> Pass<'_, V> {
-    fn read(&mut self, mut source: Source, notes: &mut Notes) -> Result<(), E> {
+    fn read(
+        &mut self,
+        mut source: Source,
+        gives_payloads: bool,
+        notes: &mut Notes,
+    ) -> Result<(), E> {
         let header = self.header;
         let failure = |error: io::Error| E::from(error.into());
         let mut framing = Framing::default();
+        framing.gives_payloads = gives_payloads;
         let mut inflater: Option<Inflater> = None;
         let mut expected_offset = source.offset;
         notes.thread = source.thread;
@@ -112,7 +132,7 @@ impl<E: From<Error>, V: FnMut(Held<'_>) -> Result<(), E>> Pass<'_, V> {
     #[inline(always)]
     fn accept(&mut self, held: Held<'_>, notes: &mut Notes) -> Result<usize, E> {
         let kind = held.record.kind;
-        if kind != RecordType::SAMPLE && kind.name().is_none() {
+        if kind != RecordType::SAMPLE && kind != RecordType::PAYLOAD && kind.name().is_none() {
             *notes.unknown_records.entry(kind).or_default() += 1;
         }
         if held.time.is_some() {

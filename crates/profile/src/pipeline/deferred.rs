@@ -9,10 +9,10 @@ use rustc_hash::FxHashMap;
 const MAX_WAITING_BYTES: usize = 64 << 20;
 
 /// A sample record, and the index of its event.
-pub(super) type Waiting = (Vec<u8>, usize);
+pub(crate) type Waiting = (Vec<u8>, usize);
 
 #[derive(Default)]
-pub(super) struct Deferred {
+pub(crate) struct Deferred {
     by_cookie: FxHashMap<u64, Vec<Waiting>>,
     bytes: usize,
 }

@@ -15,9 +15,10 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use corescope_perfdata::{Records, Sample, SampleId, Side};
+use corescope_perfdata::{Feature, Records, Sample, SampleId, SampleType, Side};
 use crossbeam_channel::{Receiver, Sender};
 
+pub(crate) use deferred::Deferred;
 pub use group_reads::GroupReads;
 pub use quality::{Quality, StackTally, loss_warning, throttle_warning};
 
@@ -104,6 +105,15 @@ pub fn analyse<C: Consumer>(
         })?,
         workers => share_out(recording, records, scope, workers)?,
     };
+    if scope.stacks && recording.arch.is_none() && recording.has_field(SampleType::STACK_USER) {
+        quality.unknown_arch = Some(
+            recording
+                .header
+                .features
+                .string(Feature::ARCH)
+                .unwrap_or_else(|| "of this recording".into()),
+        );
+    }
     for worker in &mut workers {
         worker.hand_on_sums();
         quality.add(&worker.tally);

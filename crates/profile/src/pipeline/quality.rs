@@ -122,6 +122,8 @@ pub struct Quality {
     pub(super) lost_samples: u64,
     pub(super) throttles: u64,
     pub(super) trace_records: u64,
+    /// Of a recording with stack copies that cannot be unwound.
+    pub(super) unknown_arch: Option<String>,
     pub samples: u64,
     pub stacks: StackTally,
     touches: Vec<u64>,
@@ -166,6 +168,11 @@ impl Quality {
                 self.trace_records
             ));
         }
+        warnings.extend(
+            self.unknown_arch
+                .iter()
+                .map(|name| format!("stacks of the architecture {name} cannot be unwound")),
+        );
         warnings.extend(self.missing_binaries(dsos));
         warnings.extend(self.stored_names(dsos));
         warnings.extend(self.stacks.warning());

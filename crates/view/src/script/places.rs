@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use corescope_profile::{Dsos, Frame};
-use corescope_symbols::{Symbol, demangle};
+use corescope_profile::{DsoKind, Dsos, Frame};
+use corescope_symbols::{Identity, Symbol, demangle};
 use rustc_hash::FxHashMap;
 
 use super::fields::Field;
@@ -113,8 +113,16 @@ impl<'a> Place<'a> {
     }
 
     pub fn write_dso(&self, out: &mut Vec<u8>) {
+        let dso = &self.dsos[self.frame.dso];
+        // As in perf, a module has its path only if it has a build ID too.
+        let is_bare_module =
+            dso.kind == DsoKind::Module && !matches!(dso.identity, Identity::BuildId(_));
         out.text("(")
-            .text(printable_bytes(&self.dsos[self.frame.dso].path))
+            .text(printable_bytes(if is_bare_module {
+                dso.short_name.as_bytes()
+            } else {
+                &dso.path
+            }))
             .text(")");
     }
 

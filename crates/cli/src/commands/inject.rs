@@ -1,0 +1,47 @@
+//! `corescope inject`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, anyhow};
+use corescope_profile::{Error, rewrite};
+
+use crate::args::input::InputArgs;
+use crate::print;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The recording; - is standard input
+    #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
+    input: PathBuf,
+    /// The clean recording; an existing one becomes FILE.old, and - is standard output
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    output: PathBuf,
+    /// Read a file that another user owns
+    #[arg(short, long)]
+    force: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let input = InputArgs::plain(&args.input, args.force);
+    let (recording, records) = input.open()?;
+    let rewritten = rewrite(&recording, records, |header| {
+        corescope_record::create_output(&args.output, header, None)
+    });
+    let rewritten = match rewritten {
+        Err(Error::Output(error)) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            let output = if args.output == *"-" {
+                "standard output".into()
+            } else {
+                args.output.display().to_string()
+            };
+            return Err(anyhow!(
+                "cannot write {output}: {error}; name another file with -o"
+            ));
+        }
+        result => result.with_context(|| input.failure())?,
+    };
+    print::warnings(&rewritten.warnings);
+    print::note(&format!("wrote {} samples", rewritten.samples));
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,33 @@
+//! No recording makes an output panic.
+
+mod exercise;
+
+use corescope_testkit::repository;
+use proptest::prelude::*;
+
+fn fixture(name: &str) -> Vec<u8> {
+    std::fs::read(repository().join("tests/fixtures").join(name)).unwrap()
+}
+
+fn samples(bytes: &[u8]) -> Option<u64> {
+    exercise::every_output(bytes, repository().join("tests/fixtures/symfs"))
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 200, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn overwritten_words_never_add_samples(
+        name in prop::sample::select(&["v1/unwound.data", "v1/kept-stacks.data", "v1/group.pipe"][..]),
+        changes in prop::collection::vec((any::<prop::sample::Index>(), prop_oneof![any::<u64>(), 0..70_u64, Just(u64::MAX)]), 1..6),
+    ) {
+        let mut bytes = fixture(name);
+        let whole = samples(&bytes);
+        prop_assert!(whole > Some(0));
+        for (index, word) in changes {
+            let at = 8 * index.index(bytes.len() / 8);
+            bytes[at..at + 8].copy_from_slice(&word.to_le_bytes());
+        }
+        prop_assert!(samples(&bytes) <= whole);
+    }
+}
