@@ -1,12 +1,13 @@
 //! The recorded machine's threads and mappings, as the records so far leave them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use corescope_perfdata::{
     BuildIdEntry, Comm, CpuMode, FileId, KernelSymbol, Mmap, Side, TaskChange,
 };
 use corescope_symbols::{BuildId, Identity};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::dso::{Dso, DsoId, DsoKind, Dsos};
 use crate::frame::Frame;
@@ -112,6 +113,9 @@ pub struct Machine<'a> {
     processes: FxHashMap<u32, Arc<Space>>,
     kernel: Arc<Space>,
     kernel_path: Vec<u8>,
+    /// Processes that have called `exec` and mapped nothing since, and the names of those that ended so.
+    starting: FxHashSet<u32>,
+    unwatched: BTreeSet<Arc<str>>,
     dso_ids: FxHashMap<(DsoKind, Vec<u8>, Identity), DsoId>,
     /// For mappings that carry no build ID themselves.
     build_ids: FxHashMap<Vec<u8>, BuildId>,
@@ -130,6 +134,8 @@ impl<'a> Machine<'a> {
             threads: [(0, idle)].into_iter().collect(),
             processes: FxHashMap::default(),
             kernel: Arc::default(),
+            starting: FxHashSet::default(),
+            unwatched: BTreeSet::new(),
             kernel_path: KERNEL_NAME.to_vec(),
             dso_ids: FxHashMap::default(),
             build_ids: FxHashMap::default(),
@@ -173,10 +179,27 @@ impl<'a> Machine<'a> {
             Side::Comm(comm) => self.rename(comm),
             Side::Fork(fork) => self.fork(fork),
             Side::KernelSymbol(symbol) if !symbol.removed => self.add_kernel_symbol(symbol),
+            Side::Exit(exit) if self.starting.remove(&exit.tid) => {
+                let comm = self.task(exit.pid, exit.tid).comm;
+                self.unwatched.insert(Arc::clone(&self.names[comm]));
+            }
             // A thread is sampled on its way out too, so `EXIT` removes nothing.
             _ => return false,
         }
         true
+    }
+
+    /// The kernel takes a task's events away when it starts a program that it keeps private, and
+    /// reports that as the task's end.
+    pub fn unwatched_warning(&self) -> Option<String> {
+        let names: Vec<&str> = self.unwatched.iter().take(5).map(|name| &**name).collect();
+        (!names.is_empty()).then(|| {
+            format!(
+                "nothing of {} was measured: the kernel hides a program that is setuid, has capabilities or cannot be read; \
+                 profile it as root",
+                names.join(", ")
+            )
+        })
     }
 
     fn rename(&mut self, comm: &Comm<'_>) {
@@ -190,6 +213,7 @@ impl<'a> Machine<'a> {
         );
         if comm.exec {
             self.jit.cancel(comm.pid);
+            self.starting.insert(comm.pid);
             let space = self.processes.entry(comm.pid).or_default();
             *space = Arc::new(space.after_exec());
         }
@@ -315,6 +339,7 @@ impl<'a> Machine<'a> {
 
     fn map_user(&mut self, mmap: &Mmap<'_>) {
         let (pid, executable) = (mmap.pid, mmap.is_executable());
+        self.starting.remove(&pid);
         let anonymous = ANONYMOUS_PREFIXES
             .iter()
             .any(|prefix| mmap.path.starts_with(prefix));

@@ -130,6 +130,9 @@ impl UserUnwinder {
         {
             symbols::StackEnd::Whole => None,
             symbols::StackEnd::CopyExhausted if stack.is_empty() => Some(ChainCut::NoCopy),
+            symbols::StackEnd::CopyExhausted if ends_with_a_full_chain(sample, &self.addresses) => {
+                Some(ChainCut::TooDeep)
+            }
             symbols::StackEnd::CopyExhausted => Some(ChainCut::CopyExhausted),
             symbols::StackEnd::MissingBinary => Some(ChainCut::MissingBinary),
             symbols::StackEnd::NoUnwindInfo => Some(ChainCut::NoUnwindInfo),
@@ -161,6 +164,16 @@ impl UserUnwinder {
         };
         self.unwinder.leaf_caller(arch, ip, link, &mut space)
     }
+}
+
+/// Whether the kernel's chain continued these frames, until it reached its own limit.
+fn ends_with_a_full_chain(sample: &Sample<'_>, addresses: &[u64]) -> bool {
+    let chain = sample.chain.filter(|chain| chain.len() > DEFAULT_MAX_STACK);
+    let last = chain.and_then(|chain| chain.iter().next_back());
+    last.is_some_and(|address| {
+        addresses.len() > DEFAULT_MAX_STACK / 2
+            && addresses.last() == Some(&address.wrapping_sub(1))
+    })
 }
 
 /// Builds the stack of each sample in turn.
@@ -255,9 +268,12 @@ impl<'a> StackWalker<'a> {
         if let Some((after_leaf, ip)) = user_leaf.filter(|_| sample.user_stack.is_none())
             && let Some(caller) = self.user.leaf_caller(sample, ip, task, self.dsos)
         {
-            let caller = task.frame(CpuMode::User, caller, true, in_kernel);
-            if frames.get(after_leaf) != Some(&caller) {
-                frames.insert(after_leaf, caller);
+            // Like an unwound frame, and as in perf, it is an address inside the call.
+            if frames.get(after_leaf) != Some(&task.frame(CpuMode::User, caller, true, in_kernel)) {
+                frames.insert(
+                    after_leaf,
+                    task.frame(CpuMode::User, caller.wrapping_sub(1), false, in_kernel),
+                );
             }
         }
     }

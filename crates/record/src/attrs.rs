@@ -6,10 +6,12 @@ use corescope_perfdata::{Attr, AttrFlags, ReadFormat, SampleType};
 use corescope_symbols::Arch;
 use corescope_workload::Target;
 
+use crate::backlog::SHORT_COPY;
 use crate::error::Error;
 use crate::options::{Options, Rate, Stacks};
 
 const DEFAULT_COPY: u32 = 32 << 10;
+const SOFTWARE_TASK_CLOCK: u64 = 1;
 const SOFTWARE_DUMMY: u64 = 9;
 const AARCH64_LINK_REGISTER: u64 = 1 << 30;
 const STACK_COPY: SampleType = SampleType::REGS_USER.union(SampleType::STACK_USER);
@@ -18,7 +20,7 @@ pub(crate) fn host_arch() -> Option<Arch> {
     Arch::from_name(&rustix::system::uname().machine().to_string_lossy())
 }
 
-pub(crate) fn rate_of(event: &Event, options: &Options) -> Rate {
+fn rate_of(event: &Event, options: &Options) -> Rate {
     let own = event
         .sampling
         .frequency
@@ -51,7 +53,7 @@ impl<'a> Planner<'a> {
             matches!(options.target, Target::Cpus(_)) || events().any(|it| it.tracepoint.is_some());
         common_fields.set(SampleType::CPU, options.sample_cpu || by_cpu);
         let highest_frequency =
-            sysctl("perf_event_max_sample_rate").map_or(100_000, |it| it.unsigned_abs().into());
+            sysctl("perf_event_max_sample_rate").map_or(100_000, |it| it.unsigned_abs());
         Self {
             options,
             common_fields,
@@ -110,7 +112,11 @@ impl<'a> Planner<'a> {
         use AttrFlags as F;
         let mut flags =
             F::MMAP | F::MMAP2 | F::BUILD_ID | F::COMM | F::COMM_EXEC | F::TASK | F::KSYMBOL;
-        flags.set(F::MMAP_DATA, self.options.data_addresses);
+        // perf reads unwind tables through the mappings of data.
+        flags.set(
+            F::MMAP_DATA,
+            self.options.data_addresses || self.options.keep_stacks,
+        );
         flags
     }
 
@@ -201,6 +207,24 @@ impl<'a> Planner<'a> {
         }
         Ok(())
     }
+}
+
+/// A twin of `lead` with short copies of the stack, if the two would hit in lockstep.
+pub(crate) fn understudy(lead: &Attr) -> Option<Attr> {
+    let is_clock = lead.kind == Attr::TYPE_SOFTWARE && lead.config <= SOFTWARE_TASK_CLOCK;
+    let counts_hits =
+        [Attr::TYPE_SOFTWARE, Attr::TYPE_TRACEPOINT].contains(&lead.kind) && !is_clock;
+    let is_plain =
+        !lead.flags.contains(AttrFlags::FREQ) && !lead.sample_type.contains(SampleType::READ);
+    (counts_hits && is_plain && lead.sample_stack_user as usize > 4 * SHORT_COPY).then(|| {
+        let mut attr = lead.clone();
+        attr.flags -= AttrFlags::DISABLED
+            | AttrFlags::ENABLE_ON_EXEC
+            | AttrFlags::PINNED
+            | AttrFlags::EXCLUSIVE;
+        attr.sample_stack_user = SHORT_COPY as u32;
+        attr
+    })
 }
 
 /// Describes an event's records as they are once the recorder has been over them.

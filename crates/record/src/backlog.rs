@@ -7,7 +7,7 @@ use crate::pins::Pinned;
 /// Marks a sample whose stack copy was shortened, on its way to the writer. The kernel leaves
 /// this bit of `misc` unused.
 pub(crate) const MISC_SHORTENED: u16 = 1 << 15;
-pub(crate) const SHORT_COPY: usize = 1 << 10;
+pub(crate) const SHORT_COPY: usize = 512;
 const SHORTEN_ABOVE: usize = 64 << 20;
 const DROP_ABOVE: usize = 96 << 20;
 

@@ -1,41 +1,45 @@
 //! Emptying the rings, with as little work as can be.
 
-use corescope::internal::Ring;
 use corescope_perfdata::{Endian, Events, Record, RecordType, Sample, SampleId, SampleType, Side};
 
 use crate::backlog::{MISC_SHORTENED, Pressure, Round, SHORT_COPY};
 use crate::pins::Pins;
+use crate::rings::{PairedRings, Rings};
 
 pub(crate) struct Drain<'a> {
     events: &'a Events,
     pub pins: Pins,
-    /// Samples that the writer had no room for, by event.
+    /// By event, the lost samples that the kernel's own totals will not tell.
     pub dropped: Vec<u64>,
     pub shortened: u64,
-    last_size: usize,
+    pressure: Pressure,
+    round: Round,
 }
 
 impl<'a> Drain<'a> {
     pub fn new(events: &'a Events) -> Self {
+        let dropped = vec![0; events.len()];
         Self {
             events,
             pins: Pins::default(),
-            dropped: vec![0; events.len()],
+            dropped,
             shortened: 0,
-            last_size: 0,
+            pressure: Pressure::Low,
+            round: Round::default(),
         }
     }
 
-    pub fn round(&mut self, rings: &mut [Ring], pressure: Pressure) -> Round {
-        let mut round = Round {
-            records: Vec::with_capacity(self.last_size),
-            files: Vec::new(),
-        };
+    pub fn round(&mut self, rings: &mut Rings, pressure: Pressure) -> Round {
+        self.pressure = pressure;
         let dropped_before: u64 = self.dropped.iter().sum();
         // The tracker's rings are last, and the most urgent.
-        for ring in rings.iter_mut().rev() {
-            ring.drain(|record| self.take(record, pressure, &mut round));
+        for ring in rings.single.iter_mut().rev() {
+            ring.drain(|record| self.take(record, false));
         }
+        rings
+            .paired
+            .iter_mut()
+            .for_each(|rings| self.take_paired(rings));
         // A recording that is killed later still tells of this loss.
         let count = self.dropped.iter().sum::<u64>() - dropped_before;
         if count > 0 {
@@ -48,58 +52,87 @@ impl<'a> Drain<'a> {
                 &SampleId::default(),
                 &first.attr,
                 Endian::NATIVE,
-                &mut round.records,
+                &mut self.round.records,
             );
         }
-        self.last_size = round.records.len();
-        round.records.shrink_to(2 * self.last_size);
-        round
+        let size = self.round.records.len();
+        self.round.records.shrink_to(2 * size);
+        std::mem::replace(
+            &mut self.round,
+            Round {
+                records: Vec::with_capacity(size),
+                files: Vec::new(),
+            },
+        )
     }
 
-    fn take(&mut self, record: Record<'_>, pressure: Pressure, round: &mut Round) {
+    fn take_paired(
+        &mut self,
+        PairedRings {
+            lead,
+            understudy,
+            pairing,
+            told_loss,
+            total_loss,
+            ..
+        }: &mut PairedRings,
+    ) {
+        lead.drain(|record| match Side::parse(record) {
+            Some(Side::Lost { count, .. }) => pairing.lead_lost(count),
+            _ if record.kind == RecordType::SAMPLE && !pairing.lead_sample() => {}
+            _ => self.take(record, false),
+        });
+        understudy.drain(|record| match Side::parse(record) {
+            Some(Side::Lost { count, .. }) => {
+                *told_loss += count;
+                pairing.understudy_lost(count);
+            }
+            _ if record.kind == RecordType::SAMPLE => pairing.understudy_sample(record.bytes),
+            _ => {}
+        });
+        if let Some(total) = total_loss.take() {
+            pairing.close(total.saturating_sub(*told_loss));
+        }
+        let lost = pairing.settle(|bytes| {
+            Record::at(bytes, Endian::NATIVE)
+                .into_iter()
+                .for_each(|record| self.take(record, true))
+        });
+        self.dropped[0] += lost;
+    }
+
+    fn take(&mut self, record: Record<'_>, is_short: bool) {
         let event = self.events.index_of(record).unwrap_or(0);
         match record.kind {
-            RecordType::SAMPLE if pressure == Pressure::DropSamples => {
+            RecordType::SAMPLE if self.pressure == Pressure::DropSamples => {
                 return self.dropped[event] += 1;
             }
-            RecordType::SAMPLE
-                if self
-                    .compact(record, event, pressure, &mut round.records)
-                    .is_some() =>
-            {
-                return;
-            }
+            RecordType::SAMPLE if self.compact(record, event, is_short).is_some() => return,
             RecordType::MMAP2 => {
                 if let Some(Side::Mmap(mmap)) = Side::parse(record) {
-                    round
+                    self.round
                         .files
                         .extend(self.pins.pin(&mmap, self.events.time_of(record, event)));
                 }
             }
             _ => {}
         }
-        round.records.extend_from_slice(record.bytes);
+        self.round.records.extend_from_slice(record.bytes);
     }
 
     /// Copies a sample without the unused part of its stack copy, which is mostly all but a little.
-    fn compact(
-        &mut self,
-        record: Record<'_>,
-        event: usize,
-        pressure: Pressure,
-        out: &mut Vec<u8>,
-    ) -> Option<()> {
+    fn compact(&mut self, record: Record<'_>, event: usize, is_short: bool) -> Option<()> {
         let attr = Some(&self.events[event].attr)
             .filter(|attr| attr.sample_type.contains(SampleType::STACK_USER))?;
         let mut sample = Sample::parse(record, attr)?;
-        if let Some(copy) = sample
-            .user_stack
-            .filter(|copy| pressure != Pressure::Low && copy.len() > SHORT_COPY)
-        {
-            sample.user_stack = Some(&copy[..SHORT_COPY]);
+        let copy = sample.user_stack.unwrap_or_default();
+        if is_short || self.pressure != Pressure::Low && copy.len() > SHORT_COPY {
+            sample.user_stack = Some(&copy[..copy.len().min(SHORT_COPY)]);
             sample.misc |= MISC_SHORTENED;
             self.shortened += 1;
         }
-        sample.encode(attr, Endian::NATIVE, out).then_some(())
+        sample
+            .encode(attr, Endian::NATIVE, &mut self.round.records)
+            .then_some(())
     }
 }

@@ -7,7 +7,7 @@ use corescope_events::{Event, Group};
 use corescope_perfdata::{Attr, AttrFlags, Counters, Endian};
 use corescope_workload::{Target, Thread};
 
-use crate::attrs::Planner;
+use crate::attrs::{self, Planner};
 use crate::error::{Error, failed_to};
 use crate::options::Options;
 
@@ -32,6 +32,8 @@ pub(crate) struct OpenEvents {
     /// and wakes the recorder at once, while a mapped file is still there to be opened.
     pub tracker: OpenEvent,
     pub switches: Option<OpenEvent>,
+    /// See [`crate::understudy`]. It needs the sample rings to hold nothing but its lead.
+    pub understudy: Option<OpenEvent>,
     /// Where the user gets less than they asked for.
     pub notes: Vec<String>,
 }
@@ -42,6 +44,7 @@ impl OpenEvents {
         groups: &[Group],
         threads: &[Thread],
         ring_size: usize,
+        may_pair: bool,
     ) -> Result<Self, Error> {
         // Fewer samples than this in a ring are lost by the first delay.
         let largest_copy = (ring_size / 8).min(u32::MAX as usize) as u32;
@@ -52,7 +55,9 @@ impl OpenEvents {
             notes: Vec::new(),
         };
         let wake_after = (ring_size / 8).min(1 << 20) as u32;
-        let mut samplers = Vec::new();
+        let (mut samplers, mut understudy) = (Vec::new(), None);
+        let is_alone =
+            !options.switch_events && matches!(groups, [group] if group.events.len() == 1);
         for group in groups {
             let first = samplers.len();
             for (position, event) in group.events.iter().enumerate() {
@@ -64,7 +69,18 @@ impl OpenEvents {
                     wake_after,
                 ));
             }
+            let twin = attrs::understudy(&samplers[first].attr).filter(|_| may_pair && is_alone);
+            let is_paired = twin.is_some();
+            samplers.extend(twin.map(|attr| {
+                OpenEvent::new(
+                    &group.events[0].name,
+                    attr,
+                    Latitude::of(&group.events[0]),
+                    wake_after,
+                )
+            }));
             opener.open(&mut samplers[first..], &group.events)?;
+            understudy = samplers.pop_if(|_| is_paired);
         }
         let mut track = |flags, wake_after| {
             let mut event = OpenEvent::new(
@@ -92,6 +108,7 @@ impl OpenEvents {
             samplers,
             tracker,
             switches,
+            understudy,
             notes,
         })
     }
@@ -165,8 +182,8 @@ impl OpenEvent {
             .map_err(failed_to("stop the events"))
     }
 
-    /// How many of its records found their ring full. Kernels before 6.0 do not say.
-    pub fn lost(&self) -> Option<u64> {
+    /// How many of its records found their ring full, on one CPU or all. Kernels before 6.0 do not say.
+    pub fn lost(&self, cpu: Option<u32>) -> Option<u64> {
         let mut bytes = vec![0; 16 << 10];
         let lost = |instance: &Instance| {
             let length = rustix::io::read(&instance.descriptor, &mut bytes).ok()?;
@@ -177,7 +194,11 @@ impl OpenEvent {
                 .find(|counter| counter.id == Some(instance.id))?
                 .lost
         };
-        self.instances.iter().map(lost).sum()
+        self.instances
+            .iter()
+            .filter(|it| cpu.is_none_or(|cpu| cpu == it.cpu))
+            .map(lost)
+            .sum()
     }
 }
 

@@ -21,6 +21,7 @@ mod rings;
 mod shelf;
 mod snapshot;
 mod transcribe;
+mod understudy;
 
 pub use error::Error;
 pub use options::{CallGraph, Options, Rate, Stacks, parse_clock, parse_ring_size};

@@ -23,11 +23,16 @@ use crate::transcribe::{Tally, Transcriber};
 const FLUSH_INTERVAL: Duration = Duration::from_millis(25);
 const FLUSH_BYTES: usize = 4 << 20;
 
-/// Starts the recording at `path`, after moving an earlier one to `PATH.old`.
-pub fn create(path: &Path, header: &Header, compression: Option<u32>) -> io::Result<Writer> {
+/// Starts the recording at `path`, after moving an earlier one to `PATH.old`. A file comes with a
+/// descriptor for reading it back.
+pub fn create(
+    path: &Path,
+    header: &Header,
+    compression: Option<u32>,
+) -> io::Result<(Writer, Option<File>)> {
     let to_pipe = |file: File| match file.is_terminal() {
         true => Err(io::Error::other("it is a terminal")),
-        false => Writer::to_pipe(Box::new(file), header, compression),
+        false => Ok((Writer::to_pipe(Box::new(file), header, compression)?, None)),
     };
     if path == "-" {
         return to_pipe(io::stdout().as_fd().try_clone_to_owned()?.into());
@@ -43,12 +48,16 @@ pub fn create(path: &Path, header: &Header, compression: Option<u32>) -> io::Res
     }
     // Stack copies, paths and addresses are nobody else's business.
     let file = File::options()
+        .read(true)
         .write(true)
         .create(true)
         .truncate(true)
         .mode(0o600)
         .open(path)?;
-    Writer::to_file(file, header, compression)
+    Ok((
+        Writer::to_file(file.try_clone()?, header, compression)?,
+        Some(file),
+    ))
 }
 
 pub(crate) struct Written {
@@ -89,7 +98,7 @@ pub(crate) fn write_rounds(
     let Ok(()) = order.finish(live, into(&mut transcriber, &mut writer));
     writer.flush().map_err(|error| (error, safe_samples))?;
 
-    let tally = transcriber.tally;
+    let tally = transcriber.finish();
     if let Some((first, last)) = tally.span {
         writer.features().set_sample_times(first, last);
     }

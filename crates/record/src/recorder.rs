@@ -24,6 +24,8 @@ use crate::{attrs, describe};
 
 /// The longest that a record lies in its ring.
 const ROUND: Duration = Duration::from_millis(40);
+/// How long signals stay caught while the last records are written.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// A recording whose events are open, and have not started.
 pub struct Recorder<'a> {
@@ -43,6 +45,8 @@ pub struct Summary {
     /// From the start of the command or the events to their end.
     pub elapsed: Duration,
     pub exit: Option<Exit>,
+    /// The recording, even if the command has deleted it. `None` for a pipe.
+    pub file: Option<std::fs::File>,
     /// What a report on the file would say again.
     pub recorded_warnings: Vec<String>,
     /// What only the recorder knows.
@@ -131,8 +135,8 @@ impl<'a> Recorder<'a> {
         } else {
             options.output.display().to_string()
         };
-        let writer = match output::create(&options.output, &stored, options.compression) {
-            Ok(writer) => writer,
+        let (writer, file) = match output::create(&options.output, &stored, options.compression) {
+            Ok(created) => created,
             Err(error) => return Err(Error::Create { path, error }),
         };
 
@@ -142,9 +146,11 @@ impl<'a> Recorder<'a> {
         let (sender, rounds) = crossbeam_channel::unbounded();
         let (keepsakes, to_keep) = crossbeam_channel::unbounded();
         let keepsakes = options.cache_binaries.then_some(keepsakes);
-        let (drained, written) = std::thread::scope(|threads| {
+        let (drained, exit, written) = std::thread::scope(|threads| {
+            let (busy, idle) = crossbeam_channel::bounded::<()>(0);
             let archiver = threads.spawn(|| archive(to_keep));
             let writer = threads.spawn(|| {
+                let _busy = busy;
                 output::write_rounds(writer, (&live, &stored), rounds, &backlog, keepsakes)
             });
             let outlet = Outlet {
@@ -154,8 +160,12 @@ impl<'a> Recorder<'a> {
             let drained = urgently(|| {
                 self.drain_to_the_end(&live, &mut drain, &mut watch, outlet, &mut warnings)
             });
+            let exit = watch.finish();
+            // An output may stall for ever. Without the watch, the next signal ends this process.
+            let _ = idle.recv_timeout(PATIENCE);
+            drop(watch);
             warnings.extend(join(archiver));
-            (drained, join(writer))
+            (drained, exit, join(writer))
         });
         let Written { tally, bytes } = written.map_err(|(error, samples)| Error::Write {
             path,
@@ -170,10 +180,11 @@ impl<'a> Recorder<'a> {
             tally.samples,
         ));
         recorded_warnings.extend(corescope_profile::throttle_warning(tally.throttles));
+        recorded_warnings.extend(tally.unwatched);
         recorded_warnings.extend(tally.stacks.warning());
         if drain.shortened > 0 {
             warnings.push(format!(
-                "the output was too slow, so the copies of {} stacks were shortened",
+                "so as to lose no samples, the copies of {} stacks were shortened",
                 drain.shortened
             ));
         }
@@ -181,7 +192,8 @@ impl<'a> Recorder<'a> {
             samples: tally.samples,
             bytes,
             elapsed,
-            exit: watch.finish()?,
+            exit: exit?,
+            file,
             recorded_warnings,
             warnings,
         })
@@ -219,14 +231,23 @@ impl<'a> Recorder<'a> {
         if let Some((_, paused)) = self.command.take() {
             watch.start(paused)?;
         }
-        while outlet.send(drain.round(&mut self.rings.rings, outlet.backlog.pressure()))
+        while outlet.send(drain.round(&mut self.rings, outlet.backlog.pressure()))
             && watch.check()?.is_none()
         {
             self.rings.wait(ROUND).map_err(failed_to("wait"))?;
         }
         let elapsed = start.elapsed();
         self.events.all().try_for_each(OpenEvent::disable)?;
-        let mut last = drain.round(&mut self.rings.rings, Pressure::Low);
+        for rings in &mut self.rings.paired {
+            rings.total_loss = Some(
+                self.events
+                    .understudy
+                    .as_ref()
+                    .and_then(|it| it.lost(Some(rings.cpu)))
+                    .unwrap_or(0),
+            );
+        }
+        let mut last = drain.round(&mut self.rings, Pressure::Low);
         let lost = self.close_accounts(live, &drain.dropped, &mut last);
         outlet.send(last);
         Ok(Drained { elapsed, lost })
@@ -253,12 +274,18 @@ impl<'a> Recorder<'a> {
     /// Adds each event's total loss, as perf does: a ring tells of a loss only once it has room.
     fn close_accounts(&self, live: &Header, dropped: &[u64], round: &mut Round) -> u64 {
         let mut totals = dropped.to_vec();
-        for (position, event) in self.events.all().enumerate() {
+        // What a lead lost has been made up for, or is among the dropped.
+        for (position, event) in self
+            .events
+            .all()
+            .enumerate()
+            .skip(self.events.understudy.iter().len())
+        {
             totals[if position < dropped.len() {
                 position
             } else {
                 0
-            }] += event.lost().unwrap_or(0);
+            }] += event.lost(None).unwrap_or(0);
         }
         for (event, &total) in live
             .events
@@ -309,11 +336,13 @@ fn open_and_map(
     let mut size = options
         .ring_size
         .unwrap_or_else(|| preferred_size(options, groups));
+    let mut may_pair = true;
     loop {
-        let events = OpenEvents::open(options, groups, threads, size)?;
+        let events = OpenEvents::open(options, groups, threads, size, may_pair)?;
         let is_last_try = options.ring_size.is_some() || size <= SMALLEST_RING;
         match Rings::map(&events, size, is_last_try) {
             Ok(rings) => return Ok((events, rings)),
+            Err(_) if is_last_try && events.understudy.is_some() => may_pair = false,
             Err(error)
                 if is_last_try
                     || !matches!(

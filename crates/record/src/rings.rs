@@ -1,4 +1,4 @@
-//! Two rings for each CPU: one for samples, one for the tracker.
+//! The rings of each CPU: one for samples, one for the tracker, and maybe one for an understudy.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -7,44 +7,46 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use corescope::internal::{Descriptor, Ring};
-use corescope_events::{CallGraph, Event, Group};
+use corescope_events::{CallGraph, Group};
 use rustix::buffer::spare_capacity;
 use rustix::event::{Timespec, epoll};
 use rustix::io::Errno;
 
-use crate::attrs::rate_of;
 use crate::events::{Instance, OpenEvents};
-use crate::options::{Options, Rate};
+use crate::options::Options;
+use crate::understudy::Pairing;
 
 /// Below this, rings are no longer halved to fit the locked memory.
 pub(crate) const SMALLEST_RING: usize = 64 << 10;
+const LARGEST_UNDERSTUDY_RING: usize = 8 << 20;
+
+pub(crate) struct PairedRings {
+    pub cpu: u32,
+    pub lead: Ring,
+    pub understudy: Ring,
+    pub pairing: Pairing,
+    /// The understudy's loss as its ring has told it, and at the end as its counters do.
+    pub told_loss: u64,
+    pub total_loss: Option<u64>,
+}
 
 pub(crate) struct Rings {
-    pub rings: Vec<Ring>,
+    pub single: Vec<Ring>,
+    pub paired: Vec<PairedRings>,
     epoll: OwnedFd,
     ready: Vec<epoll::Event>,
 }
 
-/// Stack copies fill 8 MiB in 60 ms at the default frequency. At a fixed period, nothing bounds
-/// a burst of them.
+/// Stack copies fill 8 MiB in 60 ms at the default frequency.
 pub(crate) fn preferred_size(options: &Options, groups: &[Group]) -> usize {
-    let wanted = |event: &Event| {
-        let copies_stacks =
-            event.sampling.call_graph.unwrap_or(options.stacks.method) == CallGraph::Dwarf;
-        match rate_of(event, options) {
-            Rate::Period(_) if copies_stacks => 64 << 20,
-            _ if copies_stacks => 8 << 20,
-            _ => 2 << 20,
-        }
-    };
-    let largest = groups
+    let mut methods = groups
         .iter()
         .flat_map(|group| &group.events)
-        .map(wanted)
-        .max()
-        .unwrap_or(0);
+        .map(|it| it.sampling.call_graph);
+    let copies_stacks =
+        methods.any(|method| method.unwrap_or(options.stacks.method) == CallGraph::Dwarf);
     let share_of_all = (512 << 20) / options.target.cpus().len().next_power_of_two();
-    largest.min(share_of_all).max(512 << 10)
+    share_of_all.clamp(512 << 10, if copies_stacks { 8 << 20 } else { 2 << 20 })
 }
 
 fn tracker_size(size: usize) -> usize {
@@ -56,40 +58,72 @@ pub(crate) fn locked_bytes(size: usize, cpus: usize) -> u64 {
     (size + tracker_size(size) + 2 * rustix::param::page_size()) as u64 * cpus as u64
 }
 
+/// Each CPU's ring, and the descriptor that owns it.
+type ByCpu<'a> = BTreeMap<u32, (&'a Descriptor, Ring)>;
+
 impl Rings {
     /// With `may_share`, the tracker uses the sample ring where memory is short.
     pub fn map(events: &OpenEvents, size: usize, may_share: bool) -> io::Result<Self> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         let mut rings = Self {
-            rings: Vec::new(),
+            single: Vec::new(),
+            paired: Vec::new(),
             epoll,
             ready: Vec::with_capacity(64),
         };
-        let (mut for_samples, mut for_tracker) = (BTreeMap::new(), BTreeMap::new());
+        let [mut for_samples, mut for_understudy, mut for_tracker] = Default::default();
         for instance in events.bulk().flat_map(|event| &event.instances) {
             rings.attach(instance, &mut for_samples, size)?;
         }
+        for instance in events.understudy.iter().flat_map(|event| &event.instances) {
+            rings.attach(
+                instance,
+                &mut for_understudy,
+                size.min(LARGEST_UNDERSTUDY_RING),
+            )?;
+        }
         for instance in &events.tracker.instances {
             match rings.attach(instance, &mut for_tracker, tracker_size(size)) {
-                Err(_) if may_share => rings.attach(instance, &mut for_samples, size)?,
+                Err(_) if may_share && events.understudy.is_none() => {
+                    rings.attach(instance, &mut for_samples, size)?
+                }
                 result => result?,
             }
         }
+        for (cpu, (_, lead)) in for_samples {
+            match for_understudy.remove(&cpu) {
+                Some((_, understudy)) => {
+                    let pairing = Pairing::default();
+                    rings.paired.push(PairedRings {
+                        cpu,
+                        lead,
+                        understudy,
+                        pairing,
+                        told_loss: 0,
+                        total_loss: None,
+                    });
+                }
+                None => rings.single.push(lead),
+            }
+        }
+        rings
+            .single
+            .extend(for_tracker.into_values().map(|(_, ring)| ring));
         Ok(rings)
     }
 
     fn attach<'a>(
-        &mut self,
+        &self,
         instance: &'a Instance,
-        owners: &mut BTreeMap<u32, &'a Descriptor>,
+        rings: &mut ByCpu<'a>,
         size: usize,
     ) -> io::Result<()> {
-        match owners.entry(instance.cpu) {
-            Entry::Occupied(owner) => instance.descriptor.set_output(owner.get()),
+        match rings.entry(instance.cpu) {
+            Entry::Occupied(owner) => instance.descriptor.set_output(owner.get().0),
             Entry::Vacant(place) => {
-                self.rings.push(Ring::map(&instance.descriptor, size)?);
+                place.insert((&instance.descriptor, Ring::map(&instance.descriptor, size)?));
                 // An event whose thread has ended is ready for ever, so only changes count.
-                self.wake_for(place.insert(&instance.descriptor), epoll::EventFlags::ET)
+                self.wake_for(&instance.descriptor, epoll::EventFlags::ET)
             }
         }
     }

@@ -28,6 +28,7 @@ pub(crate) struct Tally {
     /// As the rings' own records tell.
     pub lost: u64,
     pub throttles: u64,
+    pub unwatched: Option<String>,
     pub sampled: FxHashSet<DsoId>,
 }
 
@@ -66,6 +67,16 @@ impl<'a> Transcriber<'a> {
             chains: ChainBuilder::new(Endian::NATIVE),
             group_totals: GroupTotals::default(),
             tally: Tally::default(),
+        }
+    }
+
+    pub fn finish(self) -> Tally {
+        Tally {
+            unwatched: self
+                .machine
+                .unwatched_warning()
+                .filter(|_| self.tally.lost == 0),
+            ..self.tally
         }
     }
 

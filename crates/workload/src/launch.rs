@@ -102,6 +102,30 @@ impl Launch {
         &self.executable
     }
 
+    /// Why the kernel will take the events away as the command starts, if it will.
+    pub fn why_hidden(&self) -> Option<&'static str> {
+        use rustix::fs::{Access, AtFlags, CWD, StatVfsMountFlags, accessat, stat, statvfs};
+        use rustix::process::{getegid, geteuid};
+        let (path, file) = (&self.executable, stat(&self.executable).ok()?);
+        if std::fs::read("/proc/sys/fs/suid_dumpable").is_ok_and(|mode| mode.starts_with(b"1")) {
+            return None;
+        }
+        let changes = |bit, owner, own| file.st_mode & bit != 0 && owner != own;
+        let changes_ids = changes(libc::S_ISUID, file.st_uid, geteuid().as_raw())
+            || changes(libc::S_ISGID, file.st_gid, getegid().as_raw());
+        let is_honoured = !statvfs(path)
+            .ok()?
+            .f_flag
+            .contains(StatVfsMountFlags::NOSUID)
+            && rustix::thread::no_new_privs() != Ok(true);
+        if changes_ids && is_honoured {
+            return Some("is setuid or setgid");
+        }
+        accessat(CWD, path, Access::READ_OK, AtFlags::EACCESS)
+            .err()
+            .map(|_| "cannot be read")
+    }
+
     /// The command as it was typed.
     pub fn command_line(&self) -> String {
         self.arguments
@@ -227,6 +251,12 @@ impl Child {
             // SAFETY: no memory is involved, and a child keeps its ID until it is reaped.
             unsafe { libc::kill(self.pid, signal) };
         }
+    }
+
+    /// Whether the terminal's signals reach it along with us.
+    pub fn is_in_our_group(&self) -> bool {
+        rustix::process::getpgid(rustix::process::Pid::from_raw(self.pid))
+            == Ok(rustix::process::getpgrp())
     }
 
     pub fn try_wait(&mut self) -> io::Result<Option<Exit>> {

@@ -3,6 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ, c_int, c_void};
 use rustix::pipe::{PipeFlags, pipe_with};
@@ -63,7 +64,11 @@ fn exchange(signal: c_int, new: Option<&libc::sigaction>) -> libc::sigaction {
 
 /// `nohup` must keep working, for us and for the command.
 fn is_nohup(signal: c_int) -> bool {
-    signal == SIGHUP && exchange(SIGHUP, None).sa_sigaction == libc::SIG_IGN
+    signal == SIGHUP && is_ignored(SIGHUP)
+}
+
+fn is_ignored(signal: c_int) -> bool {
+    exchange(signal, None).sa_sigaction == libc::SIG_IGN
 }
 
 impl Signals {
@@ -142,9 +147,29 @@ pub fn block_all() -> Mask {
     Mask::set(libc::sigfillset)
 }
 
-/// Gives a new child default dispositions and an empty mask. Async-signal-safe.
+static PIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
+
+// SAFETY: the loader calls this before `main`, which Rust's runtime starts with SIGPIPE ignored.
+// It touches only an atomic.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NOTE_SIGPIPE: extern "C" fn() = {
+    extern "C" fn note() {
+        PIPE_WAS_IGNORED.store(is_ignored(libc::SIGPIPE), Ordering::Relaxed);
+    }
+    note
+};
+
+/// Gives a new child an empty mask, and default dispositions but for what our parent ignored.
+/// Async-signal-safe.
 pub fn reset_for_exec() {
-    for signal in (1..=libc::SIGRTMAX()).filter(|it| !is_nohup(*it)) {
+    let stays_ignored = |signal| match signal {
+        libc::SIGPIPE => PIPE_WAS_IGNORED.load(Ordering::Relaxed),
+        // The command must be able to get these from us.
+        SIGINT | SIGTERM => false,
+        _ => is_ignored(signal),
+    };
+    for signal in (1..=libc::SIGRTMAX()).filter(|it| !stays_ignored(*it)) {
         exchange(signal, Some(&action(libc::SIG_DFL)));
     }
     std::mem::forget(Mask::set(libc::sigemptyset));

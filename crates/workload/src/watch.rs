@@ -192,7 +192,9 @@ impl Watch {
             self.interrupts += 1;
             match &self.child {
                 Some(child) if self.interrupts >= 3 => child.signal(libc::SIGKILL),
-                Some(child) if !interrupt.from_terminal => child.signal(interrupt.signal),
+                Some(child) if !(interrupt.from_terminal && child.is_in_our_group()) => {
+                    child.signal(interrupt.signal)
+                }
                 _ => {}
             }
         }

@@ -34,9 +34,23 @@ impl TargetArgs {
         };
         let has_command = !self.command.is_empty();
         let launch = has_command.then(|| Launch::new(&self.command));
-        Ok((
+        let (target, launch) = (
             Target::resolve(&selection, has_command)?,
             launch.transpose()?,
-        ))
+        );
+        if let (Target::Command, Some(launch)) = (&target, &launch) {
+            ensure_watchable(launch)?;
+        }
+        Ok((target, launch))
     }
+}
+
+/// Such a command would seem to count and sample nothing.
+pub fn ensure_watchable(launch: &Launch) -> Result<(), Error> {
+    launch.why_hidden().map_or(Ok(()), |reason| {
+        Err(Error::Target(format!(
+            "{} {reason}, so the kernel would hide it from the start; run corescope as its owner, or watch it with -a",
+            launch.executable().display()
+        )))
+    })
 }

@@ -1,7 +1,6 @@
 //! `corescope export`
 
 use std::fs::File;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -11,6 +10,7 @@ use corescope_profile::{Profile, ProfileOptions, SortKey};
 use corescope_view::write_folded;
 
 use crate::args::input::InputArgs;
+use crate::args::is_same_file;
 use crate::args::selection::SelectionArgs;
 use crate::print;
 
@@ -37,14 +37,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let identity = |path: &Path| {
-        path.metadata()
-            .ok()
-            .filter(|it| it.is_file())
-            .map(|it| (it.dev(), it.ino()))
+    let input = if args.input.input == *"-" {
+        Path::new("/dev/stdin")
+    } else {
+        &args.input.input
     };
-    let is_input =
-        identity(&args.output).is_some_and(|output| Some(output) == identity(&args.input.input));
+    let is_input = args.output.is_file() && is_same_file(&args.output, input);
     ensure!(
         !is_input,
         "-o names the recording itself; name another file"

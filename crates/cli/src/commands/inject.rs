@@ -26,7 +26,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let input = InputArgs::plain(&args.input, args.force);
     let (recording, records) = input.open()?;
     let rewritten = rewrite(&recording, records, |header| {
-        corescope_record::create_output(&args.output, header, None)
+        Ok(corescope_record::create_output(&args.output, header, None)?.0)
     });
     let rewritten = match rewritten {
         Err(Error::Output(error)) if error.kind() != std::io::ErrorKind::BrokenPipe => {

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use corescope_record::{Options, Recorder, Stacks, parse_clock};
 use corescope_workload::Exit;
 
+use crate::args::is_same_file;
 use crate::args::sampling::SamplingArgs;
 use crate::args::target::TargetArgs;
 use crate::print;
@@ -71,7 +72,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             },
         )
     };
-    let launch = launch.map(|launch| launch.stdout_to_stderr(options.output == *"-"));
+    let shares_stdout = options.output == *"-"
+        || is_same_file(&options.output, "/dev/stdout")
+            && !is_same_file(&options.output, "/dev/null");
+    let launch = launch.map(|launch| launch.stdout_to_stderr(shares_stdout));
     let recorder = Recorder::open(&options, launch.as_ref())?;
     recorder.notes().iter().for_each(|note| print::note(note));
     let summary = recorder.record()?;

@@ -5,17 +5,21 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use corescope_perfdata::Reader;
 use corescope_profile::{
-    Filters, GraphOptions, GraphOrder, Profile, ProfileOptions, Scope, SortKey, Table, TableOptions,
+    Filters, GraphOptions, GraphOrder, Profile, ProfileOptions, Recording, Scope, SortKey, Table,
+    TableOptions,
 };
 use corescope_record::{Recorder, Stacks};
 use corescope_stat::{Counters, Format};
+use corescope_symbols::SearchPaths;
 use corescope_view::{report_json, write_hottest};
 use corescope_workload::{Launch, Selection, Target};
 
 use super::record::exit_status;
 use crate::args::input::InputArgs;
 use crate::args::sampling::SamplingArgs;
+use crate::args::target::ensure_watchable;
 use crate::print;
 
 /// Just off a round number, so that samples do not keep step with a program's timers.
@@ -44,6 +48,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         "run reads its recording back, so -o must name a file; 'corescope record' can write to a pipe"
     );
     let launch = Launch::new(&args.command)?.stdout_to_stderr(args.json);
+    ensure_watchable(&launch)?;
     let options = args.sampling.options(
         Target::resolve(&Selection::default(), true)?,
         DEFAULT_FREQUENCY,
@@ -66,9 +71,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         .filter(|note| !notes.contains(note))
         .for_each(|note| print::note(note));
 
-    let input = InputArgs::own(path, args.threads);
-    let (recording, records) = input.open()?;
-    let threads = input.threads();
+    let (header, records) =
+        Reader::from_file(summary.file.context("the recording is not a file")?)?.split();
+    let recording = Recording::new(header, SearchPaths::user(), None);
+    let threads = InputArgs::own(path, args.threads).threads();
     let keys = if args.json {
         &["dso", "symbol"][..]
     } else {
@@ -127,10 +133,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                 write_hottest(&profile, totals, &own, out)?;
             }
             match tables.is_empty() {
-                true => writeln!(
-                    out,
-                    " No samples: the command used too little time. Run it for longer, or raise -F."
-                ),
+                true => writeln!(out, " No samples. A short command needs a higher -F."),
+                false if !path.exists() => {
+                    writeln!(out, "\n The command deleted {}.", path.display())
+                }
                 false => writeln!(out, "\n All of it: corescope report -i {}", path.display()),
             }
         })

@@ -109,7 +109,12 @@ fn script_fields_and_shares_by_binary_agree_with_perf() {
                 .map(|line| words(line).unwrap_or_else(|| line.to_owned()) + "\n")
                 .collect()
         };
-        let script = "script --ns --no-inline --symfs empty";
+        // For an empty LBR stack, perf 6.1 takes a frame from the next record.
+        let has_empty_lbr = known.path.ends_with("perfparser-vector-lbr.data");
+        let script = &format!(
+            "script --ns --no-inline --symfs empty{}",
+            if has_empty_lbr { " -G" } else { "" }
+        );
         assert_same_samples(&numbers_only(perf(script)), &numbers_only(lab.text(script)));
 
         let report = "report --stdio --no-children --no-branch-stack --no-group -g none --sort dso --symfs empty";
@@ -130,7 +135,7 @@ fn branches_weights_and_registers_agree_with_perf() {
     };
     for (file, fields) in [
         ("quipper-branch-4.14", "brstack"),
-        ("quipper-branch-4.14", "brstackoff"),
+        ("autofdo-ro_sample", "brstackoff"),
         ("quipper-branch_stack_spec", "ip,brstack"),
         ("autofdo-propeller_sample_1", "brstack"),
         ("quipper-weight_struct", "addr,weight,ins_lat"),
@@ -182,13 +187,9 @@ fn perf_reads_every_file_after_inject() {
 
         if !lab.text("report --stats").contains("AUXTRACE") {
             let piped = corescope_testkit::stdout_of(
-                &mut lab.shell("$0 inject | perf report --stats -i -"),
+                &mut lab.shell("$0 inject | perf script -G -F tid -i -"),
             );
-            assert!(
-                known.samples == 0
-                    || piped.contains(&format!("SAMPLE events: {:10}", known.samples)),
-                "{piped}"
-            );
+            assert_eq!(piped.lines().count(), lines);
         }
     });
 }

@@ -33,7 +33,8 @@ fn assert_recovered(lab: &Lab, damaged: &[u8], expected: std::ops::RangeInclusiv
         "{} samples, not {expected:?}",
         left.len()
     );
-    assert!(left.is_subset(&lines(lab, "perf.data")));
+    // No checksum tells the one sample whose last values were overwritten.
+    assert!(left.difference(&lines(lab, "perf.data")).count() <= 1);
     assert_has(&lab.remarks("report -i damaged.data"), "offset 0x");
     assert_has(
         &lab.remarks("inject -i damaged.data -o clean.data"),

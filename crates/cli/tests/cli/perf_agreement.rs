@@ -19,7 +19,10 @@ pub fn samples(script: &str) -> Vec<(&str, Vec<&str>)> {
 
 /// Where perf has no name, we may have one.
 fn agrees(perfs: &str, ours: &str) -> bool {
-    match perfs.split_once(" [unknown] ") {
+    match perfs
+        .split_once(" [unknown] ")
+        .or(perfs.split_once(" @plt+"))
+    {
         Some((address, _)) => ours.starts_with(address),
         None => perfs == ours,
     }
@@ -53,7 +56,7 @@ fn named_rows(report: &str) -> Vec<String> {
     let is_compared = |line: &&str| {
         line.starts_with("# Samples")
             || line.starts_with("# Event count")
-            || line.contains("% ") && !line.contains("] 0x")
+            || line.contains("% ") && !line.contains("] 0x") && !line.contains("] @plt")
     };
     let mut rows: Vec<String> = report
         .lines()
@@ -104,6 +107,12 @@ fn perf_reads_our_files() {
         println!("{arguments}");
         lab.run(&format!("record {arguments}"));
         assert_tools_agree(&lab);
+        // In our own files, perf must find every frame that we do.
+        let mains = |script: String| script.matches(" main+0x").count();
+        assert_eq!(
+            mains(lab.perf("script --no-inline -i perf.data")),
+            mains(lab.text("script --no-inline"))
+        );
     }
     assert_has(&lab.perf("script -i perf.data"), " main+0x");
     assert_has(&lab.perf("buildid-list -i perf.data"), "/faults");

@@ -134,6 +134,43 @@ fn a_full_ring_loses_samples_openly() {
 }
 
 #[test]
+fn a_burst_shortens_stacks_instead_of_losing_samples() {
+    for new_lab in [Lab::new, Lab::unprivileged] {
+        let Some(lab) = new_lab() else { continue };
+        let script = "kill -STOP $PPID; ./faults 500; kill -CONT $PPID; sleep 0.2; ./faults 7";
+        let output = succeed(
+            lab.build("faults", &[])
+                .corescope("record -g -e page-faults -c 1 -m 1M sh -c")
+                .arg(script),
+        );
+        assert_has(&stderr(&output), "stacks were shortened");
+        assert_eq!(lab.folded("").weight("main;touch_pages"), 507);
+        assert_eq!(lab.report("")["lost"], 0);
+    }
+}
+
+#[test]
+fn a_recorder_whose_output_stalls_can_still_be_stopped() {
+    let Some(lab) = Lab::new() else { return };
+    let mut command = lab
+        .build("faults", &[])
+        .corescope("record -e page-faults -c 1 -o - sh -c");
+    let mut recorder = command
+        .arg("./faults 10000; touch done")
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let has_ended = |_| {
+        std::thread::sleep(Duration::from_millis(100));
+        lab.path("done").exists()
+            && kill_process(Pid::from_child(&recorder), Signal::TERM).is_ok()
+            && recorder.try_wait().unwrap().is_some()
+    };
+    assert!((0..300).any(has_ended));
+    assert!(!recorder.wait().unwrap().success());
+}
+
+#[test]
 fn a_stalled_output_shortens_stacks_before_it_drops_samples() {
     let Some(lab) = Lab::new() else { return };
     lab.build("deep", &[]);

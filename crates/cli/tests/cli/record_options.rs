@@ -263,6 +263,48 @@ fn mistakes_are_refused_by_name_before_the_old_file_is_touched() {
 }
 
 #[test]
+fn the_command_keeps_the_signals_that_it_was_told_to_ignore() {
+    let Some(lab) = Lab::new() else { return };
+    for traps in ["", "trap '' PIPE USR1;"] {
+        let ignored = |recorder| {
+            stdout_of(&mut lab.shell(&format!("{traps} {recorder} grep SigIgn /proc/self/status")))
+        };
+        assert_eq!(ignored("$0 record"), ignored(""));
+    }
+}
+
+#[test]
+fn run_reports_even_if_the_command_deletes_the_recording() {
+    let Some(lab) = Lab::new() else { return };
+    let text = stdout_of(
+        lab.build("split", &[])
+            .corescope("run sh -c")
+            .arg("./split 1 30; rm perf.data"),
+    );
+    assert_has(&text, "work_50");
+    assert_has(&text, "deleted perf.data");
+}
+
+#[test]
+fn a_program_that_the_kernel_hides_is_named() {
+    let Some(lab) = Lab::unprivileged().filter(|_| corescope_testkit::is_root()) else {
+        return;
+    };
+    succeed(&mut lab.build("faults", &[]).shell("chmod 711 faults"));
+    for command in ["run", "stat", "record"] {
+        assert_has(
+            &lab.refusal(&format!("{command} ./faults")),
+            "faults cannot be read",
+        );
+    }
+    assert_has(
+        &lab.remarks("record env ./faults"),
+        "nothing of faults was measured",
+    );
+    assert_has(&lab.remarks("report"), "nothing of faults was measured");
+}
+
+#[test]
 fn too_much_locked_memory_is_diagnosed() {
     let Some(lab) = Lab::unprivileged() else {
         return;

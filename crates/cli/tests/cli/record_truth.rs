@@ -45,7 +45,7 @@ fn every_fault_is_sampled() {
             10_000
         );
 
-        // Such a burst of stack copies can outrun the rings, but no sample goes missing unsaid.
+        // On a busy machine, a burst of stacks can outrun even the short copies, but never unsaid.
         lab.run("record -g -e page-faults -c 1 ./faults 10000");
         let (seen, lost) = (
             lab.folded("").weight("main;touch_pages"),
@@ -81,13 +81,17 @@ fn deep_stacks_are_whole_or_marked() {
         if frames == WITH_FRAME_POINTERS {
             assert_eq!(folded.weight(&calls(64)), folded.weight("spin"));
             assert_eq!(folded.weight("[truncated];recurse"), 0);
+            assert_has(
+                &lab.remarks("record -g -e cpu-clock ./deep 200 10"),
+                "kernel.perf_event_max_stack",
+            );
         } else {
             assert!(
                 folded.weight("deep;[truncated];recurse") >= folded.weight("spin"),
                 "{folded:?}"
             );
             assert_has(&recording, "are [truncated]");
-            assert_has(&lab.remarks("report"), "outgrew the stack copy");
+            assert_has(&lab.remarks("report"), "reach outside the stack copy");
         }
     });
 }

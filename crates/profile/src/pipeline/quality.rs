@@ -48,13 +48,17 @@ impl StackTally {
 fn reason(cut: ChainCut) -> &'static str {
     match cut {
         ChainCut::CopyExhausted => {
-            "outgrew the stack copy (record with --call-graph dwarf,65528, or build with frame pointers)"
+            "reach outside the stack copy (which --call-graph dwarf,65528 makes largest, and frame pointers can continue)"
         }
         ChainCut::MissingBinary => "pass through code whose binary is missing",
         ChainCut::NoUnwindInfo => "pass through code without unwind information",
         ChainCut::NoCopy => "were taken while the kernel could not read the stack",
-        ChainCut::TooDeep => "have more frames than the limit",
-        ChainCut::Shortened => "were shortened so that the recorder could keep up (lower -F)",
+        ChainCut::TooDeep => {
+            "have more frames than the limit (kernel.perf_event_max_stack, or 1024 in a copy)"
+        }
+        ChainCut::Shortened => {
+            "were shortened so that the recorder could keep up (sample less often)"
+        }
         _ => "have a frame that leads nowhere",
     }
 }
@@ -62,7 +66,7 @@ fn reason(cut: ChainCut) -> &'static str {
 pub fn loss_warning(lost: u64, samples: u64) -> Option<String> {
     let share = percent(lost, lost.saturating_add(samples));
     (lost > 0).then(|| {
-        format!("{lost} samples or other records ({share}) were lost while recording; record with a lower -F or a larger -m")
+        format!("{lost} samples or other records ({share}) were lost while recording; record with a lower -F, or a larger -c or -m")
     })
 }
 
@@ -122,6 +126,7 @@ pub struct Quality {
     pub(super) lost_samples: u64,
     pub(super) throttles: u64,
     pub(super) trace_records: u64,
+    pub(super) unwatched: Option<String>,
     /// Of a recording with stack copies that cannot be unwound.
     pub(super) unknown_arch: Option<String>,
     pub samples: u64,
@@ -162,6 +167,11 @@ impl Quality {
         let mut warnings = self.notes.messages();
         warnings.extend(loss_warning(self.lost(), self.samples));
         warnings.extend(throttle_warning(self.throttles));
+        warnings.extend(
+            self.unwatched
+                .clone()
+                .filter(|_| self.lost() == 0 && !self.notes.is_damaged()),
+        );
         if self.trace_records > 0 {
             warnings.push(format!(
                 "{} buffers of hardware trace are not decoded: only samples are shown",

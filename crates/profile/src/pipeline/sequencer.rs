@@ -86,6 +86,7 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
         this.resume(abandoned);
         this.end_batch()?;
         this.quality.notes = notes;
+        this.quality.unwatched = this.machine.unwatched_warning();
         Ok(this.quality)
     }
 

@@ -185,6 +185,12 @@ impl SortKey {
     /// A key, a tracepoint's field or a register, which `recording` must have.
     pub fn parse(text: &str, recording: &Recording) -> Result<Self, Error> {
         let typed = text.trim().to_ascii_lowercase();
+        if ["overhead", "sample", "period"].contains(&typed.as_str()) {
+            let advice = "rows are always in order of overhead; -n and --show-total-period add the other two columns";
+            return Err(Error::Usage(format!(
+                "{typed} is not a sort key here: {advice}"
+            )));
+        }
         let key = Self::built_in(|name| name == typed)
             .or_else(|| Self::field(&typed, recording))
             .or_else(|| Self::register(&typed, recording))

@@ -58,6 +58,9 @@ pub fn write_script(
     Ok(quality)
 }
 
+/// An event, and a thread's process, ID and name.
+type ThreadKey = (usize, u32, u32, NameId);
+
 /// How one event's lines look.
 struct Style<'a> {
     fields: Field,
@@ -71,8 +74,8 @@ struct Printer<'a, W> {
     recording: &'a Recording,
     options: &'a ScriptOptions,
     styles: Vec<Style<'a>>,
-    /// The start of the last line, and what it was made from. Empty for a thread that is filtered out.
-    thread: Option<((usize, u32, u32, NameId), Option<Vec<u8>>)>,
+    /// The start of the last line, and what it was made from. `None` for a thread that is filtered out.
+    thread: Option<(ThreadKey, Option<Vec<u8>>)>,
     /// Whether the filters let a sample at each leaf through.
     allowed_leaves: FxHashMap<Frame, bool>,
     text: Vec<u8>,
