@@ -7,6 +7,7 @@ mod damaged;
 mod doctor;
 mod doctor_guest;
 mod encodings;
+mod fixtures;
 mod foreign;
 mod jit;
 mod lab;
