@@ -135,7 +135,7 @@ fn branches_weights_and_registers_agree_with_perf() {
     };
     for (file, fields) in [
         ("quipper-branch-4.14", "brstack"),
-        ("autofdo-ro_sample", "brstackoff"),
+        ("autofdo-propeller_sample_1", "brstackoff"),
         ("quipper-branch_stack_spec", "ip,brstack"),
         ("autofdo-propeller_sample_1", "brstack"),
         ("quipper-weight_struct", "addr,weight,ins_lat"),

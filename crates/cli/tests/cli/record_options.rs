@@ -108,7 +108,7 @@ fn frequency_sets_the_number_of_samples() {
 fn each_event_keeps_its_own_terms() {
     let Some(lab) = Lab::new() else { return };
     lab.build("ledger", &[])
-        .run("record -e page-faults/period=1,call-graph=dwarf/ -e minor-faults -c 10 ./ledger");
+        .run("record -e page-faults/period=1,call-graph=dwarf,stack-size=1024/ -e minor-faults -c 10 ./ledger");
     assert_eq!(lab.folded("").weight("food;snack;touch"), 150);
     let flat = lab.folded("-e minor-faults");
     assert_near(flat.weight("ledger;touch") as f64, 500.0, 20.0);

@@ -70,8 +70,7 @@ fn samples_belong_to_the_events_that_perf_gives_them() {
             .map(|(event, count)| format!("{}={count}", event.name))
             .collect();
         let expected = match row["file"] {
-            // perf 6.1 makes up names for these, where the recording has its own.
-            "perf-data/hiperf-fp.data" => "hw-cpu-cycles=497".to_owned(),
+            // perf 6.1 cannot read the name that this recording has.
             "perf-data/simpleperf-perf_with_tracepoint_event.data" => {
                 row["samples_per_event"].replace("unknown tracepoint", "sched:sched_switch")
             }
