@@ -90,6 +90,9 @@ fn main() -> anyhow::Result<()> {
     if wanted("recording cost") {
         recording_cost(&lab)?;
     }
+    if wanted("killed recorder") {
+        loss_on_kill(&lab)?;
+    }
     if wanted("whole stacks") {
         whole_stacks(&lab)?;
     }
@@ -124,6 +127,47 @@ fn recording_cost(lab: &Lab) -> anyhow::Result<()> {
     let slowdown = 100.0 * (watched / alone - 1.0);
     println!(
         "- record -g -F 1000 on split: {alone:.3} s alone and {watched:.3} s recorded, or {slowdown:+.1}%; {size} bytes a sample."
+    );
+    Ok(())
+}
+
+/// The command notes the time and kills the recorder, while `split` keeps a CPU busy.
+fn loss_on_kill(lab: &Lab) -> anyhow::Result<()> {
+    corescope_testkit::compile("gcc", "split.c", &[], &lab.path("split"));
+    let kill = "import os, sys, time; time.sleep(float(sys.argv[2])); now = time.monotonic(); os.kill(int(sys.argv[1]), 9); print(now)";
+    let mut worst: f64 = 0.0;
+    for round in 0..10 {
+        let command =
+            format!("./split 1 100000 & python3.11-dbg -c '{kill}' $PPID 0.5{round}7; kill $!");
+        let mut job = Job::new("sh", "-c");
+        job.0.push(String::from(r#""$@" | cat"#));
+        job.0.extend(
+            ["sh".into()]
+                .into_iter()
+                .chain(Job::ours("record -g -k mono -e cpu-clock -o killed.data sh -c").0)
+                .chain([command]),
+        );
+        lab.run(&job, Some("peer.out"))?;
+        lab.run(
+            &Job::ours("script -F time -i killed.data"),
+            Some("ours.out"),
+        )?;
+        let last_time = |name| {
+            let text = std::fs::read_to_string(lab.path(name))?;
+            anyhow::Ok(
+                text.lines()
+                    .last()
+                    .context("no time")?
+                    .trim()
+                    .trim_end_matches(':')
+                    .parse::<f64>()?,
+            )
+        };
+        worst = worst.max(last_time("peer.out")? - last_time("ours.out")?);
+    }
+    println!(
+        "- record -g, killed 10 times: at most the last {:.0} ms are missing.",
+        1000.0 * worst
     );
     Ok(())
 }

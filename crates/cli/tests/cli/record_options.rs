@@ -198,12 +198,13 @@ fn compressed_and_piped_recordings_hold_the_same() {
 #[test]
 fn a_later_rebuild_changes_no_report() {
     let Some(lab) = Lab::new() else { return };
-    for flags in [&[][..], &["-Wl,--build-id=none"]] {
+    for flags in [&[][..], &["-Wl,--build-id=none"], &["-gsplit-dwarf"]] {
         lab.build("ledger", flags)
             .run("record -g -e page-faults -c 1 ./ledger");
         let before = lab.text("report");
         assert_has(&before, "snack (inlined)");
         corescope_testkit::compile("gcc", "split.c", flags, &lab.path("ledger"));
+        succeed(&mut lab.shell("rm -f *.dwo"));
         assert_eq!(lab.text("report"), before);
 
         // Without the copy there are no names, which is better than those of the new file.

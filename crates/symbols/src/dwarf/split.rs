@@ -1,5 +1,7 @@
 //! DWARF that lives in yet other files: `.dwo`, `.dwp`, and what dwz factored out.
 
+use std::path::PathBuf;
+
 use gimli::{DebugCuIndex, IndexSectionId, Reader as _, constants as dw};
 
 use super::DebugInfo;
@@ -7,6 +9,12 @@ use super::file::DebugFile;
 use super::unit::Unit;
 use crate::elf::{DebugSection, Elf};
 use crate::source::{Bytes, c_string};
+
+const PACKAGE_ROLE: &str = "dwp";
+
+fn unit_role(id: u64) -> String {
+    format!("{id:016x}.dwo")
+}
 
 /// The half of a unit that the linker never saw.
 pub(super) struct Split {
@@ -27,14 +35,10 @@ impl Split {
         packed
             .and_then(|file| Split::in_file(file, skeleton))
             .or_else(|| {
-                let text = |name| skeleton.string(info, &info.main, skeleton.root_attribute(name)?);
-                let name = text(dw::DW_AT_dwo_name).or_else(|| text(dw::DW_AT_GNU_dwo_name))?;
-                let places = info
-                    .search
-                    .split_units(text(dw::DW_AT_comp_dir).unwrap_or_default(), name);
-                info.search.first(&format!("{id:016x}.dwo"), places, |elf| {
-                    Split::in_file(DebugFile::new(elf, ".dwo")?, skeleton)
-                })
+                info.search
+                    .first(&unit_role(id), info.places_of(skeleton)?, |elf| {
+                        Split::in_file(DebugFile::new(elf, ".dwo")?, skeleton)
+                    })
             })
     }
 
@@ -92,10 +96,34 @@ impl Package {
 }
 
 impl DebugInfo {
+    fn places_of(&self, skeleton: &Unit) -> Option<Vec<PathBuf>> {
+        let text = |name| skeleton.string(self, &self.main, skeleton.root_attribute(name)?);
+        let name = text(dw::DW_AT_dwo_name).or_else(|| text(dw::DW_AT_GNU_dwo_name))?;
+        Some(
+            self.search
+                .split_units(text(dw::DW_AT_comp_dir).unwrap_or_default(), name),
+        )
+    }
+
+    /// The files that seem to hold its split DWARF now, each with its role.
+    pub fn split_files(&self) -> Vec<(String, PathBuf)> {
+        let existing = |places: Vec<PathBuf>| places.into_iter().find(|place| place.is_file());
+        let units = self
+            .main
+            .unit_offsets()
+            .into_iter()
+            .filter_map(|offset| Unit::open(&self.main, offset));
+        let file =
+            |unit: Unit| Some((unit_role(unit.split_id?), existing(self.places_of(&unit)?)?));
+        let package =
+            existing(self.search.packages(&self.path)).map(|path| (PACKAGE_ROLE.to_owned(), path));
+        units.filter_map(file).chain(package).collect()
+    }
+
     fn package(&self) -> Option<&Package> {
         let find = || {
             let places = self.search.packages(&self.path);
-            self.search.first("dwp", places, Package::open)
+            self.search.first(PACKAGE_ROLE, places, Package::open)
         };
         self.package.get_or_init(find).as_ref()
     }

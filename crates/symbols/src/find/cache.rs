@@ -1,11 +1,13 @@
-//! Our copies of recorded binaries: `DIR/ID/elf`, and beside it `debug` or `kallsyms`.
+//! Our copies of recorded binaries: `DIR/ID/elf`, and beside it its debug files or `kallsyms`.
 
 use std::fs::{DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::{DebugSearch, folder_from_env};
+use crate::dwarf::DebugInfo;
 use crate::elf::Elf;
 use crate::names::Kallsyms;
 use crate::source::{Stamp, for_each_chunk, invalid, open_regular, read_regular};
@@ -50,7 +52,7 @@ impl Cache {
         self.entry(id).join(KALLSYMS)
     }
 
-    /// Keeps a copy of `file`, which was opened at `path`, and of a debug file linked beside it.
+    /// Keeps a copy of `file`, which was opened at `path`, and of its linked or split debug files.
     /// An earlier copy stays, unless it was stripped of something that this one has.
     pub fn store(&self, identity: &Identity, file: &File, path: &Path) -> io::Result<()> {
         let (Identity::BuildId(id) | Identity::Content(id)) = identity else {
@@ -84,6 +86,20 @@ impl Cache {
             write_atomically(&entry, DEBUG, |copy| {
                 copy_unchanged(&open_regular(&debug)?, copy)
             })?;
+        }
+        // Split units keep their addresses in this section of the binary.
+        if elf.debug_section("addr").is_some()
+            && let Some(info) = DebugInfo::new(&Arc::new(elf), path, &DebugSearch::beside(path))
+        {
+            for (role, file) in info
+                .split_files()
+                .into_iter()
+                .filter(|(role, _)| !entry.join(role).exists())
+            {
+                write_atomically(&entry, &role, |copy| {
+                    copy_unchanged(&open_regular(&file)?, copy)
+                })?;
+            }
         }
         Ok(())
     }

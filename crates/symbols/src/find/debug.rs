@@ -19,6 +19,8 @@ pub(crate) struct DebugSearch {
     /// Where that process saw the binary.
     recorded: PathBuf,
     cached: Vec<PathBuf>,
+    /// Our cache's folder for the binary, which holds split DWARF by its role.
+    entry: Option<PathBuf>,
     bundled: Folder,
 }
 
@@ -33,6 +35,7 @@ impl DebugSearch {
             roots: vec!["/".into()],
             recorded: path.to_owned(),
             cached: Vec::new(),
+            entry: None,
             bundled: Folder::default(),
         }
     }
@@ -43,13 +46,10 @@ impl DebugSearch {
         recorded: &Path,
         identity: &Identity,
     ) -> DebugSearch {
-        let mut cached = Vec::new();
+        let (mut cached, mut entry) = (Vec::new(), None);
         if let Identity::BuildId(id) | Identity::Content(id) = identity {
-            cached.extend(
-                paths
-                    .own_cache()
-                    .map(|cache| cache.entry(id).join(cache::DEBUG)),
-            );
+            entry = paths.own_cache().map(|cache| cache.entry(id));
+            cached.extend(entry.iter().map(|entry| entry.join(cache::DEBUG)));
             for entry in paths.perf_cache_entries(id) {
                 cached.extend(["debug", "elf"].map(|name| entry.join(name)));
             }
@@ -58,6 +58,7 @@ impl DebugSearch {
             roots,
             recorded: recorded.to_owned(),
             cached,
+            entry,
             bundled: Folder::default(),
         }
     }
@@ -87,6 +88,11 @@ impl DebugSearch {
         accept: impl Fn(&Elf) -> Option<T>,
     ) -> Option<T> {
         let places = places.into_iter().filter(|_| !self.roots.is_empty());
+        let places = self
+            .entry
+            .iter()
+            .map(|entry| entry.join(role))
+            .chain(places);
         let files = places.filter_map(|path| Some((Elf::open(&path).ok()?, path)));
         self.bundled
             .elf(role)
