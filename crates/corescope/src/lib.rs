@@ -9,6 +9,7 @@ mod diagnosis;
 mod host;
 mod ring;
 mod site;
+mod user_page;
 
 /// What corescope's own crates build on. Nothing here is stable.
 #[doc(hidden)]
@@ -22,4 +23,5 @@ pub mod internal {
     pub use crate::host::{check_open_is_survivable, online_cpus, sysctl};
     pub use crate::ring::Ring;
     pub use crate::site::{Site, Task};
+    pub use crate::user_page::read_user_page;
 }

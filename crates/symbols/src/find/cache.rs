@@ -125,7 +125,8 @@ impl Cache {
             return Ok(());
         }
         let text = read_regular(Path::new("/proc/kallsyms"))?;
-        if Kallsyms::read(&text[..], None)?.is_empty() {
+        // Either every address is hidden or none is, but some kernels begin with offsets.
+        if Kallsyms::read(&text[..text.len().min(256 << 10)], None)?.is_empty() {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
         write_atomically(&self.entry(&id), KALLSYMS, |copy| copy.write_all(&text))
