@@ -11,16 +11,18 @@ pub struct Reading {
 /// A count, or the reason why there is none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Count {
+    /// Exact: the event had a counter all the time.
     Measured(u64),
     /// An estimate: the event shared its counter, and ran for part of the time.
     Scaled(u64),
-    /// The event never ran.
+    /// The event never ran: it was not enabled, its target did not run, or no counter was free.
     NotCounted,
-    /// The event could not be opened.
+    /// The machine lacks the event. The library gives an error instead.
     NotSupported,
 }
 
 impl Reading {
+    #[inline]
     pub fn count(&self) -> Count {
         if self.time_running == 0 {
             Count::NotCounted
@@ -55,7 +57,21 @@ impl std::ops::Add for Reading {
     }
 }
 
+/// The number, with `(scaled)` after an estimate; or why there is none.
+impl std::fmt::Display for Count {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(&match self {
+            Self::Measured(value) => value.to_string(),
+            Self::Scaled(value) => format!("{value} (scaled)"),
+            Self::NotCounted => String::from("<not counted>"),
+            Self::NotSupported => String::from("<not supported>"),
+        })
+    }
+}
+
 impl Count {
+    /// The number, whether it is exact or an estimate.
+    #[inline]
     pub fn value(self) -> Option<u64> {
         match self {
             Self::Measured(value) | Self::Scaled(value) => Some(value),

@@ -17,10 +17,17 @@ const FLAG_FD_CLOEXEC: c_ulong = 1 << 3;
 
 const IOC_ENABLE: Opcode = opcode::none(b'$', 0);
 const IOC_DISABLE: Opcode = opcode::none(b'$', 1);
+const IOC_REFRESH: Opcode = opcode::none(b'$', 2);
+const IOC_PERIOD: Opcode = opcode::write::<u64>(b'$', 4);
 const IOC_RESET: Opcode = opcode::none(b'$', 3);
 const IOC_SET_OUTPUT: Opcode = opcode::none(b'$', 5);
 const IOC_ID: Opcode = opcode::read::<*mut u64>(b'$', 7);
 const IOC_FLAG_GROUP: c_ulong = 1;
+
+const F_SETSIG: c_int = 10;
+const F_SETOWN_EX: c_int = 15;
+const F_OWNER_TID: c_int = 0;
+const F_OWNER_PID: c_int = 1;
 
 /// An open event. It is closed on drop and on exec.
 #[derive(Debug)]
@@ -108,6 +115,37 @@ impl Descriptor {
         self.control(IOC_RESET, IOC_FLAG_GROUP)
     }
 
+    /// Allows so many more overflows, and starts the event.
+    pub fn refresh(&self, overflows: u32) -> io::Result<()> {
+        self.control(IOC_REFRESH, overflows.into())
+    }
+
+    pub fn set_period(&self, period: u64) -> io::Result<()> {
+        // SAFETY: the request reads one u64 through the pointer.
+        check(unsafe { libc::ioctl(self.0.as_raw_fd(), IOC_PERIOD as _, &raw const period) })
+    }
+
+    /// Has each overflow send `signal` to one of our threads, or else to any.
+    pub fn signal_overflows(&self, signal: c_int, thread: Option<u32>) -> io::Result<()> {
+        let fd = self.0.as_raw_fd();
+        let owner = thread.map_or([F_OWNER_PID, std::process::id() as c_int], |tid| {
+            [F_OWNER_TID, tid as c_int]
+        });
+        // SAFETY: `owner` has the layout of `f_owner_ex`, and the other requests take integers.
+        unsafe {
+            check(libc::fcntl(fd, F_SETSIG, signal))?;
+            check(libc::fcntl(fd, F_SETOWN_EX, &raw const owner))?;
+            check(libc::fcntl(fd, libc::F_SETFL, libc::O_ASYNC))
+        }
+    }
+
+    pub fn stop_signals(&self) -> io::Result<()> {
+        Ok(rustix::fs::fcntl_setfl(
+            &self.0,
+            rustix::fs::OFlags::empty(),
+        )?)
+    }
+
     /// Sends the event's records to the ring of `owner`.
     pub fn set_output(&self, owner: impl AsFd) -> io::Result<()> {
         self.control(IOC_SET_OUTPUT, owner.as_fd().as_raw_fd() as c_ulong)
@@ -144,7 +182,19 @@ impl Descriptor {
         Ok(Some(words[3..].iter().map(reading).collect()))
     }
 
+    /// Reads into `words`, which must be as long as the read. `false` means that a pinned group
+    /// lost its counters.
+    #[inline]
+    pub fn read_words(&self, words: &mut [u64]) -> io::Result<bool> {
+        // SAFETY: any bytes are a valid u64, and the length is that of the same memory.
+        let bytes = unsafe {
+            std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), size_of_val(words))
+        };
+        Ok(self.read_retrying(bytes)? > 0)
+    }
+
     /// An inherited group answers ECHILD while a child is taking its copy apart.
+    #[inline]
     fn read_retrying(&self, bytes: &mut [u8]) -> io::Result<usize> {
         for _ in 0..1000 {
             match rustix::io::read(&self.0, &mut *bytes) {

@@ -1,6 +1,28 @@
-//! Hardware performance monitoring for Linux.
+//! Hardware performance monitoring for Linux: count events, hear of their overflows, and sample them.
+//!
+//! ```
+//! # fn main() -> corescope::Result<()> {
+//! let mut faults = corescope::Counter::new("page-faults")?;
+//! let (_pages, count) = faults.measure(|| vec![1_u8; 64 << 20])?;
+//! println!("{count} page faults");
+//! # assert!(count.value() > Some(0));
+//! # Ok(()) }
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Count one event | [`Counter`] |
+//! | Count several over the same instructions | [`Group`] |
+//! | Be told every so many events | [`Listener`] and [`Alarm`] |
+//! | See where events happen | [`Sampler`] |
+//! | Watch another thread, a process, a CPU or a cgroup | [`Target`] |
+//!
+//! Everything starts disabled, and is closed on drop and on exec. A [`Count`] says whether it was
+//! measured, and an [`Error`] says what is in the way and how to fix it.
 
 mod adapt;
+#[warn(missing_docs)]
+mod api;
 mod attr;
 mod checkup;
 mod count;
@@ -11,6 +33,15 @@ mod ring;
 mod site;
 mod user_page;
 
+pub use api::{
+    Access, Alarm, AlarmId, Counter, Counts, Delivery, Error, Event, Group, Hardware, Listener,
+    Overflow, Record, Result, Sampler, Sampling, Software, Target,
+};
+/// The types of a [`Record`]'s fields.
+pub use corescope_perfdata as perfdata;
+pub use count::Count;
+pub use diagnosis::{Cause, Fix};
+
 /// What corescope's own crates build on. Nothing here is stable.
 #[doc(hidden)]
 pub mod internal {
@@ -20,7 +51,7 @@ pub mod internal {
     pub use crate::count::{Count, Reading};
     pub use crate::descriptor::{Descriptor, open};
     pub use crate::diagnosis::{Cause, Diagnosis, Fix, OpenError, diagnose_mmap};
-    pub use crate::host::{check_open_is_survivable, online_cpus, sysctl};
+    pub use crate::host::{check_open_is_survivable, online_cpus, sysctl, threads_of};
     pub use crate::ring::Ring;
     pub use crate::site::{Site, Task};
     pub use crate::user_page::read_user_page;

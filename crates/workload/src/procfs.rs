@@ -1,17 +1,6 @@
 //! What `/proc` says about other processes.
 
-/// The threads of a process, in order. Empty if there is no such process.
-pub fn threads_of(pid: u32) -> Vec<u32> {
-    let entries = std::fs::read_dir(format!("/proc/{pid}/task"))
-        .into_iter()
-        .flatten()
-        .flatten();
-    let mut tids: Vec<u32> = entries
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-        .collect();
-    tids.sort_unstable();
-    tids
-}
+pub use corescope::internal::threads_of;
 
 /// A thread's name, which may hold any character.
 pub fn thread_name(tid: u32) -> Option<String> {

@@ -24,6 +24,7 @@ pub use memory::diagnose_mmap;
 pub enum Cause {
     /// The kernel was built without perf events.
     KernelConfig,
+    /// A seccomp filter, such as a container's, blocks the system call.
     Seccomp,
     /// Only the kernel's side is forbidden: the event opens for user space.
     KernelDenied,
@@ -41,7 +42,13 @@ pub enum Cause {
     GroupDoesNotFit,
     /// The thread has ended, or never was.
     NoSuchTask,
+    /// The ring buffers exceed the memory that this user may lock.
     LockedMemory,
+    /// There is no event of that name.
+    InvalidEvent,
+    /// The call cannot work as it was made; the message says why.
+    InvalidUse,
+    /// Anything else.
     Other,
 }
 
@@ -54,6 +61,7 @@ impl Cause {
 
 /// A remedy. At least one of its parts is there.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Fix {
     /// A shell command, to be run as it stands.
     pub command: Option<String>,

@@ -85,3 +85,16 @@ pub fn has_core_pmu() -> Option<bool> {
     let catalog = corescope_events::Catalog::at("/sys".into(), None);
     listed.then(|| !catalog.core_pmus().is_empty())
 }
+
+/// The threads of a process, in order. Empty if there is no such process.
+pub fn threads_of(pid: u32) -> Vec<u32> {
+    let entries = std::fs::read_dir(format!("/proc/{pid}/task"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut tids: Vec<u32> = entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .collect();
+    tids.sort_unstable();
+    tids
+}

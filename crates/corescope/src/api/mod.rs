@@ -1,0 +1,20 @@
+//! The public interface.
+
+mod control_page;
+mod counter;
+mod error;
+mod event;
+mod group;
+mod opened;
+mod overflow;
+mod rings;
+mod sampler;
+mod target;
+
+pub use counter::Counter;
+pub use error::{Error, Result};
+pub use event::{Access, Event, Hardware, Software};
+pub use group::{Counts, Group};
+pub use overflow::{Alarm, AlarmId, Delivery, Listener, Overflow};
+pub use sampler::{Record, Sampler, Sampling};
+pub use target::Target;

@@ -1,0 +1,230 @@
+//! A group of events, opened wherever its target runs.
+
+use corescope_events::{Catalog, Sampling};
+use corescope_perfdata::{Attr, AttrFlags, ReadFormat};
+
+use super::error::{Error, Result, failed_to};
+use super::{Event, Target};
+use crate::adapt::{Fallback, Latitude, open_adapting};
+use crate::attr::base_attr;
+use crate::descriptor::Descriptor;
+use crate::diagnosis::{Cause, OpenError};
+use crate::site::Site;
+
+/// A read gives the number of events and the two times, and then each count.
+pub(super) const ENABLED: usize = 1;
+pub(super) const RUNNING: usize = 2;
+pub(super) const VALUES: usize = 3;
+
+#[derive(Debug)]
+pub(super) struct Instance {
+    pub site: Site,
+    /// The leader first.
+    pub descriptors: Vec<Descriptor>,
+    /// Whether the same thread's time is in another instance already, for another type of core.
+    repeats_time: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Opened {
+    pub instances: Vec<Instance>,
+    /// The first leader's.
+    pub attr: Attr,
+    pub names: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+impl Instance {
+    pub fn leader(&self) -> &Descriptor {
+        &self.descriptors[0]
+    }
+}
+
+/// The events as one group, or one for each PMU that serves them.
+fn resolve(events: &[Event]) -> Result<Vec<Vec<corescope_events::Event>>> {
+    let invalid = |message: String| Error::new(Cause::InvalidEvent, message);
+    let list = match events {
+        [] => return Err(Error::misuse("a group needs at least one event")),
+        [event] => event.to_string(),
+        _ => format!(
+            "{{{}}}",
+            events
+                .iter()
+                .map(Event::to_string)
+                .collect::<Vec<_>>()
+                .join(",")
+        ),
+    };
+    let groups = Catalog::host()
+        .parse(&list)
+        .map_err(|error| invalid(error.to_string()))?;
+    let variants: Vec<_> = groups.into_iter().map(|group| group.events).collect();
+    let pmus = |variant: &Vec<corescope_events::Event>| {
+        variant.iter().map(|it| it.pmu.clone()).collect::<Vec<_>>()
+    };
+    let bare = |name: &str| name.split('/').nth(1).unwrap_or(name).to_owned();
+    let differ_by_pmu = variants.windows(2).all(|pair| {
+        pmus(&pair[0]) != pmus(&pair[1]) && bare(&pair[0][0].name) == bare(&pair[1][0].name)
+    });
+    if !differ_by_pmu || variants.iter().any(|variant| variant.len() != events.len()) {
+        return Err(invalid(format!(
+            "'{list}' stands for more than {} event; give each by itself, in a Group",
+            events.len()
+        )));
+    }
+    for event in variants.iter().flatten() {
+        // Some aliases in sysfs bring a period.
+        let mut terms = event.sampling;
+        terms.period = terms.period.filter(|_| list.contains("period"));
+        if terms != Sampling::default() || event.modifiers.sample_read || event.modifiers.weak {
+            return Err(invalid(format!(
+                "'{}' has terms or modifiers that only 'corescope record' and 'stat' take",
+                event.name
+            )));
+        }
+    }
+    Ok(variants)
+}
+
+impl Opened {
+    /// Opens the group disabled. `configure` completes each attr.
+    pub fn open(
+        events: &[Event],
+        target: &Target,
+        needs_ring: bool,
+        configure: impl Fn(&mut Attr, &Site),
+    ) -> Result<Self> {
+        let (variants, sites) = (resolve(events)?, target.sites(needs_ring)?);
+        let mut this = Self {
+            names: events.iter().map(Event::to_string).collect(),
+            ..Self::default()
+        };
+        let mut vanished = None;
+        for (number, variant) in variants.iter().enumerate() {
+            let serves = |site: &&Site| {
+                variant.iter().all(|event| {
+                    event
+                        .cpus
+                        .as_ref()
+                        .zip(site.cpu)
+                        .is_none_or(|(cpus, cpu)| cpus.contains(&cpu))
+                })
+            };
+            for site in sites.iter().filter(serves) {
+                let mut attrs = attrs(variant, target)?;
+                attrs.iter_mut().for_each(|attr| configure(attr, site));
+                match this.open_at(variant, &mut attrs, site) {
+                    // A thread may end between being listed and being opened.
+                    Err(error) if error.cause() == Cause::NoSuchTask => vanished = Some(error),
+                    descriptors => {
+                        let repeats_time = number > 0 && site.cpu.is_none();
+                        this.instances.push(Instance {
+                            site: site.clone(),
+                            descriptors: descriptors.map_err(Error::opening)?,
+                            repeats_time,
+                        });
+                        this.attr = attrs.swap_remove(0);
+                    }
+                }
+            }
+        }
+        match vanished {
+            _ if !this.instances.is_empty() => Ok(this),
+            Some(error) => Err(Error::opening(error)),
+            None => Err(Error::new(
+                Cause::NotSupported,
+                format!("the PMU of '{}' does not serve that CPU", this.names[0]),
+            )),
+        }
+    }
+
+    fn open_at(
+        &mut self,
+        events: &[corescope_events::Event],
+        attrs: &mut [Attr],
+        site: &Site,
+    ) -> std::result::Result<Vec<Descriptor>, OpenError> {
+        let mut descriptors = Vec::new();
+        for ((event, attr), name) in events.iter().zip(attrs).zip(&mut self.names) {
+            let (descriptor, fallbacks) = open_adapting(
+                &event.name,
+                attr,
+                Latitude::of(event),
+                site,
+                descriptors.first(),
+            )?;
+            descriptors.push(descriptor);
+            for fallback in fallbacks {
+                if let Fallback::UserOnly(_) = fallback {
+                    *name = event.user_only_name();
+                }
+                let note = fallback.to_string();
+                if !self.notes.contains(&note) {
+                    self.notes.push(note);
+                }
+            }
+        }
+        Ok(descriptors)
+    }
+
+    pub fn enable(&self) -> Result<()> {
+        self.instances
+            .iter()
+            .try_for_each(|it| it.leader().enable())
+            .map_err(failed_to("start counting"))
+    }
+
+    pub fn disable(&self) -> Result<()> {
+        self.instances
+            .iter()
+            .try_for_each(|it| it.leader().disable())
+            .map_err(failed_to("stop counting"))
+    }
+
+    /// Fills `sums` with the totals since `baseline`. All three have the length of a read.
+    #[inline]
+    pub fn read(&self, sums: &mut [u64], scratch: &mut [u64], baseline: &[u64]) -> Result<()> {
+        let mut is_whole = self.instances[0]
+            .leader()
+            .read_words(sums)
+            .map_err(failed_to("read the counters"))?;
+        for instance in &self.instances[1..] {
+            is_whole &= instance
+                .leader()
+                .read_words(scratch)
+                .map_err(failed_to("read the counters"))?;
+            scratch[ENABLED] *= u64::from(!instance.repeats_time);
+            sums.iter_mut()
+                .zip(&*scratch)
+                .for_each(|(sum, word)| *sum = sum.wrapping_add(*word));
+        }
+        sums.iter_mut()
+            .zip(baseline)
+            .for_each(|(sum, base)| *sum = sum.saturating_sub(*base));
+        // A pinned group that has lost its counters reads as nothing.
+        sums[RUNNING] *= u64::from(is_whole);
+        Ok(())
+    }
+}
+
+fn attrs(events: &[corescope_events::Event], target: &Target) -> Result<Vec<Attr>> {
+    let attr = |(position, event): (usize, &corescope_events::Event)| {
+        let not_the_kernels = || {
+            Error::new(
+                Cause::InvalidEvent,
+                format!(
+                    "only 'corescope stat' measures '{}'; use a clock",
+                    event.name
+                ),
+            )
+        };
+        let mut attr = base_attr(event).ok_or_else(not_the_kernels)?;
+        attr.read_format =
+            ReadFormat::GROUP | ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;
+        // Members follow their leader. Enabled by itself, a clock would wait for a context switch.
+        attr.flags.set(AttrFlags::DISABLED, position == 0);
+        attr.flags.set(AttrFlags::INHERIT, target.inherits());
+        Ok(attr)
+    };
+    events.iter().enumerate().map(attr).collect()
+}

@@ -1,0 +1,148 @@
+//! Whose work to count.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rustix::fs::{Mode, OFlags};
+
+use super::error::{Error, Result, failed_to};
+use crate::diagnosis::Cause;
+use crate::host::{online_cpus, threads_of};
+use crate::site::{Site, Task};
+
+/// A thread, a process, CPUs or a cgroup. The default is the thread that opens the event.
+///
+/// ```
+/// use corescope::{Counter, Target};
+///
+/// # fn main() -> corescope::Result<()> {
+/// let mut faults = Counter::on("page-faults", &Target::this_process())?;
+/// let (_, count) = faults.measure(|| std::thread::spawn(|| vec![1_u8; 64 << 20]).join())?;
+/// assert!(count.value() > Some(0));
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Target {
+    subject: Subject,
+    cpu: Option<u32>,
+    inherits: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+enum Subject {
+    #[default]
+    ThisThread,
+    Thread(u32),
+    Process(u32),
+    Everything,
+    Cgroup(PathBuf),
+}
+
+pub(super) fn own_thread() -> u32 {
+    rustix::thread::gettid().as_raw_pid().unsigned_abs()
+}
+
+impl Target {
+    fn of(subject: Subject) -> Self {
+        Self {
+            subject,
+            ..Self::default()
+        }
+    }
+
+    /// The thread that opens the event.
+    pub fn this_thread() -> Self {
+        Self::default()
+    }
+
+    /// One thread, by the kernel's ID for it.
+    pub fn thread(id: u32) -> Self {
+        Self::of(Subject::Thread(id))
+    }
+
+    /// As [`Self::process`], for this one.
+    pub fn this_process() -> Self {
+        Self::process(std::process::id())
+    }
+
+    /// Every thread of a process, and [all that they start](Self::inherit).
+    pub fn process(id: u32) -> Self {
+        Self::of(Subject::Process(id)).inherit(true)
+    }
+
+    /// Everything on one CPU. This takes privilege.
+    pub fn cpu(number: u32) -> Self {
+        Self::all_cpus().on_cpu(number)
+    }
+
+    /// Everything on every CPU. This takes privilege.
+    pub fn all_cpus() -> Self {
+        Self::of(Subject::Everything)
+    }
+
+    /// The members of a cgroup, by its folder, such as `/sys/fs/cgroup/batch`. This takes privilege.
+    pub fn cgroup(folder: impl Into<PathBuf>) -> Self {
+        Self::of(Subject::Cgroup(folder.into()))
+    }
+
+    /// Only while it runs on this CPU.
+    #[must_use]
+    pub fn on_cpu(self, number: u32) -> Self {
+        Self {
+            cpu: Some(number),
+            ..self
+        }
+    }
+
+    /// Whether to follow the threads and processes that a thread or process starts later.
+    ///
+    /// Each of them counts a period by itself: 100 threads of 50 events never overflow at 100.
+    #[must_use]
+    pub fn inherit(self, inherits: bool) -> Self {
+        Self { inherits, ..self }
+    }
+
+    pub(super) fn inherits(&self) -> bool {
+        self.inherits && !matches!(self.subject, Subject::Everything | Subject::Cgroup(_))
+    }
+
+    /// A ring cannot be mapped for an inherited event on all CPUs at once.
+    pub(super) fn sites(&self, needs_ring: bool) -> Result<Vec<Site>> {
+        let tasks = match &self.subject {
+            Subject::ThisThread | Subject::Thread(0) => vec![Task::Thread(own_thread())],
+            Subject::Thread(id) => vec![Task::Thread(*id)],
+            Subject::Process(id) => threads_of(*id).into_iter().map(Task::Thread).collect(),
+            Subject::Everything => vec![Task::Any],
+            Subject::Cgroup(path) => {
+                let folder =
+                    rustix::fs::open(path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
+                vec![Task::Cgroup(Arc::new(folder.map_err(failed_to(
+                    &format!("open the cgroup {}", path.display()),
+                ))?))]
+            }
+        };
+        let is_per_cpu = match (tasks.first(), &self.subject) {
+            (None, Subject::Process(id)) => {
+                return Err(Error::new(
+                    Cause::NoSuchTask,
+                    format!("there is no process {id}"),
+                ));
+            }
+            (Some(Task::Thread(_)), _) => needs_ring && self.inherits,
+            _ => true,
+        };
+        let cpus = match self.cpu {
+            None if is_per_cpu => online_cpus().into_iter().map(Some).collect(),
+            cpu => vec![cpu],
+        };
+        Ok(cpus
+            .into_iter()
+            .flat_map(|cpu| {
+                tasks.iter().map(move |task| Site {
+                    task: task.clone(),
+                    cpu,
+                })
+            })
+            .collect())
+    }
+}

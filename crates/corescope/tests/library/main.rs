@@ -1,0 +1,9 @@
+//! The library, against the running kernel. The tests of hardware run in the arm64 guest.
+
+mod counting;
+mod guest;
+mod overflow;
+mod resources;
+mod sampling;
+mod signals;
+mod support;

@@ -1,0 +1,139 @@
+//! Samplers.
+
+use corescope::perfdata::{ChainItem, Side, chain_items};
+use corescope::{Record, Sampler, Sampling, Target};
+
+use crate::support::*;
+
+#[test]
+fn samples_carry_their_fields_across_the_end_of_the_ring() {
+    let Some(_turn) = turn() else { return };
+    let sampling = Sampling::every(1)
+        .data_addresses()
+        .call_chains()
+        .buffer_size(60_000);
+    let (mut sampler, mut pages) = (
+        Sampler::new("page-faults:u", sampling).unwrap(),
+        Pages::new(5000),
+    );
+    let (first, page, cpu) = (
+        pages.next_address() as u64,
+        rustix::param::page_size() as u64,
+        allowed_cpus()[0],
+    );
+    let mut addresses = Vec::with_capacity(5000);
+    move_to(cpu);
+    for _ in 0..200 {
+        sampler.enable().unwrap();
+        pages.touch(25);
+        sampler.disable().unwrap();
+        let visit = |record: Record<'_>| {
+            let Record::Sample(sample) = record else {
+                panic!("{record:?}")
+            };
+            assert_eq!(
+                (sample.task, sample.cpu, sample.period),
+                (Some((std::process::id(), own_thread())), Some(cpu), Some(1))
+            );
+            let leaf = chain_items(sample.chain.unwrap(), sample.mode()).next();
+            assert_eq!(
+                leaf,
+                Some(ChainItem::Instruction(sample.mode(), sample.ip.unwrap()))
+            );
+            addresses.extend(
+                sample
+                    .addr
+                    .filter(|address| (first..first + 5000 * page).contains(address)),
+            );
+        };
+        sampler.drain(visit).unwrap();
+    }
+    assert!(
+        addresses
+            .into_iter()
+            .eq((0..5000).map(|number| first + number * page))
+    );
+}
+
+#[test]
+fn samples_and_losses_add_up_to_the_count() {
+    let Some(_turn) = turn() else { return };
+    let (mut sampler, mut pages) = (
+        Sampler::new("page-faults", Sampling::every(10).buffer_size(1)).unwrap(),
+        Pages::new(30_100),
+    );
+    let (mut samples, mut lost) = (0, 0);
+    for count in [30_000, 100] {
+        sampler.enable().unwrap();
+        pages.touch(count);
+        sampler.disable().unwrap();
+        sampler.wait(std::time::Duration::from_millis(10)).unwrap();
+        let visit = |record: Record<'_>| match record {
+            Record::Sample(_) => samples += 1,
+            Record::Side(Side::Lost { count, .. }, _) => lost += count,
+            _ => {}
+        };
+        sampler.drain(visit).unwrap();
+    }
+    assert!(lost > 0);
+    assert_eq!(
+        Some(samples + lost),
+        sampler.read().unwrap().value().map(|count| count / 10)
+    );
+}
+
+#[test]
+fn a_process_reports_its_new_threads_their_switches_and_its_clock() {
+    let Some(_turn) = turn() else { return };
+    let sampling = Sampling::frequency(1000)
+        .tasks_and_mappings()
+        .context_switches();
+    let mut sampler = Sampler::on("cpu-clock:u", sampling, &Target::this_process()).unwrap();
+    sampler.enable().unwrap();
+    let work = || {
+        std::thread::sleep(std::time::Duration::from_millis(5));
+        spin(50_000_000);
+        own_thread()
+    };
+    let worker = std::thread::Builder::new()
+        .name("worker".into())
+        .spawn(work)
+        .unwrap()
+        .join()
+        .unwrap();
+    let (mut periods, mut seen) = (Vec::new(), [false; 3]);
+    let visit = |record: Record<'_>| match record {
+        Record::Sample(sample) if sample.task.unwrap().1 == worker => periods.push(sample.period),
+        Record::Side(Side::Fork(task), _) => seen[0] |= task.tid == worker,
+        Record::Side(Side::Comm(comm), _) => {
+            seen[1] |= (comm.tid, comm.name) == (worker, b"worker")
+        }
+        Record::Side(Side::Switch(switch), id) => {
+            seen[2] |= switch.out && id.task.unwrap().1 == worker
+        }
+        _ => {}
+    };
+    sampler.drain(visit).unwrap();
+    assert_eq!(seen, [true; 3]);
+    assert!(!periods.is_empty() && periods.iter().all(|period| *period == Some(1_000_000)));
+}
+
+#[test]
+fn a_tracepoint_gives_its_fields() {
+    let Some(_turn) = turn_in_guest() else { return };
+    let mut sampler =
+        Sampler::new("syscalls:sys_enter_close", Sampling::every(1).raw_data()).unwrap();
+    sampler.enable().unwrap();
+    // SAFETY: no such descriptor is open.
+    unsafe { libc::close(12_345) };
+    let mut descriptors = Vec::new();
+    let visit = |record: Record<'_>| {
+        if let Record::Sample(sample) = record {
+            descriptors.push(u32::from_ne_bytes(
+                sample.raw.unwrap()[16..20].try_into().unwrap(),
+            ));
+        }
+    };
+    sampler.drain(visit).unwrap();
+    assert_eq!(descriptors, [12_345]);
+}
