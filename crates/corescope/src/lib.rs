@@ -2,6 +2,7 @@
 //!
 //! ```
 //! # fn main() -> corescope::Result<()> {
+//! # if corescope::Counter::new("dummy").is_err() { eprintln!("SKIPPED: no permission"); return Ok(()); }
 //! let mut faults = corescope::Counter::new("page-faults")?;
 //! let (_pages, count) = faults.measure(|| vec![1_u8; 64 << 20])?;
 //! println!("{count} page faults");

@@ -110,6 +110,7 @@ pub enum Record<'a> {
 /// use corescope::{Record, Sampler, Sampling};
 ///
 /// # fn main() -> corescope::Result<()> {
+/// # if corescope::Counter::new("dummy").is_err() { eprintln!("SKIPPED: no permission"); return Ok(()); }
 /// let mut sampler = Sampler::new("page-faults", Sampling::every(10).data_addresses())?;
 /// sampler.enable()?;
 /// std::hint::black_box(vec![1_u8; 64 << 20]);

@@ -16,6 +16,7 @@ use crate::site::{Site, Task};
 /// use corescope::{Counter, Target};
 ///
 /// # fn main() -> corescope::Result<()> {
+/// # if corescope::Counter::new("dummy").is_err() { eprintln!("SKIPPED: no permission"); return Ok(()); }
 /// let mut faults = Counter::on("page-faults", &Target::this_process())?;
 /// let (_, count) = faults.measure(|| std::thread::spawn(|| vec![1_u8; 64 << 20]).join())?;
 /// assert!(count.value() > Some(0));

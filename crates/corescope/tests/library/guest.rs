@@ -20,7 +20,7 @@ fn the_whole_suite_passes_on_an_emulated_pmu() {
         };
         guest.cpus(cpus).add(suite.as_ref(), "suite").step(
             "mount",
-            "mkdir -p /tmp/cgroups && mount -t cgroup2 none /tmp/cgroups",
+            "mkdir -p /tmp/cgroups && mount -t cgroup2 none /tmp/cgroups && echo +pids >/tmp/cgroups/cgroup.subtree_control",
         );
         guest.step(
             "suite",

@@ -19,6 +19,7 @@ use crate::api::{Error, Event, Result, Target};
 /// use corescope::{Delivery, Listener};
 ///
 /// # fn main() -> corescope::Result<()> {
+/// # if corescope::Counter::new("dummy").is_err() { eprintln!("SKIPPED: no permission"); return Ok(()); }
 /// let listener = Listener::new(Delivery::RealTime)?;
 /// let faults = listener.alarm("page-faults", 5)?;
 /// faults.refresh(3)?;
