@@ -50,14 +50,25 @@ trait Cpu {
 #[inline(always)]
 pub unsafe fn read_user_page(page: NonNull<c_void>) -> Option<Reading> {
     // SAFETY: as the caller promises.
-    unsafe { read(page.cast().as_ptr(), &Native) }
+    unsafe { read(page.cast().as_ptr(), &Native, true) }
+}
+
+/// The same in fewer instructions, for a counter that has never lost its place.
+///
+/// # Safety
+///
+/// As for [`read_user_page`].
+#[inline(always)]
+pub(crate) unsafe fn read_unshared(page: NonNull<c_void>) -> Option<u64> {
+    // SAFETY: as the caller promises.
+    unsafe { read(page.cast().as_ptr(), &Native, false) }.map(|reading| reading.value)
 }
 
 /// # Safety
 ///
 /// `page` must be readable, and `cpu` able to read whatever it allows.
 #[inline(always)]
-unsafe fn read(page: *const Page, cpu: &impl Cpu) -> Option<Reading> {
+unsafe fn read(page: *const Page, cpu: &impl Cpu, may_be_shared: bool) -> Option<Reading> {
     macro_rules! field {
         ($name:ident) => {
             // SAFETY: the page is readable. The kernel changes it while this thread is interrupted.
@@ -73,7 +84,7 @@ unsafe fn read(page: *const Page, cpu: &impl Cpu) -> Option<Reading> {
         }
         let (mut time_enabled, mut time_running) = (field!(time_enabled), field!(time_running));
         if time_enabled != time_running || time_running == 0 {
-            if capabilities & CAN_READ_TIME == 0 {
+            if !may_be_shared || capabilities & CAN_READ_TIME == 0 {
                 return None;
             }
             let mut cycles = cpu.clock();
@@ -220,6 +231,7 @@ mod tests {
                 &Simulated {
                     interrupts: Cell::new(is_interrupted.then_some(page)),
                 },
+                true,
             )
         };
         reading.map(|it| (it.value, it.time_enabled, it.time_running))

@@ -10,7 +10,7 @@ use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
 use crate::count::Reading;
 use crate::descriptor::Descriptor;
-use crate::user_page::read_user_page;
+use crate::user_page::{read_unshared, read_user_page};
 
 thread_local! {
     /// Unlike the kernel's IDs, these are never used twice. 0 is a thread that has none.
@@ -69,6 +69,11 @@ impl ControlPage {
     }
 
     #[inline(always)]
+    pub fn read_unshared(&self) -> Option<u64> {
+        // SAFETY: the page is mapped, and this is the thread that its event counts.
+        (THREAD.get() == self.thread).then(|| unsafe { read_unshared(self.address) })?
+    }
+
     pub fn read(&self) -> Option<Reading> {
         // SAFETY: the page is mapped, and this is the thread that its event counts.
         (THREAD.get() == self.thread).then(|| unsafe { read_user_page(self.address) })?

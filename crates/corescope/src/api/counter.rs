@@ -4,10 +4,10 @@ use corescope_perfdata::Attr;
 
 use super::control_page::ControlPage;
 use super::group::reading;
-use super::opened::{Opened, VALUES};
+use super::opened::{Opened, VALUES, is_hardware};
 use super::target::own_thread;
 use super::{Event, Result, Target};
-use crate::count::{Count, Reading};
+use crate::count::Count;
 use crate::site::Site;
 
 /// Asks arm64's driver for a counter that user space may read.
@@ -33,16 +33,6 @@ pub struct Counter {
     baseline: [u64; VALUES + 1],
 }
 
-/// The CPU's own PMU has a fixed type on x86, and one by name on arm64.
-fn is_hardware(attr: &Attr) -> bool {
-    ![
-        Attr::TYPE_SOFTWARE,
-        Attr::TYPE_TRACEPOINT,
-        Attr::TYPE_BREAKPOINT,
-    ]
-    .contains(&attr.kind)
-}
-
 impl Counter {
     /// On the calling thread.
     pub fn new(event: impl Into<Event>) -> Result<Self> {
@@ -53,7 +43,10 @@ impl Counter {
     pub fn on(event: impl Into<Event>, target: &Target) -> Result<Self> {
         let event = event.into();
         let is_own = |attr: &Attr, site: &Site| {
-            is_hardware(attr) && !target.inherits() && site.tid() == Some(own_thread())
+            is_hardware(attr)
+                && !target.inherits()
+                && site.tid() == Some(own_thread())
+                && site.cpu.is_none()
         };
         let is_arm_core = |attr: &Attr| {
             let is_generic =
@@ -108,23 +101,24 @@ impl Counter {
     /// kernel allows that: by default on x86-64, and with `kernel.perf_user_access=1` on arm64.
     #[inline]
     pub fn read(&self) -> Result<Count> {
-        match self.page.as_ref().and_then(ControlPage::read) {
-            Some(now) if now.time_enabled == now.time_running => Ok(Count::Measured(
-                now.value.wrapping_sub(self.baseline[VALUES]),
-            )),
-            Some(now) => Ok(self.scale(now)),
-            None => self.read_from_kernel(),
+        match self.page.as_ref().and_then(ControlPage::read_unshared) {
+            Some(value) => Ok(Count::Measured(value.wrapping_sub(self.baseline[VALUES]))),
+            None => self.read_with_times(),
         }
     }
 
     #[inline(never)]
-    fn scale(&self, now: Reading) -> Count {
-        now.since(&reading(&self.baseline, 0).unwrap_or_default())
-            .count()
-    }
-
-    #[inline(never)]
-    fn read_from_kernel(&self) -> Result<Count> {
+    fn read_with_times(&self) -> Result<Count> {
+        if let Some(now) = self
+            .page
+            .as_ref()
+            .and_then(ControlPage::read)
+            .filter(|now| now.time_enabled != now.time_running)
+        {
+            return Ok(now
+                .since(&reading(&self.baseline, 0).unwrap_or_default())
+                .count());
+        }
         let [mut sums, mut scratch] = [[0; VALUES + 1]; 2];
         self.opened.read(&mut sums, &mut scratch, &self.baseline)?;
         Ok(reading(&sums, 0).unwrap_or_default().count())

@@ -1,5 +1,7 @@
 //! A group of events, opened wherever its target runs.
 
+use std::collections::HashSet;
+
 use corescope_events::{Catalog, Sampling};
 use corescope_perfdata::{Attr, AttrFlags, ReadFormat};
 
@@ -21,7 +23,7 @@ pub(super) struct Instance {
     pub site: Site,
     /// The leader first.
     pub descriptors: Vec<Descriptor>,
-    /// Whether the same thread's time is in another instance already, for another type of core.
+    /// Whether its thread's time is in an instance for another CPU or type of core already.
     repeats_time: bool,
 }
 
@@ -32,6 +34,18 @@ pub(super) struct Opened {
     pub attr: Attr,
     pub names: Vec<String>,
     pub notes: Vec<String>,
+    /// It never shares a counter, so time that it missed was spent on CPUs that it leaves out.
+    is_exact: bool,
+}
+
+/// Whether it takes one of a PMU's few counters.
+pub(super) fn is_hardware(attr: &Attr) -> bool {
+    ![
+        Attr::TYPE_SOFTWARE,
+        Attr::TYPE_TRACEPOINT,
+        Attr::TYPE_BREAKPOINT,
+    ]
+    .contains(&attr.kind)
 }
 
 impl Instance {
@@ -100,7 +114,9 @@ impl Opened {
             ..Self::default()
         };
         let mut vanished = None;
-        for (number, variant) in variants.iter().enumerate() {
+        let mut threads = HashSet::new();
+        this.is_exact = true;
+        for variant in &variants {
             let serves = |site: &&Site| {
                 variant.iter().all(|event| {
                     event
@@ -117,7 +133,9 @@ impl Opened {
                     // A thread may end between being listed and being opened.
                     Err(error) if error.cause() == Cause::NoSuchTask => vanished = Some(error),
                     descriptors => {
-                        let repeats_time = number > 0 && site.cpu.is_none();
+                        let repeats_time = site.tid().is_some_and(|tid| !threads.insert(tid));
+                        this.is_exact &= attrs[0].flags.contains(AttrFlags::PINNED)
+                            || !attrs.iter().any(is_hardware);
                         this.instances.push(Instance {
                             site: site.clone(),
                             descriptors: descriptors.map_err(Error::opening)?,
@@ -201,6 +219,9 @@ impl Opened {
         sums.iter_mut()
             .zip(baseline)
             .for_each(|(sum, base)| *sum = sum.saturating_sub(*base));
+        if self.is_exact {
+            sums[ENABLED] = sums[RUNNING];
+        }
         // A pinned group that has lost its counters reads as nothing.
         sums[RUNNING] *= u64::from(is_whole);
         Ok(())
@@ -224,6 +245,10 @@ fn attrs(events: &[corescope_events::Event], target: &Target) -> Result<Vec<Attr
         // Members follow their leader. Enabled by itself, a clock would wait for a context switch.
         attr.flags.set(AttrFlags::DISABLED, position == 0);
         attr.flags.set(AttrFlags::INHERIT, target.inherits());
+        // Time on other CPUs would look like time without a counter, and be scaled up.
+        if position == 0 && target.is_a_task_on_one_cpu() {
+            attr.flags |= AttrFlags::PINNED;
+        }
         Ok(attr)
     };
     events.iter().enumerate().map(attr).collect()

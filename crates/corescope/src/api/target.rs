@@ -86,7 +86,7 @@ impl Target {
         Self::of(Subject::Cgroup(folder.into()))
     }
 
-    /// Only while it runs on this CPU.
+    /// Only while it runs on this CPU. A thread's counters are then its own, and never scaled.
     #[must_use]
     pub fn on_cpu(self, number: u32) -> Self {
         Self {
@@ -105,6 +105,10 @@ impl Target {
 
     pub(super) fn inherits(&self) -> bool {
         self.inherits && !matches!(self.subject, Subject::Everything | Subject::Cgroup(_))
+    }
+
+    pub(super) fn is_a_task_on_one_cpu(&self) -> bool {
+        self.cpu.is_some() && !matches!(self.subject, Subject::Everything | Subject::Cgroup(_))
     }
 
     /// A ring cannot be mapped for an inherited event on all CPUs at once.

@@ -126,6 +126,9 @@ fn targets_decide_whose_work_counts() {
             counter.measure(|| pages.touch(200)).unwrap().1,
             Count::NotCounted
         );
+        let here_and_there =
+            || [other, cpus[0], other].map(|cpu| (move_to(cpu), Pages::new(100).touch(100)));
+        assert_about(counter.measure(here_and_there).unwrap().1, 100, 20);
     }
 }
 

@@ -115,6 +115,10 @@ fn a_process_reports_its_new_threads_their_switches_and_its_clock() {
     };
     sampler.drain(visit).unwrap();
     assert_eq!(seen, [true; 3]);
+    assert!(matches!(
+        sampler.read().unwrap(),
+        corescope::Count::Measured(1..)
+    ));
     assert!(!periods.is_empty() && periods.iter().all(|period| *period == Some(1_000_000)));
 }
 
