@@ -46,13 +46,10 @@ impl Input {
             });
         }
         let file = File::open(path)?;
-        let metadata = file.metadata()?;
+        let is_file = file.metadata()?.is_file();
         let mut input = Self::from_file(file)?;
-        if input.packed.is_none() && metadata.is_file() {
-            input.origin = Origin {
-                written_at: metadata.modified().ok(),
-                folder: path.parent().map(Box::from),
-            };
+        if input.packed.is_none() && is_file {
+            input.origin.folder = path.parent().map(Box::from);
         }
         Ok(input)
     }
@@ -66,12 +63,21 @@ impl Input {
     }
 
     pub(crate) fn bare(data: File) -> Self {
+        let stored = data.metadata().ok().filter(|it| it.is_file());
         Self {
             data,
             threads: Vec::new(),
             packed: None,
-            origin: Origin::default(),
+            origin: Origin {
+                written_at: stored.and_then(|it| it.modified().ok()),
+                folder: None,
+            },
         }
+    }
+
+    /// When its file was last changed, unless it comes through a pipe.
+    pub fn written_at(&self) -> Option<SystemTime> {
+        self.origin.written_at
     }
 
     /// Reads the header. An archive's own binaries come before `paths`.

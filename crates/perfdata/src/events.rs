@@ -220,6 +220,29 @@ impl Events {
         }
     }
 
+    /// Whether a record other than a sample has room for its event IDs, and all are known.
+    #[doc(hidden)]
+    pub fn knows_ids_in(&self, record: Record<'_>) -> bool {
+        const ID_INDEX_ENTRY: usize = 32;
+        let is_known = |id: Option<u64>| id.is_some_and(|id| self.by_id.contains_key(&id));
+        match (record.kind, self.shapes.as_slice()) {
+            (RecordType::ID_INDEX, _) => record.u64_at(HEADER_SIZE).is_some_and(|count| {
+                (0..count).all(|entry| {
+                    let start = HEADER_SIZE + 8 + entry as usize * ID_INDEX_ENTRY;
+                    start + ID_INDEX_ENTRY <= record.bytes.len() && is_known(record.u64_at(start))
+                })
+            }),
+            (RecordType::EVENT_UPDATE, _) => is_known(record.u64_at(HEADER_SIZE + 8)),
+            (kind, [first, _, ..]) if kind.is_from_kernel() => {
+                first.trailing_id.is_none_or(|back| {
+                    let id = from_end(record, back);
+                    id == Some(0) || is_known(id)
+                })
+            }
+            _ => true,
+        }
+    }
+
     /// When `record`, of the event at `index`, was made.
     #[inline]
     pub fn time_of(&self, record: Record<'_>, index: usize) -> Option<u64> {

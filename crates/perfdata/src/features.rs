@@ -173,6 +173,19 @@ impl Features {
         Some((c.u64()?, c.u64()?)).filter(|&(_, last)| last != 0)
     }
 
+    /// One moment in nanoseconds: since 1970, and on the clock of the records.
+    pub fn clock_reference(&self) -> Option<(u64, u64)> {
+        let mut c = self.cursor(Feature::CLOCK_DATA)?;
+        let (version, _clock) = (c.u32()?, c.u32()?);
+        (version == 1).then_some((c.u64()?, c.u64()?))
+    }
+
+    /// Whether the samples are in `data.N` files beside this one.
+    pub(crate) fn has_thread_files(&self) -> bool {
+        let version = self.cursor(Feature::DIR_FORMAT).and_then(|mut c| c.u64());
+        version.is_some_and(|version| version != 0)
+    }
+
     /// The zstd level of a compressed recording.
     pub fn compression_level(&self) -> Option<u32> {
         let mut c = self.cursor(Feature::COMPRESSED)?;

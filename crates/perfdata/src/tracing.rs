@@ -3,6 +3,12 @@
 use crate::bytes::{Cursor, Encoder, Endian};
 
 const MAGIC: &[u8] = b"\x17\x08\x44tracing";
+/// perf refuses empty descriptions of the kernel's trace buffer, though samples do not use them.
+const HEADER_PAGE: &str = "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n\
+                           \tfield: local_t commit;\toffset:8;\tsize:8;\tsigned:1;\n\
+                           \tfield: int overwrite;\toffset:8;\tsize:1;\tsigned:1;\n\
+                           \tfield: char data;\toffset:16;\tsize:4080;\tsigned:1;\n";
+const HEADER_EVENT: &str = "# compressed entry header\n";
 
 /// The formats of a recording's tracepoints.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -78,6 +84,12 @@ impl TracingData {
     pub fn add_blank_format(&mut self, config: u64) {
         if self.long_size == 0 {
             (self.long_size, self.page_size) = (8, 4096);
+        }
+        if self.header_page.is_empty() {
+            self.header_page = HEADER_PAGE.into();
+        }
+        if self.header_event.is_empty() {
+            self.header_event = HEADER_EVENT.into();
         }
         let field = "\tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;";
         let text =

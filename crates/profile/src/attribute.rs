@@ -1,6 +1,6 @@
 //! The things besides its stack that a sample can be grouped by.
 
-use corescope_perfdata::{Branch, SampleType};
+use corescope_perfdata::{Branch, Counter, SampleType};
 
 use crate::frame::Frame;
 use crate::names::NameId;
@@ -30,6 +30,10 @@ pub(crate) enum Attribute {
     Transaction,
     /// By perf's number for it.
     Register(u32),
+    /// The running totals that a sample read.
+    Counters,
+    /// One of them, by the index of its event.
+    Counter(usize),
     Trace,
     /// A tracepoint's field, by name.
     Field(String),
@@ -71,6 +75,7 @@ impl Attribute {
             Self::CodePageSize => (S::CODE_PAGE_SIZE, "perf's --code-page-size"),
             Self::Transaction => (S::TRANSACTION, "perf's --transaction"),
             Self::Register(_) => (S::REGS_INTR | S::REGS_USER, "perf's -I or --user-regs"),
+            Self::Counters | Self::Counter(_) => (S::READ, "perf's :S modifier"),
             Self::Trace | Self::Field(_) => (S::RAW, "a tracepoint"),
             Self::From | Self::To | Self::FromAddress | Self::ToAddress => {
                 (S::BRANCH_STACK, "perf's -b")
@@ -146,6 +151,27 @@ impl Attribute {
                 sets.flat_map(|set| set.iter())
                     .find(|(number, _)| number == wanted)?
                     .1
+            }
+            Self::Counters => {
+                let events = &recording.header.events;
+                let describe = |counter: Counter| {
+                    let event = counter.id.and_then(|id| events.index_of_id(id));
+                    let name = event.map_or("[unknown]", |event| &events[event].name);
+                    format!("{name}={}", counter.value)
+                };
+                let totals: Vec<_> = sample.counters?.iter().map(describe).collect();
+                return name(&totals.join(" "));
+            }
+            Self::Counter(wanted) => {
+                let event_of = |counter: &Counter| match counter.id {
+                    Some(id) => recording.header.events.index_of_id(id),
+                    None => Some(event),
+                };
+                sample
+                    .counters?
+                    .iter()
+                    .find(|it| event_of(it) == Some(*wanted))?
+                    .value
             }
             Self::Trace => {
                 return name(

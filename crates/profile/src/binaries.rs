@@ -2,11 +2,12 @@
 
 use std::time::SystemTime;
 
-use corescope_perfdata::{Attr, AttrFlags, Feature, Header};
+use corescope_perfdata::{Attr, AttrFlags, Endian, Feature, Header};
 use corescope_symbols::{
-    Arch, Binary, Identity, JitCode, JitMap, Kernel, KernelRequest, Request, SearchPaths,
+    Arch, Binary, Clues, Identity, JitCode, JitMap, Kernel, KernelRequest, Request, SearchPaths,
 };
 
+use crate::clock::Clock;
 use crate::dso::{Dso, DsoKind, Dsos};
 use crate::stored_symbols::StoredSymbols;
 
@@ -41,7 +42,10 @@ pub(crate) struct Search {
     release: Option<String>,
     same_machine: bool,
     recorded_at: Option<SystemTime>,
+    clock: Clock,
     is_monotonic: bool,
+    /// Those that hold for every file.
+    clues: Clues,
 }
 
 impl Search {
@@ -51,11 +55,16 @@ impl Search {
         paths: SearchPaths,
         recorded_at: Option<SystemTime>,
     ) -> Dsos {
-        Dsos::new(Box::new(Self::new(header, paths, recorded_at)))
+        Dsos::new(Box::new(Self::new(header, arch, paths, recorded_at)))
             .with_stored(StoredSymbols::new(header, arch))
     }
 
-    fn new(header: &Header, paths: SearchPaths, recorded_at: Option<SystemTime>) -> Self {
+    fn new(
+        header: &Header,
+        arch: Option<Arch>,
+        paths: SearchPaths,
+        recorded_at: Option<SystemTime>,
+    ) -> Self {
         let here = rustix::system::uname();
         let recorded = |feature| header.features.string(feature);
         let same_machine = [
@@ -72,28 +81,55 @@ impl Search {
             attr.flags.contains(AttrFlags::USE_CLOCKID) && attr.clockid == CLOCK_MONOTONIC
         };
         let release = recorded(Feature::OSRELEASE);
+        let clues = Clues {
+            arch,
+            is_big_endian: Some(header.endian == Endian::Big),
+            code: None,
+            // A killed perf leaves no features.
+            needs_inode: recorded(Feature::HOSTNAME).is_none() && paths.is_local(),
+        };
         Self {
+            clues,
+            clock: Clock::of(header),
             paths,
             release,
             same_machine: in_place,
-            recorded_at: recorded_at.filter(|_| in_place),
+            recorded_at,
             is_monotonic: header.events.iter().all(|event| is_monotonic(&event.attr)),
         }
     }
 
     fn request<'a>(&self, dso: &'a Dso) -> Request<'a> {
+        let mapped_by = dso
+            .mapped_by
+            .get()
+            .and_then(|&time| self.clock.latest(time));
+        let code = dso.first_mapped.get().zip(dso.first_length.get());
         Request {
             path: &dso.path,
             identity: &dso.identity,
             pid: dso.pid,
-            same_machine: self.same_machine,
-            recorded_at: self.recorded_at,
+            same_machine: self.same_machine || self.inode_decides(dso),
+            recorded_at: self.recorded_at.into_iter().chain(mapped_by).min(),
+            clues: Clues {
+                code: code.map(|(&offset, &length)| (offset, length)),
+                ..self.clues
+            },
         }
+    }
+
+    fn inode_decides(&self, dso: &Dso) -> bool {
+        self.clues.needs_inode && matches!(dso.identity, Identity::Inode { .. })
     }
 }
 
 impl Loader for Search {
     fn binary(&self, dso: &Dso) -> Result<Binary, String> {
+        if self.is_guess(dso) && !self.inode_decides(dso) {
+            return Err(String::from(
+                "it has no build ID, and nothing says that it was recorded on this machine; put it under --symfs",
+            ));
+        }
         self.paths
             .find(&self.request(dso))
             .map_err(|missing| missing.to_string())

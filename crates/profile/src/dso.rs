@@ -73,6 +73,10 @@ pub struct Dso {
     pub pid: u32,
     /// The frame offset at which its first mapping of code begins.
     pub(crate) first_mapped: OnceLock<u64>,
+    /// The length of that mapping.
+    pub(crate) first_length: OnceLock<u64>,
+    /// A time of the records by which it had been mapped.
+    pub(crate) mapped_by: OnceLock<u64>,
     /// For anonymous code: why the process's jitdump does not name it.
     dump_failure: OnceLock<String>,
     contents: OnceLock<Result<Contents, String>>,
@@ -99,6 +103,8 @@ impl Dso {
             identity,
             pid,
             first_mapped: OnceLock::new(),
+            first_length: OnceLock::new(),
+            mapped_by: OnceLock::new(),
             dump_failure: OnceLock::new(),
             contents: OnceLock::new(),
         }

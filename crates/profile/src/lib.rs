@@ -6,6 +6,7 @@
 
 mod attribute;
 mod binaries;
+mod clock;
 mod data_source;
 mod dso;
 mod error;

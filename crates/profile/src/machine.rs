@@ -120,6 +120,8 @@ pub struct Machine<'a> {
     /// For mappings that carry no build ID themselves.
     build_ids: FxHashMap<Vec<u8>, BuildId>,
     jit: jit::Schedule,
+    /// Files whose first mapping no record with a time has followed yet.
+    undated: Vec<DsoId>,
 }
 
 impl<'a> Machine<'a> {
@@ -140,6 +142,7 @@ impl<'a> Machine<'a> {
             dso_ids: FxHashMap::default(),
             build_ids: FxHashMap::default(),
             jit: jit::Schedule::default(),
+            undated: Vec::new(),
         }
     }
 
@@ -309,7 +312,19 @@ impl<'a> Machine<'a> {
     /// is now out of date.
     #[inline]
     pub(crate) fn advance(&mut self, time: Option<u64>) -> bool {
+        if !self.undated.is_empty() {
+            self.date_files(time);
+        }
         self.jit.is_due(time) && self.place_dumped_code(time.unwrap_or(0))
+    }
+
+    /// A mapping from before the recording has no time, so each takes that of the next record.
+    #[cold]
+    fn date_files(&mut self, time: Option<u64>) {
+        let Some(time) = time else { return };
+        for dso in self.undated.drain(..) {
+            self.dsos[dso].mapped_by.get_or_init(|| time);
+        }
     }
 
     #[cold]
@@ -365,7 +380,8 @@ impl<'a> Machine<'a> {
                 file_bias,
             )
         };
-        if executable {
+        if executable && self.dsos[dso].first_length.set(mmap.length).is_ok() {
+            self.undated.push(dso);
             self.dsos[dso]
                 .first_mapped
                 .get_or_init(|| mmap.start.wrapping_add(bias));

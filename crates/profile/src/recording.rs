@@ -90,9 +90,11 @@ fn arch_of(header: &Header) -> Option<Arch> {
         .iter()
         .find_map(|event| match event.attr.sample_regs_user {
             0xff_0fff => Some(Arch::X86_64),
-            0x1_ffff_ffff | 0x4001_ffff_ffff => Some(Arch::Aarch64),
+            // With frame pointers, perf asks for the link register alone.
+            0x1_ffff_ffff | 0x4001_ffff_ffff | 0x4000_0000 => Some(Arch::Aarch64),
             0xffff_ffff => Some(Arch::Riscv64),
             0x3_ffff_ffff => Some(Arch::S390x),
+            // i386 and 32-bit Arm share a mask, so the unwinder tells them apart by the values.
             _ => None,
         })
 }

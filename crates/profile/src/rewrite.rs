@@ -5,8 +5,8 @@ use std::io;
 
 use corescope_perfdata::write::Writer;
 use corescope_perfdata::{
-    Attr, AttrFlags, BuildIdEntry, Event, Feature, Features, Header, Held, ReadFormat, Record,
-    RecordType, Records, Sample, SampleType, Side,
+    Attr, AttrFlags, BuildIdEntry, Counter, Event, Feature, Features, Header, Held, ReadFormat,
+    Record, RecordType, Records, Sample, SampleType, Side,
 };
 
 use crate::error::Error;
@@ -89,6 +89,7 @@ fn portable_header(recording: &Recording, warnings: &mut Vec<String>) -> Header 
         features.set_string(Feature::ARCH, &format!("{arch:?}").to_ascii_lowercase());
     }
 
+    features.remove(Feature::DIR_FORMAT);
     mend(&mut features);
 
     // perf refuses a whole file for one tracepoint without a format.
@@ -210,7 +211,10 @@ impl Copier<'_> {
             | T::FINISHED_ROUND
             | T::COMPRESSED
             | T::COMPRESSED2 => {}
-            kind if kind > T::FINISHED_INIT || kind.name().is_none() => {
+            kind if kind > T::FINISHED_INIT
+                || kind.name().is_none()
+                || !self.old.events.knows_ids_in(record) =>
+            {
                 // The reader's own note covers those without a name.
                 kind.name()
                     .into_iter()
@@ -242,6 +246,17 @@ impl Copier<'_> {
         else {
             return;
         };
+        // perf stops at a group without members, and counts nothing for unknown ones.
+        let is_known = |counter: Counter| {
+            counter
+                .id
+                .is_none_or(|id| self.old.events.index_of_id(id).is_some())
+        };
+        if old.read_format.contains(ReadFormat::GROUP)
+            && sample.counters.is_some_and(|it| !it.iter().any(is_known))
+        {
+            return *self.tally.left_out.entry("SAMPLE").or_default() += 1;
+        }
         if (old.sample_type, old.branch_sample_type) == (new.sample_type, new.branch_sample_type) {
             self.writer.pending().extend_from_slice(bytes);
         } else if !sample.encode(new, endian, self.writer.pending()) {

@@ -77,7 +77,7 @@ impl UserUnwinder {
     }
 
     fn arch_of(&self, registers: Registers<'_>) -> Option<Arch> {
-        let arch = self.arch?;
+        let arch = self.arch.or_else(|| narrow_arch(registers))?;
         Some(if registers.abi == ABI_32 {
             arch.abi32().unwrap_or(arch)
         } else {
@@ -164,6 +164,19 @@ impl UserUnwinder {
         };
         self.unwinder.leaf_caller(arch, ip, link, &mut space)
     }
+}
+
+/// i386 or 32-bit Arm, for a recording that does not say. Only the first has segment selectors.
+fn narrow_arch(registers: Registers<'_>) -> Option<Arch> {
+    const CS: usize = 10;
+    const SS: usize = 11;
+    (registers.abi == ABI_32 && registers.mask == 0xffff).then_some(())?;
+    Some(
+        match (registers.values.get(CS)?, registers.values.get(SS)?) {
+            (0x73, 0x7b) | (0x23, 0x2b) => Arch::X86,
+            _ => Arch::Arm,
+        },
+    )
 }
 
 /// Whether the kernel's chain continued these frames, until it reached its own limit.
@@ -276,5 +289,27 @@ impl<'a> StackWalker<'a> {
                 );
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use corescope_perfdata::Words;
+
+    use super::*;
+
+    #[test]
+    fn registers_tell_i386_from_32_bit_arm() {
+        let arch = |abi, tenth: u64, eleventh: u64| {
+            let mut values = [0x1_0000; 16];
+            (values[10], values[11]) = (tenth, eleventh);
+            let bytes = values.map(u64::to_le_bytes).concat();
+            let registers = Registers::new(abi, 0xffff, Words::new(&bytes, Endian::Little));
+            UserUnwinder::new(None, Endian::Little).arch_of(registers)
+        };
+        assert_eq!(arch(ABI_32, 0x73, 0x7b), Some(Arch::X86));
+        assert_eq!(arch(ABI_32, 0x23, 0x2b), Some(Arch::X86));
+        assert_eq!(arch(ABI_32, 0, 0xbeff_f000), Some(Arch::Arm));
+        assert_eq!(arch(2, 0x33, 0x2b), None);
     }
 }

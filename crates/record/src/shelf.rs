@@ -60,6 +60,7 @@ impl Loader for Shelf {
             pid: dso.pid,
             same_machine: true,
             recorded_at: None,
+            clues: Default::default(),
         };
         SearchPaths::user()
             .find(&request)

@@ -92,7 +92,8 @@ impl SearchPaths {
         let folder = self.kernel_folder();
         let mut note =
             |path: &Path, (reason, detail): Failure| missing.note(path.display(), reason, detail);
-        let mut images = self.kernel_images(request).into_iter();
+        let confine = |path| if is_named { path } else { self.confined(path) };
+        let mut images = self.kernel_images(request).into_iter().map(confine);
         let image = images.find_map(|path| {
             self.open_image(&path, request)
                 .map_err(|it| note(&path, it))

@@ -16,7 +16,7 @@ mod unwind;
 pub use arch::Arch;
 pub use binary::Binary;
 pub use dwarf::SourceFrame;
-pub use find::{Bundle, Cache, Missing, Reason, Request, SearchPaths};
+pub use find::{Bundle, Cache, Clues, Missing, Reason, Request, SearchPaths};
 pub use identity::{BuildId, Identity, identify, read_build_id};
 pub use kernel::{Kernel, KernelRequest, running_kernel_build_id};
 pub use names::{JitCode, JitDump, JitMap, Symbol, SymbolList, demangle};

@@ -7,10 +7,10 @@ use rustc_hash::FxHashMap;
 
 use crate::text::printable;
 
-/// Writes `comm;outer;…;inner WEIGHT` for each stack of one event, sorted.
+/// Writes `comm;outer;…;inner WEIGHT` for each stack of these events together, sorted.
 pub fn write_folded(
     profile: &Profile<'_>,
-    event: usize,
+    events: &[usize],
     filters: &Filters,
     out: &mut impl Write,
 ) -> io::Result<()> {
@@ -28,9 +28,9 @@ pub fn write_folded(
             }
             (line, weight.period)
         };
-    let mut lines: Vec<(String, u64)> = profile
-        .function_stacks(event, filters)
-        .into_iter()
+    let mut lines: Vec<(String, u64)> = events
+        .iter()
+        .flat_map(|&event| profile.function_stacks(event, filters))
         .map(fold)
         .collect();
     lines.sort_unstable();

@@ -12,6 +12,8 @@ use corescope_perfdata::Records;
 use corescope_profile::Recording;
 use corescope_symbols::SearchPaths;
 
+use super::is_same_file;
+
 /// Beyond this, the one thread that orders the records is the limit.
 const MOST_DEFAULT_THREADS: usize = 8;
 
@@ -91,6 +93,53 @@ impl InputArgs {
             vmlinux: self.vmlinux.clone(),
             ..SearchPaths::user()
         })
+    }
+
+    fn path(&self) -> &Path {
+        match self.input == *"-" {
+            true => Path::new("/dev/stdin"),
+            false => &self.input,
+        }
+    }
+
+    /// Refuses an output that would destroy the recording.
+    pub fn protect_from(&self, output: &Path) -> anyhow::Result<()> {
+        ensure!(
+            !(output.is_file() && is_same_file(output, self.path())),
+            "-o names the recording itself; name another file"
+        );
+        self.protect_parts_from(output)
+    }
+
+    /// Refuses an output that is, or would become, a part of a `perf record --threads` folder.
+    pub fn protect_parts_from(&self, output: &Path) -> anyhow::Result<()> {
+        let Ok(mut folder) = self.path().canonicalize() else {
+            return Ok(());
+        };
+        if folder.is_file() && folder.ends_with("data") && folder.with_extension("0").exists() {
+            folder.pop();
+        }
+        let is_part = |path: &Path| {
+            let name = path
+                .file_name()
+                .and_then(|name| name.to_str())
+                .unwrap_or_default();
+            let number = name.strip_prefix("data.");
+            name == "data" || number.is_some_and(|number| number.parse::<u32>().is_ok())
+        };
+        let output = Path::new(".").join(output);
+        let joins = is_part(&output) && output.parent().is_some_and(|it| is_same_file(it, &folder));
+        let mut files = folder
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        ensure!(
+            !joins && !files.any(|file| is_part(&file) && is_same_file(&file, &output)),
+            "-o names a part of the recording itself; name another file"
+        );
+        Ok(())
     }
 
     pub fn failure(&self) -> String {

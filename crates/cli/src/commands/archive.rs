@@ -43,12 +43,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else if output.metadata().is_ok_and(|it| !it.is_file()) {
         write(&std::fs::File::create(&output).with_context(cannot_create)?)?
     } else {
-        let target = output.canonicalize().ok();
-        let is_input = |path: PathBuf| target.is_some() && path.canonicalize().ok() == target;
-        ensure!(
-            !is_input(recording.clone()) && !is_input(recording.join("data")),
-            "-o names the recording itself; name another file"
-        );
+        args.input.protect_from(&output)?;
         // An earlier archive stays until this one is whole.
         let folder = Path::new(".").join(output.parent().unwrap_or(&output));
         let draft = tempfile::NamedTempFile::with_prefix_in("unfinished-archive.", folder)

@@ -1,16 +1,16 @@
 //! `corescope export`
 
+use std::collections::BTreeMap;
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use corescope_perfdata::Event;
 use corescope_profile::{Profile, ProfileOptions, SortKey};
 use corescope_view::write_folded;
 
 use crate::args::input::InputArgs;
-use crate::args::is_same_file;
 use crate::args::selection::SelectionArgs;
 use crate::print;
 
@@ -37,22 +37,15 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let input = if args.input.input == *"-" {
-        Path::new("/dev/stdin")
-    } else {
-        &args.input.input
-    };
-    let is_input = args.output.is_file() && is_same_file(&args.output, input);
-    ensure!(
-        !is_input,
-        "-o names the recording itself; name another file"
-    );
+    if args.output != *"-" {
+        args.input.protect_from(&args.output)?;
+    }
     let (recording, records) = args.input.open()?;
     let events = &recording.header.events;
     let chosen = args
         .event
         .as_deref()
-        .map(|name| find_event(events, name))
+        .map(|name| find_events(events, name))
         .transpose()?;
     let filters = args.selection.filters();
     let options = ProfileOptions {
@@ -73,13 +66,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let sampled: Vec<usize> = (0..totals.len())
         .filter(|&event| totals[event].samples > 0)
         .collect();
-    let event = chosen.or(sampled.first().copied()).unwrap_or(0);
-    if !sampled.contains(&event) {
+    let is_default = chosen.is_none();
+    let chosen = chosen.unwrap_or_else(|| sampled.iter().copied().take(1).collect());
+    if !chosen.iter().any(|event| sampled.contains(event)) {
         print::note("there are no samples to export");
-    } else if chosen.is_none() && sampled.len() > 1 {
+    } else if is_default && sampled.len() > 1 {
         print::note(&format!(
             "exporting {} only, of {} events; choose another with -e",
-            events[event].name,
+            events[sampled[0]].name,
             sampled.len()
         ));
     }
@@ -89,28 +83,38 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             .with_context(|| format!("cannot create {}", args.output.display()))?,
     };
     print::buffered(out, |out| match args.format {
-        Format::Folded => write_folded(&profile, event, &filters, out),
+        Format::Folded => write_folded(&profile, &chosen, &filters, out),
     })?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// By its whole name, or by that without modifiers.
-fn find_event(events: &[Event], typed: &str) -> anyhow::Result<usize> {
+/// By its whole name, by that without modifiers, or as one event of each type of core.
+fn find_events(events: &[Event], typed: &str) -> anyhow::Result<Vec<usize>> {
     let is_typed = |name: &str| name.eq_ignore_ascii_case(typed.trim());
-    let exact = events.iter().position(|event| is_typed(&event.name));
-    let bare = || {
-        events.iter().position(|event| {
-            event
-                .name
-                .rsplit_once(':')
-                .is_some_and(|(name, _)| is_typed(name))
-        })
+    let is_bare = |name: &str| {
+        name.rsplit_once(':')
+            .is_some_and(|(name, _)| is_typed(name))
     };
-    exact.or_else(bare).with_context(|| {
-        let names: Vec<_> = events.iter().map(|event| event.name.as_str()).collect();
-        format!(
-            "the recording has no event {typed:?}; it has {}",
-            names.join(", ")
-        )
-    })
+    let exact = events.iter().position(|event| is_typed(&event.name));
+    let one = exact.or_else(|| events.iter().position(|event| is_bare(&event.name)));
+    let of_each_core = || {
+        let mut by_pmu = BTreeMap::new();
+        for (index, event) in events.iter().enumerate() {
+            if let [pmu, name, _modifiers] = event.name.split('/').collect::<Vec<_>>()[..]
+                && (is_typed(name) || is_bare(name))
+            {
+                by_pmu.entry(pmu).or_insert(index);
+            }
+        }
+        (!by_pmu.is_empty()).then(|| by_pmu.into_values().collect())
+    };
+    one.map(|index| vec![index])
+        .or_else(of_each_core)
+        .with_context(|| {
+            let names: Vec<_> = events.iter().map(|event| event.name.as_str()).collect();
+            format!(
+                "the recording has no event {typed:?}; it has {}",
+                names.join(", ")
+            )
+        })
 }

@@ -1,5 +1,6 @@
 //! `corescope inject`
 
+use std::fs::File;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -24,7 +25,11 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let input = InputArgs::plain(&args.input, args.force);
-    let (recording, records) = input.open()?;
+    input.protect_parts_from(&args.output)?;
+    let mut source = input.source()?;
+    let (recording, records) = source
+        .read(input.search_paths()?)
+        .with_context(|| input.failure())?;
     let rewritten = rewrite(&recording, records, |header| {
         Ok(corescope_record::create_output(&args.output, header, None)?.0)
     });
@@ -41,6 +46,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         result => result.with_context(|| input.failure())?,
     };
+    // A binary that is newer than the input was not recorded, and the output must say so too.
+    if let Some(time) = source.written_at()
+        && args.output != *"-"
+        && args.output.is_file()
+        && let Err(error) = File::open(&args.output).and_then(|file| file.set_modified(time))
+    {
+        print::note(&format!(
+            "cannot give the output the time of the input: {error}"
+        ));
+    }
     print::warnings(&rewritten.warnings);
     print::note(&format!("wrote {} samples", rewritten.samples));
     Ok(ExitCode::SUCCESS)

@@ -1,8 +1,9 @@
 //! perf's own files, killed, cut and overwritten; and `inject`.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
-use corescope_testkit::succeed;
+use corescope_testkit::{have, shared, succeed};
 
 use crate::lab::*;
 use crate::support::*;
@@ -15,6 +16,15 @@ fn recorded(flags: &str) -> Option<Lab> {
             .as_str(),
     );
     Some(lab)
+}
+
+/// A little-endian file without its features, and without a size for its records.
+pub fn as_if_killed(whole: &Path, killed: &Path) {
+    let mut bytes = std::fs::read(whole).unwrap();
+    let field = |at: usize| u64::from_le_bytes(bytes[at..at + 8].try_into().unwrap()) as usize;
+    bytes.truncate(field(40) + field(48));
+    bytes[48..56].fill(0);
+    std::fs::write(killed, bytes).unwrap();
 }
 
 fn lines(lab: &Lab, file: &str) -> BTreeSet<String> {
@@ -106,4 +116,73 @@ fn inject_may_replace_its_input() {
     lab.run("inject -o perf.data");
     assert_eq!(std::fs::read(lab.path("perf.data.old")).unwrap(), original);
     assert_eq!(lab.folded("").weight("touch_pages"), 5000);
+}
+
+#[test]
+fn inject_leaves_out_what_perf_would_stop_at() {
+    let lab = Lab::plain();
+    for (file, start, length, byte) in [
+        (
+            "corpus/perf-data/quipper-lost_samples-4.4.data",
+            3792,
+            4096,
+            0xff,
+        ),
+        ("corpus/perf-data/mstracepoints-file.data", 6528, 4, 0),
+        ("recordings/s390x/group-read.data", 8456, 4096, 0),
+    ] {
+        let Some(path) = shared(file).filter(|_| have(&["perf"])) else {
+            return;
+        };
+        let mut bytes = std::fs::read(path).unwrap();
+        bytes[start..][..length].fill(byte);
+        std::fs::write(lab.path("perf.data"), bytes).unwrap();
+        assert_has(&lab.remarks("inject -o clean.data"), "left out the records");
+        assert!(
+            !lab.perf("script -G -F tid -i clean.data").is_empty(),
+            "{file}"
+        );
+    }
+}
+
+#[test]
+fn perf_reads_tracepoints_whose_formats_were_cut_off() {
+    let Some(path) = shared("corpus/perf-data/damo-tracepoint.data").filter(|_| have(&["perf"]))
+    else {
+        return;
+    };
+    let lab = Lab::plain();
+    std::fs::write(
+        lab.path("perf.data"),
+        &std::fs::read(path).unwrap()[..1_000_000],
+    )
+    .unwrap();
+    lab.run("inject -o clean.data");
+    let samples = lab.perf("script -G -F tid -i clean.data").lines().count();
+    assert!(samples > 0);
+    assert_eq!(samples as u64, lab.samples("perf.data"));
+}
+
+#[test]
+fn no_part_of_a_threaded_recording_is_overwritten_or_lost_unseen() {
+    let Some(lab) = recorded("--threads") else {
+        return;
+    };
+    for command in ["export --format folded", "archive", "inject"] {
+        for input in ["perf.data", "perf.data/data"] {
+            for part in ["data", "data.0", "data.9999"] {
+                let refusal = lab.refusal(&format!("{command} -i {input} -o perf.data/{part}"));
+                assert_has(&refusal, "the recording itself");
+            }
+        }
+    }
+    assert_eq!(lab.folded("").weight("touch_pages"), 5000);
+    for command in [
+        "$0 report -i - <perf.data/data",
+        "cp perf.data/data lone; $0 report -i lone",
+    ] {
+        assert_has(&stderr_of(&mut lab.shell(command)), "the data.N files");
+    }
+    lab.run("inject -o clean.data");
+    assert!(!lab.remarks("report -i clean.data").contains("data.N"));
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use corescope_testkit::{Guest, compile, have, is_root, shared, stdout_of};
 
+use crate::damaged::as_if_killed;
 use crate::lab::*;
 use crate::support::*;
 
@@ -117,4 +118,55 @@ fn a_32_bit_arm_program_recorded_on_arm64_unwinds_on_the_host() {
         output.path("perf.data").display()
     ));
     assert_eq!(folded.weight("main;food;snack;touch"), 150, "{folded:?}");
+}
+
+#[test]
+fn a_killed_arm64_recording_keeps_the_callers_of_its_leaves() {
+    let Some(arm64) = shared("recordings/arm64") else {
+        return;
+    };
+    let lab = Lab::plain();
+    as_if_killed(&arm64.join("fp.data"), &lab.path("perf.data"));
+    let symfs = format!("-f --symfs {}/symfs", arm64.display());
+    assert_eq!(
+        lab.folded(&symfs),
+        lab.folded(&format!("{symfs} -i {}/fp.data", arm64.display()))
+    );
+}
+
+#[test]
+fn export_takes_an_event_of_all_types_of_core() {
+    let Some(path) = shared("corpus/perf-data/quipper-hybrid_topology.data") else {
+        return;
+    };
+    let lab = Lab::plain();
+    let weight = |event: &str| -> u64 {
+        lab.folded(&format!("-f -i {} -e {event}", path.display()))
+            .0
+            .values()
+            .sum()
+    };
+    assert!(weight("cycles") > 0);
+    assert_eq!(
+        weight("cycles"),
+        weight("cpu_core/cycles:ppp/") + weight("cpu_atom/cycles:ppp/")
+    );
+}
+
+#[test]
+fn counter_values_are_sort_keys() {
+    let Some(path) = shared("recordings/arm64/group-read.data") else {
+        return;
+    };
+    let (lab, input) = (Lab::plain(), format!("-f -i {}", path.display()));
+    let script = lab.text(&format!("script -G -F counters {input}"));
+    let totals = script.lines().next().unwrap().trim();
+    let (event, value) = totals.rsplit(' ').next().unwrap().split_once('=').unwrap();
+    let has = |key: &str, expected: serde_json::Value| {
+        let report = lab.report(&format!("--no-group --sort {key} {input}"));
+        let mut entries = report["events"][0]["entries"].as_array().unwrap().iter();
+        entries.any(|entry| entry[key] == expected)
+    };
+    assert!(has("counters", totals.into()));
+    assert!(has(event, value.parse::<u64>().unwrap().into()));
 }

@@ -9,6 +9,7 @@ mod doctor_guest;
 mod encodings;
 mod fixtures;
 mod foreign;
+mod identity;
 mod jit;
 mod lab;
 mod layouts;

@@ -131,6 +131,11 @@ impl Reader {
     /// Adds the records of [`thread_files`].
     #[doc(hidden)]
     pub fn add_threads(&mut self, files: Vec<(u32, File)>) -> io::Result<()> {
+        if files.is_empty() && self.header.features.has_thread_files() {
+            self.records.notes.damage(String::from(
+                "the data.N files of 'perf record --threads' are missing, with all their samples; name the whole folder with -i",
+            ));
+        }
         if let Some((missing, _)) = (0..).zip(&files).find(|(at, (number, _))| at != number) {
             let note = format!("data.{missing} is missing from the folder, with all its samples");
             self.records.notes.damage(note);

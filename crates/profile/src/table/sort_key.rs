@@ -179,10 +179,11 @@ const KEYS: &[(&str, &str, Option<A>, Facet)] = &[
         Some(A::Cycles),
         Facet::Plain,
     ),
+    ("counters", "Counters", Some(A::Counters), Facet::Plain),
 ];
 
 impl SortKey {
-    /// A key, a tracepoint's field or a register, which `recording` must have.
+    /// A key, a tracepoint's field, a register or a counter, which `recording` must have.
     pub fn parse(text: &str, recording: &Recording) -> Result<Self, Error> {
         let typed = text.trim().to_ascii_lowercase();
         if ["overhead", "sample", "period"].contains(&typed.as_str()) {
@@ -194,6 +195,7 @@ impl SortKey {
         let key = Self::built_in(|name| name == typed)
             .or_else(|| Self::field(&typed, recording))
             .or_else(|| Self::register(&typed, recording))
+            .or_else(|| Self::counter(&typed, recording))
             .or_else(|| Self::built_in(|name| !typed.is_empty() && name.starts_with(&typed)))
             .ok_or_else(|| {
                 let known: Vec<&str> = KEYS.iter().map(|(name, ..)| *name).collect();
@@ -246,6 +248,19 @@ impl SortKey {
             .into_iter()
             .find(|(_, name)| name.eq_ignore_ascii_case(typed))?;
         Some(Self::named(name, A::Register(number), Facet::Hex))
+    }
+
+    fn counter(typed: &str, recording: &Recording) -> Option<Self> {
+        let events = &recording.header.events;
+        let index = events
+            .iter()
+            .position(|event| event.name.eq_ignore_ascii_case(typed));
+        let index = index.filter(|_| recording.has_field(SampleType::READ))?;
+        Some(Self::named(
+            &events[index].name,
+            A::Counter(index),
+            Facet::Plain,
+        ))
     }
 
     fn named(name: &str, attribute: A, facet: Facet) -> Self {

@@ -59,6 +59,13 @@ fn parse_as<H: FileHeader<Endian = Endianness>>(source: Source, start: &[u8]) ->
             (elf::EM_S390, true) => Some(Arch::S390x),
             _ => None,
         },
+        family: match header.e_machine(endian) {
+            elf::EM_X86_64 | elf::EM_386 => Some(Arch::X86_64),
+            elf::EM_AARCH64 | elf::EM_ARM => Some(Arch::Aarch64),
+            elf::EM_RISCV => Some(Arch::Riscv64),
+            elf::EM_S390 => Some(Arch::S390x),
+            _ => None,
+        },
         endian: match endian {
             Endianness::Little => RunTimeEndian::Little,
             Endianness::Big => RunTimeEndian::Big,

@@ -3,6 +3,7 @@
 mod compressed;
 mod dynamic;
 mod headers;
+mod loading;
 mod plt;
 mod symbols;
 
@@ -30,6 +31,8 @@ pub(crate) struct Elf {
     pub segments: Vec<Segment>,
     pub sections: Vec<Section>,
     kind: elf::FileType,
+    /// The 64-bit architecture that runs it.
+    family: Option<Arch>,
     section_names: Vec<u8>,
 }
 

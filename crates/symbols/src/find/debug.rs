@@ -10,7 +10,7 @@ use crate::elf::Elf;
 use crate::identity::hex;
 use crate::source::{for_each_chunk, open_regular};
 
-const SYSTEM: &str = "usr/lib/debug";
+const SYSTEM: &str = "/usr/lib/debug";
 
 #[derive(Clone)]
 pub(crate) struct DebugSearch {
@@ -51,7 +51,7 @@ impl DebugSearch {
             entry = paths.own_cache().map(|cache| cache.entry(id));
             cached.extend(entry.iter().map(|entry| entry.join(cache::DEBUG)));
             for entry in paths.perf_cache_entries(id) {
-                cached.extend(["debug", "elf"].map(|name| entry.join(name)));
+                cached.extend(["debug", "elf"].map(|name| paths.confined(entry.join(name))));
             }
         }
         DebugSearch {
@@ -112,10 +112,7 @@ impl DebugSearch {
     }
 
     fn by_build_id(&self, id: &[u8]) -> Vec<PathBuf> {
-        self.roots
-            .iter()
-            .map(|root| by_build_id(&root.join(SYSTEM), &hex(id), ".debug"))
-            .collect()
+        self.rooted(&by_build_id(Path::new(SYSTEM), &hex(id), ".debug"))
     }
 
     fn neighbours(&self, link: &[u8]) -> Vec<PathBuf> {
@@ -142,7 +139,9 @@ impl DebugSearch {
             .map(|id| self.by_build_id(&id))
             .unwrap_or_default();
         places.extend_from_slice(&self.cached);
-        let in_system = |path: &Path| self.rooted(&under(&Path::new("/").join(SYSTEM), path));
+        let in_system = |path: &Path| {
+            self.rooted(&Path::new(SYSTEM).join(path.strip_prefix("/").unwrap_or(path)))
+        };
         if let Some((link, _)) = binary.debug_link() {
             places.extend(self.neighbours(&link));
             places.extend(in_system(&self.folder().join(as_path(&link))));

@@ -29,12 +29,14 @@ impl SearchPaths {
                 .lines()
                 .find_map(|line| line.strip_prefix("NSpid:"))?;
             let inner: u32 = ids.split_whitespace().next_back()?.parse().ok()?;
-            Some(PathBuf::from(format!(
-                "/proc/{pid}/root/tmp/perf-{inner}.map"
-            )))
+            let (root, path) = (
+                format!("/proc/{pid}/root"),
+                format!("/tmp/perf-{inner}.map"),
+            );
+            Some(under(root.as_ref(), path.as_ref()))
         };
         let live = self.symfs.is_none().then(in_container).flatten();
-        let plain = self.root().join("tmp").join(&name);
+        let plain = under(&self.root(), &Path::new("/tmp").join(&name));
         // Anyone can write to /tmp, so a stranger's file is not believed.
         let is_trusted = |path: &PathBuf| {
             let owner = |path: &Path| path.metadata().map(|metadata| metadata.uid()).ok();

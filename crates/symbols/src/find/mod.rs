@@ -5,11 +5,12 @@ mod cache;
 mod debug;
 mod jit;
 mod missing;
+mod root;
 mod verify;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 pub use bundle::Bundle;
@@ -17,6 +18,8 @@ pub(crate) use bundle::Folder;
 pub use cache::Cache;
 pub(crate) use debug::DebugSearch;
 pub use missing::{Missing, Reason};
+pub(crate) use root::under;
+pub use verify::Clues;
 
 use crate::elf::Elf;
 use crate::{Binary, BuildId, Identity};
@@ -47,6 +50,7 @@ pub struct Request<'a> {
     pub same_machine: bool,
     /// A file that is known by neither build ID nor hash must not have been modified since.
     pub recorded_at: Option<SystemTime>,
+    pub clues: Clues,
 }
 
 impl SearchPaths {
@@ -110,7 +114,7 @@ impl SearchPaths {
                 // Before perf 4.8 the entry was the file itself.
                 places.push(match entry.is_file() {
                     true => entry,
-                    false => entry.join(if is_vdso { "vdso" } else { "elf" }),
+                    false => self.confined(entry.join(if is_vdso { "vdso" } else { "elf" })),
                 });
             }
         }
@@ -166,6 +170,17 @@ impl SearchPaths {
         self.symfs.clone().unwrap_or_else(|| "/".into())
     }
 
+    /// Keeps the links of a path that begins with `symfs` inside it.
+    pub(crate) fn confined(&self, path: PathBuf) -> PathBuf {
+        let inside = |root: &PathBuf| {
+            Some(under(
+                root,
+                &Path::new("/").join(path.strip_prefix(root).ok()?),
+            ))
+        };
+        self.symfs.as_ref().and_then(inside).unwrap_or(path)
+    }
+
     pub(crate) fn own_cache(&self) -> Option<&Cache> {
         self.cache.as_ref().filter(|_| self.is_local())
     }
@@ -183,7 +198,7 @@ impl SearchPaths {
         };
         id.spellings()
             .iter()
-            .map(|id| by_build_id(&dir, id, ""))
+            .map(|id| self.confined(by_build_id(&dir, id, "")))
             .collect()
     }
 }
@@ -198,20 +213,4 @@ fn folder_from_env(variable: &str) -> Option<PathBuf> {
 pub(crate) fn by_build_id(dir: &Path, hex: &str, suffix: &str) -> PathBuf {
     let (folder, rest) = hex.split_at(hex.len().min(2));
     dir.join(format!(".build-id/{folder}/{rest}{suffix}"))
-}
-
-/// `path` as seen from inside `root`, which `..` cannot leave.
-pub(crate) fn under(root: &Path, path: &Path) -> PathBuf {
-    if root == "/" {
-        return path.to_owned();
-    }
-    let mut inside = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::Normal(name) => inside.push(name),
-            Component::ParentDir => drop(inside.pop()),
-            _ => {}
-        }
-    }
-    root.join(inside)
 }

@@ -7,12 +7,37 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::{Reason, Request};
-use crate::Identity;
 use crate::elf::Elf;
 use crate::identity::content_hash;
 use crate::source::open_regular;
+use crate::{Arch, Identity};
 
 pub(super) const REPLACED: &str = "replaced since the recording";
+
+/// What else a recording says of a file that it knows by neither build ID nor hash.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Clues {
+    pub arch: Option<Arch>,
+    pub is_big_endian: Option<bool>,
+    /// The offset and length of a mapping of its code.
+    pub code: Option<(u64, u64)>,
+    /// The recording names no machine, so only the file's inode says that it is this one.
+    pub needs_inode: bool,
+}
+
+impl Clues {
+    fn contradiction(&self, elf: &Elf) -> Option<&'static str> {
+        let is_big_endian = elf.endian == gimli::RunTimeEndian::Big;
+        if self.is_big_endian.is_some_and(|it| it != is_big_endian)
+            || self.arch.is_some_and(|arch| !elf.runs_on(arch))
+        {
+            return Some("built for another architecture");
+        }
+        let (offset, length) = self.code?;
+        (!elf.may_map_as_code(offset, length))
+            .then_some("its code is not where the recording mapped it")
+    }
+}
 
 /// Opens `path` if nothing says that it is another file. A copy has an inode and a time of its
 /// own, which prove nothing.
@@ -21,8 +46,11 @@ pub(super) fn open(path: &Path, request: &Request, is_copy: bool) -> Result<Elf,
         let file = open_regular(path)?;
         let elf = Elf::from_file(file.try_clone()?)?;
         let difference = match request.identity {
-            Identity::Inode { .. } | Identity::Unknown if is_copy => None,
-            _ => difference(&file, &elf, request)?,
+            Identity::BuildId(_) | Identity::Content(_) => difference(&file, &elf, request)?,
+            _ => match request.clues.contradiction(&elf) {
+                None if !is_copy => difference(&file, &elf, request)?,
+                contradiction => contradiction.map(String::from),
+            },
         };
         Ok((elf, difference))
     };
@@ -41,6 +69,11 @@ fn difference(file: &File, elf: &Elf, request: &Request) -> io::Result<Option<St
         },
         Identity::Content(recorded) => {
             (content_hash(file)? != Some(recorded)).then(|| "other contents".into())
+        }
+        Identity::Inode { inode, .. }
+            if request.clues.needs_inode && file.metadata()?.ino() != inode =>
+        {
+            Some("another machine's, or replaced since the recording".into())
         }
         Identity::Inode { .. } if is_replaced(file, request)? => Some(REPLACED.into()),
         Identity::Inode { .. } | Identity::Unknown => {

@@ -46,6 +46,7 @@ pub fn request<'a>(path: &'a Path, identity: &'a Identity) -> Request<'a> {
         pid: 0,
         same_machine: true,
         recorded_at: None,
+        clues: Default::default(),
     }
 }
 

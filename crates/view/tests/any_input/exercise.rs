@@ -113,5 +113,5 @@ fn report(profile: &Profile<'_>, keys: Vec<SortKey>, style: &str) -> io::Result<
     };
     view::report_json(profile, &tables, &options.keys, false);
     view::write_report(profile, &tables, &layout, &mut sink())?;
-    view::write_folded(profile, 0, &options.filters, &mut sink())
+    view::write_folded(profile, &[0], &options.filters, &mut sink())
 }
