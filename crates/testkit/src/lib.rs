@@ -1,5 +1,6 @@
 //! Shared helpers of corescope's tests.
 
+mod c_library;
 mod guest;
 mod sysfs;
 mod user;
@@ -8,6 +9,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
+pub use c_library::CLibrary;
 pub use guest::{Guest, GuestOutput, Step};
 pub use sysfs::{file_tree, pmu_tree};
 pub use user::{Unprivileged, is_root, may_count, paranoid_level};
