@@ -30,6 +30,9 @@ mod event_name;
 mod events;
 mod features;
 mod file_header;
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod marks;
 mod read;
 mod record;
 mod sample;

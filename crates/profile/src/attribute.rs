@@ -18,6 +18,10 @@ pub(crate) enum Attribute {
     Ip,
     Period,
     Cgroup,
+    /// The innermost.
+    Region,
+    /// All that are open, as the number of their path.
+    Regions,
     Weight,
     InstructionLatency,
     StageCycles,
@@ -61,7 +65,14 @@ impl Attribute {
     pub fn needs(&self) -> Option<(SampleType, &'static str)> {
         use SampleType as S;
         Some(match self {
-            Self::Comm | Self::Thread | Self::Pid | Self::Tid | Self::Ip | Self::Period => {
+            Self::Comm
+            | Self::Thread
+            | Self::Pid
+            | Self::Tid
+            | Self::Ip
+            | Self::Period
+            | Self::Region
+            | Self::Regions => {
                 return None;
             }
             Self::Cpu => (S::CPU, "--sample-cpu"),
@@ -133,6 +144,8 @@ impl Attribute {
             Self::Ip => sample.ip?,
             Self::Period => observed.period,
             Self::Cgroup => sample.cgroup?,
+            Self::Region => return recording.region_names(task.regions).next().map(Value::Name),
+            Self::Regions => task.regions.0.into(),
             Self::Weight if in_parts => sample.weight? & 0xffff_ffff,
             Self::Weight => sample.weight?,
             Self::InstructionLatency => sample.weight.filter(|_| in_parts)? >> 32 & 0xffff,

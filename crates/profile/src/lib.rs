@@ -17,8 +17,10 @@ mod machine;
 mod names;
 mod pipeline;
 mod profile;
+mod ratio;
 mod record_counts;
 mod recording;
+mod regions;
 mod rewrite;
 mod space;
 mod stack;
@@ -36,12 +38,14 @@ pub use frame::Frame;
 pub use machine::{Machine, Task};
 pub use names::{NameId, Names};
 pub use pipeline::{
-    Consumer, GroupReads, Observed, Quality, Scope, StackTally, analyse, loss_warning,
+    Analysis, Consumer, GroupReads, Observed, Quality, Scope, StackTally, analyse, loss_warning,
     throttle_warning,
 };
 pub use profile::{Function, FunctionId, Profile, ProfileOptions, Weight};
+pub use ratio::Ratio;
 pub use record_counts::RecordCounts;
 pub use recording::Recording;
+pub use regions::{Counted, Region, RegionPath, RegionSummary, Regions, Total, explain_miss};
 pub use rewrite::{Rewritten, rewrite};
 pub use stack::{Stack, StackEnd, UserUnwinder};
 pub use table::{

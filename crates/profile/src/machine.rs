@@ -13,6 +13,7 @@ use crate::dso::{Dso, DsoId, DsoKind, Dsos};
 use crate::frame::Frame;
 use crate::jit;
 use crate::names::{NameId, Names};
+use crate::regions::RegionPath;
 use crate::space::{Mapping, Space};
 
 const KERNEL_NAME: &[u8] = b"[kernel.kallsyms]";
@@ -34,6 +35,8 @@ pub struct Task {
     pub pid: u32,
     pub tid: u32,
     pub comm: NameId,
+    /// Those that it is in. Only an analysis knows them, and only at samples.
+    pub regions: RegionPath,
     user: Arc<Space>,
     kernel: Arc<Space>,
 }
@@ -169,6 +172,7 @@ impl<'a> Machine<'a> {
             pid,
             tid,
             comm,
+            regions: RegionPath::OUTSIDE,
             user,
             kernel: Arc::clone(&self.kernel),
         }

@@ -8,7 +8,9 @@ use corescope_symbols::{Arch, SearchPaths};
 
 use crate::binaries::Search;
 use crate::dso::Dsos;
+use crate::error::Error;
 use crate::names::{NameId, Names};
+use crate::regions::{RegionPath, RegionPaths};
 use crate::tracepoint::Tracepoint;
 
 pub struct Recording {
@@ -19,6 +21,7 @@ pub struct Recording {
     pub names: Names,
     tracepoints: Vec<Option<Tracepoint>>,
     cgroups: boxcar::Vec<(u64, NameId)>,
+    pub(crate) region_paths: RegionPaths,
 }
 
 impl Recording {
@@ -42,6 +45,7 @@ impl Recording {
                 .map(|event| tracepoint(&event.attr))
                 .collect(),
             cgroups: boxcar::Vec::new(),
+            region_paths: RegionPaths::default(),
             header,
         }
     }
@@ -56,6 +60,28 @@ impl Recording {
             .iter()
             .find(|(_, (known, _))| *known == id)
             .map(|(_, (_, name))| &self.names[*name])
+    }
+
+    /// Fails unless the recorder listened for regions.
+    pub fn expect_regions(&self) -> Result<(), Error> {
+        let advice = "this recording has no regions; make one with 'corescope run' or 'corescope record --regions'";
+        let carrier = self
+            .header
+            .events
+            .iter()
+            .find(|event| event.carries_marks());
+        carrier.map(drop).ok_or_else(|| Error::Usage(advice.into()))
+    }
+
+    /// The regions of a path, innermost first.
+    pub fn region_names(&self, path: RegionPath) -> impl Iterator<Item = NameId> + '_ {
+        self.region_paths.names(path)
+    }
+
+    /// What `run` counted over the whole command, as JSON text with `elapsed_ns` and `counts` as in
+    /// `run --json`, and with `warnings`: those that only the recorder could know. It is untrusted.
+    pub fn totals(&self) -> Option<String> {
+        self.header.features.string(Feature::CORESCOPE_TOTALS)
     }
 
     /// The format of the event at `index`, if it is a tracepoint.

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use crate::error::Error;
 use crate::frame::Frame;
-use crate::pipeline::{Consumer, Observed, Quality, Scope, analyse};
+use crate::pipeline::{Analysis, Consumer, Observed, Quality, Scope, analyse};
 use crate::recording::Recording;
 
 #[derive(Default)]
@@ -44,13 +44,14 @@ pub fn touch_all_code(
     threads: NonZeroUsize,
 ) -> Result<Quality, Error> {
     let scope = Scope {
-        threads,
-        times: None,
-        cpus: None,
         stacks: true,
-        side_records: false,
+        ..Scope::new(threads)
     };
-    let (parts, quality) = analyse(recording, records, &scope, Frames::default)?;
+    let Analysis {
+        consumers: parts,
+        quality,
+        ..
+    } = analyse(recording, records, &scope, Frames::default)?;
     let frames: FxHashSet<Frame> = parts.into_iter().flat_map(|part| part.0).collect();
     for frame in frames {
         recording.dsos.symbol(frame);

@@ -25,6 +25,9 @@ pub struct SelectionArgs {
     /// Only these threads
     #[arg(long, value_name = "TID,...", value_delimiter = ',', value_parser = trimmed_id)]
     tid: Vec<u32>,
+    /// Only samples inside these regions, at any depth
+    #[arg(long, value_name = "NAME,...")]
+    region: Vec<String>,
     /// Only these CPUs, such as 0,2-3
     #[arg(short = 'C', long, value_name = "CPUS")]
     cpu: Option<String>,
@@ -57,6 +60,7 @@ impl SelectionArgs {
             symbols,
             pids: self.pid.clone(),
             tids: self.tid.clone(),
+            regions: self.region.clone(),
         }
     }
 
@@ -80,6 +84,9 @@ impl SelectionArgs {
             times.is_none() || recording.has_field(SampleType::TIME),
             "this recording's samples have no times; drop --time"
         );
+        if !self.region.is_empty() {
+            recording.expect_regions()?;
+        }
         let cpus = cpus.map(|list| {
             parse_cpu_list(list)
                 .with_context(|| format!("{list:?} is not a list of CPUs, such as 0,2-3"))
@@ -87,11 +94,10 @@ impl SelectionArgs {
         let times =
             times.map(|text| TimeRanges::parse(text, recording.header.features.sample_times()));
         Ok(Scope {
-            threads,
             times: times.transpose()?,
             cpus: cpus.transpose()?,
             stacks,
-            side_records: false,
+            ..Scope::new(threads)
         })
     }
 }

@@ -85,11 +85,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         .map(|key| SortKey::parse(key, &recording))
         .collect::<Result<Vec<_>, _>>()?;
     let scope = Scope {
-        threads,
-        times: None,
-        cpus: None,
         stacks: true,
-        side_records: false,
+        regions: true,
+        ..Scope::new(threads)
     };
     let profile = Profile::read(
         &recording,

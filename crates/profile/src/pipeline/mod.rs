@@ -26,6 +26,7 @@ use crate::error::Error;
 use crate::frame::Frame;
 use crate::machine::Task;
 use crate::recording::Recording;
+use crate::regions::Regions;
 use crate::stack::Stack;
 use crate::time_ranges::TimeRanges;
 use batch::Batch;
@@ -42,6 +43,30 @@ pub struct Scope {
     pub stacks: bool,
     /// Whether consumers also get the records that are not samples.
     pub side_records: bool,
+    /// Whether to keep every instance of a region, whatever its time and CPU.
+    pub regions: bool,
+}
+
+impl Scope {
+    /// Every sample, and nothing more.
+    pub fn new(threads: NonZeroUsize) -> Self {
+        Self {
+            threads,
+            times: None,
+            cpus: None,
+            stacks: false,
+            side_records: false,
+            regions: false,
+        }
+    }
+}
+
+pub struct Analysis<C> {
+    pub consumers: Vec<C>,
+    /// Ask it for its warnings last, as naming frames finds missing binaries.
+    pub quality: Quality,
+    /// Without instances, unless the scope asks for them.
+    pub regions: Regions,
 }
 
 /// A sample in its context. A sample with a group's counters gives one for each that moved.
@@ -87,18 +112,17 @@ struct Turn {
     _next: Sender<()>,
 }
 
-/// Gives each sample to one of several consumers, and returns those with all that was amiss.
-/// Ask the [`Quality`] for its warnings last, as naming frames finds missing binaries.
+/// Gives each sample to one of several consumers.
 pub fn analyse<C: Consumer>(
     recording: &Recording,
     records: Records,
     scope: &Scope,
     new_consumer: impl Fn() -> C,
-) -> Result<(Vec<C>, Quality), Error> {
+) -> Result<Analysis<C>, Error> {
     let mut workers: Vec<_> = (0..scope.threads.get())
         .map(|_| Worker::new(recording, scope, new_consumer()))
         .collect();
-    let mut quality = match workers.as_mut_slice() {
+    let (mut quality, regions) = match workers.as_mut_slice() {
         [worker] => Sequencer::run(recording, records, scope, None, |batch| {
             worker.process(&batch);
             Ok(worker.consumer.end_batch()?)
@@ -118,10 +142,11 @@ pub fn analyse<C: Consumer>(
         worker.hand_on_sums();
         quality.add(&worker.tally);
     }
-    Ok((
-        workers.into_iter().map(|worker| worker.consumer).collect(),
+    Ok(Analysis {
+        consumers: workers.into_iter().map(|worker| worker.consumer).collect(),
         quality,
-    ))
+        regions,
+    })
 }
 
 fn share_out<C: Consumer>(
@@ -129,7 +154,7 @@ fn share_out<C: Consumer>(
     records: Records,
     scope: &Scope,
     workers: &mut [Worker<'_, C>],
-) -> Result<Quality, Error> {
+) -> Result<(Quality, Regions), Error> {
     let (sender, receiver) = crossbeam_channel::bounded::<Turn>(workers.len());
     let failed = &AtomicBool::new(false);
     let (kernel_seen, load_kernel) = crossbeam_channel::bounded(1);
@@ -147,7 +172,7 @@ fn share_out<C: Consumer>(
         let handles: Vec<_> = workers.iter_mut().map(spawn).collect();
         drop(receiver);
         let mut last = crossbeam_channel::bounded(0).1;
-        let quality = Sequencer::run(recording, records, scope, kernel_seen, |batch| {
+        let sequenced = Sequencer::run(recording, records, scope, kernel_seen, |batch| {
             let (_next, done) = crossbeam_channel::bounded(0);
             let turn = Turn {
                 batch,
@@ -165,7 +190,7 @@ fn share_out<C: Consumer>(
                 .join()
                 .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
         }
-        quality
+        sequenced
     })
 }
 

@@ -127,6 +127,7 @@ pub struct Quality {
     pub(super) throttles: u64,
     pub(super) trace_records: u64,
     pub(super) unwatched: Option<String>,
+    pub(super) of_regions: Vec<String>,
     /// Of a recording with stack copies that cannot be unwound.
     pub(super) unknown_arch: Option<String>,
     pub samples: u64,
@@ -186,6 +187,7 @@ impl Quality {
         warnings.extend(self.missing_binaries(dsos));
         warnings.extend(self.stored_names(dsos));
         warnings.extend(self.stacks.warning());
+        warnings.extend_from_slice(&self.of_regions);
         warnings
     }
 

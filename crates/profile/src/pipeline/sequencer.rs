@@ -17,6 +17,7 @@ use super::quality::Quality;
 use crate::error::Error;
 use crate::machine::Machine;
 use crate::recording::Recording;
+use crate::regions::{Follower, Regions};
 
 const NO_TASK: (u32, u32) = (u32::MAX, u32::MAX);
 
@@ -25,6 +26,11 @@ pub(super) struct Sequencer<'a, D> {
     header: &'a Header,
     side_records: bool,
     machine: Machine<'a>,
+    regions: Follower<'a>,
+    /// The event that carries marks.
+    carrier: Option<usize>,
+    /// Of the latest record, in a recording with regions.
+    time: u64,
     group_reads: GroupReads,
     deferred: Deferred,
     kallsyms: KallsymsRecords,
@@ -45,7 +51,7 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
         scope: &Scope,
         kernel_seen: Option<Sender<()>>,
         dispatch: D,
-    ) -> Result<Quality, Error> {
+    ) -> Result<(Quality, Regions), Error> {
         let header = &recording.header;
         let mut machine = Machine::new(&recording.dsos, &recording.names);
         header
@@ -58,6 +64,9 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
             header,
             side_records: scope.side_records,
             machine,
+            regions: Follower::new(recording, scope.regions),
+            carrier: header.events.iter().position(|event| event.carries_marks()),
+            time: 0,
             group_reads: GroupReads::default(),
             deferred: Deferred::default(),
             kallsyms: KallsymsRecords::default(),
@@ -73,6 +82,7 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
                 this.forget_tasks();
             }
             match held.record.kind {
+                RecordType::SAMPLE if this.carrier.is_some() => this.sample_or_marks(held),
                 RecordType::SAMPLE => this.sample(held),
                 _ => this.side(held),
             }
@@ -87,7 +97,9 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
         this.end_batch()?;
         this.quality.notes = notes;
         this.quality.unwatched = this.machine.unwatched_warning();
-        Ok(this.quality)
+        let regions;
+        (regions, this.quality.of_regions) = this.regions.finish(this.time, &mut this.machine);
+        Ok((this.quality, regions))
     }
 
     fn end_batch(&mut self) -> Result<(), Error> {
@@ -119,6 +131,31 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
             event,
             delta: None,
         }
+    }
+
+    #[inline(never)]
+    fn sample_or_marks(&mut self, held: Held<'_>) {
+        self.time = self.time.max(held.time.unwrap_or(0));
+        if self.carrier == Some(held.event) {
+            if let Some(sample) = Sample::parse(held.record, &self.header.events[held.event].attr) {
+                self.regions.add(&sample, self.header.endian);
+            }
+            return;
+        }
+        let task = self.header.events.task_of(held.record, held.event);
+        if let Some((pid, tid)) = task.filter(|_| !self.regions.is_idle()) {
+            let regions = self.regions.path_at(tid, self.time);
+            let current = self.task_indices.get(&(pid, tid));
+            if current.is_none_or(|&index| self.batch.tasks[index as usize].regions != regions) {
+                self.task_indices
+                    .insert((pid, tid), self.batch.tasks.len() as u32);
+                let mut task = self.machine.task(pid, tid);
+                task.regions = regions;
+                self.batch.tasks.push(task);
+                self.last_task = None;
+            }
+        }
+        self.sample(held);
     }
 
     #[inline(always)]
@@ -213,6 +250,10 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
                     .name_cgroup(id, &String::from_utf8_lossy(path));
             }
             _ => {}
+        }
+        if !self.regions.is_idle() {
+            self.time = self.time.max(held.time.unwrap_or(0));
+            self.regions.apply(&side, self.time);
         }
         if self.machine.apply(&side) {
             self.forget_tasks();

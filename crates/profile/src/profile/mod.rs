@@ -16,8 +16,9 @@ use crate::attribute::{Attribute, Value};
 use crate::error::Error;
 use crate::frame::Frame;
 use crate::interner::Interner;
-use crate::pipeline::{Quality, Scope, analyse};
+use crate::pipeline::{Analysis, Quality, Scope, analyse};
 use crate::recording::Recording;
+use crate::regions::Regions;
 use crate::table::{Filters, SortKey};
 use collect::{Collector, Context};
 use naming::{Detail, Naming};
@@ -55,6 +56,7 @@ pub(crate) struct Row {
 pub struct Profile<'a> {
     pub recording: &'a Recording,
     pub quality: Quality,
+    pub regions: Regions,
     pub(crate) attributes: Vec<Attribute>,
     pub(crate) rows: FxHashMap<Row, Weight>,
     pub(crate) contexts: Interner<Context>,
@@ -83,12 +85,17 @@ impl<'a> Profile<'a> {
             inlines: has_stacks && options.inlines,
             lines: options.keys.iter().any(SortKey::needs_lines),
         };
-        let (collectors, quality) = analyse(recording, records, scope, || {
+        let Analysis {
+            consumers: collectors,
+            quality,
+            regions,
+        } = analyse(recording, records, scope, || {
             Collector::new(recording, &attributes, detail.symbols)
         })?;
         let mut profile = Self {
             recording,
             quality,
+            regions,
             attributes: attributes.clone(),
             rows: FxHashMap::default(),
             contexts: Interner::default(),

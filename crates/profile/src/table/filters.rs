@@ -1,8 +1,10 @@
 //! Which samples a table shows. The others still count towards its totals, as in perf.
 
-use super::sort_key::SortKey;
+use super::sort_key::{Facet, SortKey};
 use crate::attribute::{Attribute, Value};
 use crate::profile::{Function, Profile};
+use crate::recording::Recording;
+use crate::regions::RegionPath;
 
 /// An empty list lets everything through.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -13,6 +15,8 @@ pub struct Filters {
     pub symbols: Vec<String>,
     pub pids: Vec<u32>,
     pub tids: Vec<u32>,
+    /// Each is a name, or several with commas between them.
+    pub regions: Vec<String>,
 }
 
 fn allows<T>(list: &[T], matches: impl Fn(&T) -> bool) -> bool {
@@ -27,8 +31,22 @@ impl Filters {
             ("tid", !self.tids.is_empty()),
             ("symbol", !self.symbols.is_empty()),
         ];
+        let regions = (!self.regions.is_empty())
+            .then(|| SortKey::named("", Attribute::Regions, Facet::Plain));
         used.into_iter()
             .filter_map(|(key, used)| SortKey::built_in(|name| used && name == key))
+            .chain(regions)
+    }
+
+    /// Whether any of the open regions is wanted.
+    #[inline]
+    pub fn allow_regions(&self, path: RegionPath, recording: &Recording) -> bool {
+        allows(&self.regions, |typed| {
+            recording.region_names(path).any(|name| {
+                let name = recording.names[name].trim();
+                typed.trim() == name || typed.split(',').any(|part| part.trim() == name)
+            })
+        })
     }
 
     pub fn allow_thread(&self, comm: &str, pid: u32, tid: u32) -> bool {
@@ -49,14 +67,16 @@ impl Filters {
 
     pub(crate) fn allow_context(&self, values: &[Value], profile: &Profile<'_>) -> bool {
         let (mut comm, mut pid, mut tid) = ("", u32::MAX, u32::MAX);
+        let mut regions = RegionPath::OUTSIDE;
         for pair in profile.attributes.iter().zip(values) {
             match pair {
                 (Attribute::Comm, Value::Name(name)) => comm = &profile.recording.names[*name],
                 (Attribute::Pid, Value::Number(number)) => pid = *number as u32,
                 (Attribute::Tid, Value::Number(number)) => tid = *number as u32,
+                (Attribute::Regions, Value::Number(path)) => regions = RegionPath(*path as u32),
                 _ => {}
             }
         }
-        self.allow_thread(comm, pid, tid)
+        self.allow_thread(comm, pid, tid) && self.allow_regions(regions, profile.recording)
     }
 }

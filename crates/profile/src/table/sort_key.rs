@@ -179,6 +179,7 @@ const KEYS: &[(&str, &str, Option<A>, Facet)] = &[
         Some(A::Cycles),
         Facet::Plain,
     ),
+    ("region", "Region", Some(A::Region), Facet::Plain),
     ("counters", "Counters", Some(A::Counters), Facet::Plain),
 ];
 
@@ -204,6 +205,9 @@ impl SortKey {
                     known.join(" ")
                 ))
             })?;
+        if key.attribute == Some(A::Region) {
+            recording.expect_regions()?;
+        }
         match key.attribute.as_ref().and_then(A::needs) {
             Some((field, option)) if !recording.has_field(field) => Err(Error::Usage(format!(
                 "this recording's samples lack what the sort key {} needs; record with {option}",
@@ -263,7 +267,7 @@ impl SortKey {
         ))
     }
 
-    fn named(name: &str, attribute: A, facet: Facet) -> Self {
+    pub(super) fn named(name: &str, attribute: A, facet: Facet) -> Self {
         Self {
             name: name.to_owned(),
             heading: name.to_owned(),

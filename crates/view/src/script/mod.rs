@@ -52,10 +52,10 @@ pub fn write_script(
         ..scope.clone()
     };
     let out = Mutex::new(out);
-    let (_, quality) = analyse(recording, records, &scope, || {
+    let analysis = analyse(recording, records, &scope, || {
         Printer::new(recording, &scope, options, &out)
     })?;
-    Ok(quality)
+    Ok(analysis.quality)
 }
 
 /// An event, and a thread's process, ID and name.
@@ -230,7 +230,11 @@ impl<W: Write + Send> Consumer for Printer<'_, W> {
         } = *observed;
         let wanted = &self.options.fields.0[event];
         let fields = wanted.set;
-        let is_hidden = fields.is_empty() && wanted.named.is_empty();
+        let is_hidden = fields.is_empty() && wanted.named.is_empty()
+            || !self
+                .options
+                .filters
+                .allow_regions(observed.task.regions, self.recording);
         if is_hidden || !self.allows_leaf(leaf) || self.start_line(event, observed.task).is_none() {
             return;
         }

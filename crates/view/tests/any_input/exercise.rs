@@ -32,11 +32,9 @@ pub fn every_output(bytes: &[u8], symfs: PathBuf) -> Option<u64> {
     let header = &recording.header;
     let threads = NonZeroUsize::MIN;
     let scope = Scope {
-        threads,
-        times: None,
-        cpus: None,
         stacks: true,
-        side_records: false,
+        regions: true,
+        ..Scope::new(threads)
     };
 
     let counts = RecordCounts::read(header, first_pass).ok()?;
