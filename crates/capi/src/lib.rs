@@ -16,6 +16,7 @@ mod message;
 mod open_options;
 mod overflow;
 mod read;
+mod region;
 mod ring;
 mod rings;
 mod signal;

@@ -16,6 +16,7 @@
 //! | Count several over the same instructions | [`Group`] |
 //! | Be told every so many events | [`Listener`] and [`Alarm`] |
 //! | See where events happen | [`Sampler`] |
+//! | Mark parts of the program, for `corescope run` or for its own totals | [`region()`] |
 //! | Watch another thread, a process, a CPU or a cgroup | [`Target`] |
 //!
 //! Everything starts disabled, and is closed on drop and on exec. A [`Count`] says whether it was
@@ -24,6 +25,7 @@
 mod adapt;
 #[warn(missing_docs)]
 mod api;
+mod arena;
 mod attr;
 mod checkup;
 mod count;
@@ -34,6 +36,11 @@ mod ring;
 mod site;
 mod user_page;
 
+#[cfg(feature = "tracing")]
+pub use api::region::RegionLayer;
+pub use api::region::{
+    Region, RegionHandle, RegionTotal, keep_region_totals, region, region_totals,
+};
 pub use api::{
     Access, Alarm, AlarmId, Counter, Counts, Delivery, Error, Event, Group, Hardware, Listener,
     Overflow, Record, Result, Sampler, Sampling, Software, Target,
@@ -47,6 +54,10 @@ pub use diagnosis::{Cause, Fix};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::adapt::{Fallback, Latitude, open_adapting};
+    pub use crate::api::region::{begin as begin_region, end as end_region, link as link_regions};
+    pub use crate::arena::{
+        ArenaReader, MOST_EVENTS as MOST_REGION_EVENTS, VARIABLE as REGIONS_VARIABLE,
+    };
     pub use crate::attr::{base_attr, restrict_to_user};
     pub use crate::checkup::{Finding, Status, checkup};
     pub use crate::count::{Count, Reading};
@@ -56,4 +67,5 @@ pub mod internal {
     pub use crate::ring::Ring;
     pub use crate::site::{Site, Task};
     pub use crate::user_page::read_user_page;
+    pub use corescope_events::split_list as split_event_list;
 }

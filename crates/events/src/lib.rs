@@ -21,3 +21,4 @@ pub use cpu_list::parse_cpu_list;
 pub use error::{Error, Problem};
 pub use event::{CallGraph, Encoding, Event, Group, Sampling, Source, Tool, Tracepoint};
 pub use modifiers::Modifiers;
+pub use syntax::split_list;

@@ -24,6 +24,32 @@ pub fn parse(list: &str) -> Result<Vec<GroupSyntax<'_>>, Error> {
     })
 }
 
+/// The text of each event in a list, with its group's modifiers.
+pub fn split_list(list: &str) -> Result<Vec<String>, Error> {
+    let spell = |event: &EventSyntax<'_>, modifiers: &str| {
+        let has_modifiers = event
+            .head
+            .rsplit_once(':')
+            .is_some_and(|(_, last)| last.chars().all(|letter| "ukhIGHpPSDWe".contains(letter)));
+        let needs_colon = !modifiers.is_empty() && event.terms.is_none() && !has_modifiers;
+        format!(
+            "{}{}{modifiers}",
+            event.text,
+            if needs_colon { ":" } else { "" }
+        )
+    };
+    let groups = parse(list)?;
+    Ok(groups
+        .iter()
+        .flat_map(|group| {
+            group
+                .events
+                .iter()
+                .map(|event| spell(event, group.modifiers))
+        })
+        .collect())
+}
+
 /// Splits at each `separator` outside single quotes.
 pub fn split_unquoted(text: &str, separator: char) -> impl Iterator<Item = &str> {
     let mut quoted = false;

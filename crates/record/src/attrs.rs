@@ -8,7 +8,7 @@ use corescope_workload::Target;
 
 use crate::backlog::SHORT_COPY;
 use crate::error::Error;
-use crate::options::{Options, Rate, Stacks};
+use crate::options::{Options, Rate, Regions, Stacks};
 
 const DEFAULT_COPY: u32 = 32 << 10;
 const SOFTWARE_TASK_CLOCK: u64 = 1;
@@ -48,7 +48,10 @@ impl<'a> Planner<'a> {
     pub fn new(options: &'a Options, groups: &[Group], largest_copy: u32) -> Self {
         let events = || groups.iter().flat_map(|group| &group.events);
         let mut common_fields = SampleType::TID | SampleType::TIME;
-        common_fields.set(SampleType::IDENTIFIER, events().count() > 1);
+        common_fields.set(
+            SampleType::IDENTIFIER,
+            events().count() > 1 || options.regions != Regions::Off,
+        );
         let by_cpu =
             matches!(options.target, Target::Cpus(_)) || events().any(|it| it.tracepoint.is_some());
         common_fields.set(SampleType::CPU, options.sample_cpu || by_cpu);
@@ -126,8 +129,8 @@ impl<'a> Planner<'a> {
         attr.read_format = ReadFormat::ID | ReadFormat::LOST;
         attr.flags |= AttrFlags::SAMPLE_ID_ALL | AttrFlags::WATERMARK;
         attr.flags
-            .set(AttrFlags::USE_CLOCKID, self.options.clock.is_some());
-        attr.clockid = self.options.clock.unwrap_or(0);
+            .set(AttrFlags::USE_CLOCKID, self.options.clock().is_some());
+        attr.clockid = self.options.clock().unwrap_or(0);
         attr.flags.set(AttrFlags::DISABLED, leads);
         attr.flags.set(
             AttrFlags::ENABLE_ON_EXEC,

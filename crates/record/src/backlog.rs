@@ -15,7 +15,11 @@ const DROP_ABOVE: usize = 96 << 20;
 #[derive(Default)]
 pub(crate) struct Round {
     pub records: Vec<u8>,
+    /// How much of that is regions.
+    pub region_bytes: usize,
     pub files: Vec<Pinned>,
+    /// See [`Recorder::record_with_totals`](crate::Recorder::record_with_totals).
+    pub totals: Option<String>,
 }
 
 /// Records other than samples are never given up: each names many samples.
@@ -26,20 +30,34 @@ pub(crate) enum Pressure {
     DropSamples,
 }
 
+/// Regions are counted apart, so that they never cost samples their stacks.
 #[derive(Default)]
-pub(crate) struct Backlog(AtomicUsize);
+pub(crate) struct Backlog {
+    samples: AtomicUsize,
+    regions: AtomicUsize,
+}
 
 impl Backlog {
     pub fn add(&self, round: &Round) {
-        self.0.fetch_add(round.records.len(), Ordering::Relaxed);
+        self.samples
+            .fetch_add(round.records.len() - round.region_bytes, Ordering::Relaxed);
+        self.regions
+            .fetch_add(round.region_bytes, Ordering::Relaxed);
     }
 
     pub fn remove(&self, round: &Round) {
-        self.0.fetch_sub(round.records.len(), Ordering::Relaxed);
+        self.samples
+            .fetch_sub(round.records.len() - round.region_bytes, Ordering::Relaxed);
+        self.regions
+            .fetch_sub(round.region_bytes, Ordering::Relaxed);
+    }
+
+    pub fn has_room_for_regions(&self) -> bool {
+        self.regions.load(Ordering::Relaxed) < DROP_ABOVE
     }
 
     pub fn pressure(&self) -> Pressure {
-        match self.0.load(Ordering::Relaxed) {
+        match self.samples.load(Ordering::Relaxed) {
             ..SHORTEN_ABOVE => Pressure::Low,
             SHORTEN_ABOVE..DROP_ABOVE => Pressure::ShortenStacks,
             DROP_ABOVE.. => Pressure::DropSamples,

@@ -61,7 +61,7 @@ impl<'a> Drain<'a> {
             &mut self.round,
             Round {
                 records: Vec::with_capacity(size),
-                files: Vec::new(),
+                ..Round::default()
             },
         )
     }

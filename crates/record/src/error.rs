@@ -14,6 +14,12 @@ pub enum Error {
     Rings(#[from] Diagnosis),
     #[error(transparent)]
     Workload(#[from] corescope_workload::Error),
+    #[error("--region-events: {0}")]
+    RegionEvents(#[from] corescope::Error),
+    #[error(
+        "cannot make the System V shared memory that regions need: {0}; check kernel.shmmax, kernel.shmmni and any sandbox"
+    )]
+    NoSharedMemory(io::Error),
     #[error("{0}")]
     Usage(String),
     #[error("cannot create {path}: {error}; name another file with -o")]

@@ -56,8 +56,7 @@ impl OpenEvents {
         };
         let wake_after = (ring_size / 8).min(1 << 20) as u32;
         let (mut samplers, mut understudy) = (Vec::new(), None);
-        let is_alone =
-            !options.switch_events && matches!(groups, [group] if group.events.len() == 1);
+        let is_alone = matches!(groups, [group] if group.events.len() == 1);
         for group in groups {
             let first = samplers.len();
             for (position, event) in group.events.iter().enumerate() {
@@ -113,7 +112,7 @@ impl OpenEvents {
         })
     }
 
-    /// Those whose records go to the sample rings.
+    /// All but the tracker.
     pub fn bulk(&self) -> impl Iterator<Item = &OpenEvent> {
         self.samplers.iter().chain(&self.switches)
     }
@@ -124,7 +123,11 @@ impl OpenEvents {
 
     /// The events as records refer to them. The trackers pass for a part of the first, as in
     /// perf's files, and so stay out of reports.
-    pub fn described(&self, attr_of: impl Fn(&Attr) -> Attr) -> Vec<corescope_perfdata::Event> {
+    pub fn described(
+        &self,
+        has_regions: bool,
+        attr_of: impl Fn(&Attr) -> Attr,
+    ) -> Vec<corescope_perfdata::Event> {
         let describe = |event: &OpenEvent| {
             let mut described =
                 corescope_perfdata::Event::new(attr_of(&event.attr), event.ids().collect());
@@ -138,6 +141,19 @@ impl OpenEvents {
         for tracker in self.switches.iter().chain([&self.tracker]) {
             events[0].ids.extend(tracker.ids());
             events[0].attr.flags |= tracker.attr.flags - shared;
+        }
+        if has_regions {
+            let unused_id = self
+                .all()
+                .chain(&self.understudy)
+                .flat_map(OpenEvent::ids)
+                .max()
+                .unwrap_or(0)
+                + 1;
+            events.push(corescope_perfdata::Event::for_marks(
+                &events[0].attr,
+                unused_id,
+            ));
         }
         events
     }

@@ -17,6 +17,7 @@ mod output;
 mod pins;
 mod priority;
 mod recorder;
+mod regions;
 mod rings;
 mod shelf;
 mod snapshot;
@@ -24,6 +25,6 @@ mod transcribe;
 mod understudy;
 
 pub use error::Error;
-pub use options::{CallGraph, Options, Rate, Stacks, parse_clock, parse_ring_size};
+pub use options::{CallGraph, Options, Rate, Regions, Stacks, parse_clock, parse_ring_size};
 pub use output::create as create_output;
 pub use recorder::{Recorder, Summary};

@@ -109,6 +109,16 @@ pub fn parse_clock(text: &str) -> Result<i32, &'static str> {
     }
 }
 
+/// Whether to record the regions that the command marks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Regions {
+    Off,
+    /// Their times, unless the machine does not allow it.
+    IfPossible,
+    /// Their times, and what the events in these lists count in them.
+    On(Vec<String>),
+}
+
 #[derive(Clone, Debug)]
 pub struct Options {
     pub target: Target,
@@ -123,6 +133,7 @@ pub struct Options {
     pub data_addresses: bool,
     pub sample_cpu: bool,
     pub switch_events: bool,
+    pub regions: Regions,
     pub inherit: bool,
     /// The `CLOCK_*` of all times, instead of the kernel's own for events.
     pub clock: Option<i32>,
@@ -134,6 +145,15 @@ pub struct Options {
     pub cache_binaries: bool,
     /// `-` is standard output.
     pub output: PathBuf,
+}
+
+impl Options {
+    /// A program cannot read the kernel's own clock for events, so regions need another.
+    pub(crate) fn clock(&self) -> Option<i32> {
+        const MONOTONIC: i32 = 1;
+        self.clock
+            .or((self.regions != Regions::Off).then_some(MONOTONIC))
+    }
 }
 
 #[cfg(test)]

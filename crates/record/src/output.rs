@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use corescope_perfdata::write::Writer;
-use corescope_perfdata::{Chunk, Header, Held, Order};
+use corescope_perfdata::{Chunk, Feature, Header, Held, Order};
 use corescope_profile::{Dso, Dsos, Names};
 use crossbeam_channel::{Receiver, Sender};
 
@@ -88,6 +88,11 @@ pub(crate) fn write_rounds(
     for round in rounds {
         backlog.remove(&round);
         transcriber.pins.extend(round.files);
+        if let Some(totals) = round.totals {
+            writer
+                .features()
+                .set_string(Feature::CORESCOPE_TOTALS, &totals);
+        }
         order.push_all(&Arc::new(Chunk::from(round.records)), live);
         let Ok(()) = order.end_round(live, into(&mut transcriber, &mut writer));
         if flushed_at.elapsed() >= FLUSH_INTERVAL || writer.pending().len() >= FLUSH_BYTES {

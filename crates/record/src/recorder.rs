@@ -3,7 +3,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use corescope::internal::diagnose_mmap;
+use corescope::internal::{REGIONS_VARIABLE, diagnose_mmap};
 use corescope_events::{Catalog, Group};
 use corescope_perfdata::{Attr, AttrFlags, Endian, Features, Header, SampleId, SampleType, Side};
 use corescope_workload::{Exit, Launch, Paused, Target, Thread, Watch};
@@ -11,13 +11,14 @@ use crossbeam_channel::Sender;
 use rustix::event::epoll;
 
 use crate::archive::archive;
-use crate::backlog::{Backlog, Pressure, Round};
+use crate::backlog::{Backlog, Round};
 use crate::drain::Drain;
 use crate::error::{Error, failed_to};
 use crate::events::{OpenEvent, OpenEvents};
-use crate::options::Options;
+use crate::options::{Options, Regions};
 use crate::output::{self, Written};
 use crate::priority::urgently;
+use crate::regions::RegionSource;
 use crate::rings::{Rings, SMALLEST_RING, locked_bytes, preferred_size};
 use crate::snapshot::{Snapshot, all_threads};
 use crate::{attrs, describe};
@@ -35,6 +36,7 @@ pub struct Recorder<'a> {
     groups: Vec<Group>,
     events: OpenEvents,
     rings: Rings,
+    regions: Option<RegionSource>,
 }
 
 /// How a recording went.
@@ -60,8 +62,17 @@ impl<'a> Recorder<'a> {
         for list in &options.events {
             groups.extend(catalog.parse(list)?);
         }
+        let mut notes = Vec::new();
+        let regions = open_regions(options, launch.is_some(), &mut notes)?;
+        let spawn = |launch: &Launch| match &regions {
+            Some(regions) => launch
+                .clone()
+                .with_variable(REGIONS_VARIABLE, regions.address())
+                .spawn(),
+            None => launch.spawn(),
+        };
         let command = launch
-            .map(|launch| launch.spawn().map(|paused| (launch, paused)))
+            .map(|launch| spawn(launch).map(|paused| (launch, paused)))
             .transpose()?;
         let threads = options
             .target
@@ -69,7 +80,7 @@ impl<'a> Recorder<'a> {
         let open = |groups: Vec<Group>| {
             open_and_map(options, &groups, &threads).map(|opened| (groups, opened))
         };
-        let (groups, (events, rings)) = match open(if groups.is_empty() {
+        let (groups, (mut events, rings)) = match open(if groups.is_empty() {
             catalog.parse("cycles:P")?
         } else {
             groups
@@ -99,7 +110,9 @@ impl<'a> Recorder<'a> {
                 "--keep-stacks stores the stack copies of DWARF; add -g",
             )));
         }
+        events.notes.extend(notes);
         Ok(Self {
+            regions,
             options,
             command,
             threads,
@@ -120,10 +133,22 @@ impl<'a> Recorder<'a> {
     }
 
     /// Records until the command or the attached tasks end, or a signal comes.
-    pub fn record(mut self) -> Result<Summary, Error> {
+    pub fn record(self) -> Result<Summary, Error> {
+        self.record_with_totals(|_, _, _| None)
+    }
+
+    /// Also stores the text that `totals` makes of the elapsed time, the exit and the warnings so far.
+    pub fn record_with_totals(
+        mut self,
+        totals: impl FnOnce(Duration, Option<Exit>, &[String]) -> Option<String>,
+    ) -> Result<Summary, Error> {
         let options = self.options;
         let header = |attr_of: &dyn Fn(&Attr) -> Attr, features| {
-            Header::new(Endian::NATIVE, self.events.described(attr_of), features)
+            Header::new(
+                Endian::NATIVE,
+                self.events.described(self.regions.is_some(), attr_of),
+                features,
+            )
         };
         let live = header(&Attr::clone, Features::new(Endian::NATIVE));
         let stored = header(
@@ -158,9 +183,22 @@ impl<'a> Recorder<'a> {
                 backlog: &backlog,
             };
             let drained = urgently(|| {
-                self.drain_to_the_end(&live, &mut drain, &mut watch, outlet, &mut warnings)
+                self.drain_to_the_end(&live, &mut drain, &mut watch, &outlet, &mut warnings)
             });
             let exit = watch.finish();
+            if drain.shortened > 0 {
+                warnings.push(format!(
+                    "so as to lose no samples, the copies of {} stacks were shortened",
+                    drain.shortened
+                ));
+            }
+            if let (Ok(drained), Ok(exit)) = (&drained, &exit) {
+                outlet.send(Round {
+                    totals: totals(drained.elapsed, *exit, &warnings),
+                    ..Round::default()
+                });
+            }
+            drop(outlet);
             // An output may stall for ever. Without the watch, the next signal ends this process.
             let _ = idle.recv_timeout(PATIENCE);
             drop(watch);
@@ -182,12 +220,7 @@ impl<'a> Recorder<'a> {
         recorded_warnings.extend(corescope_profile::throttle_warning(tally.throttles));
         recorded_warnings.extend(tally.unwatched);
         recorded_warnings.extend(tally.stacks.warning());
-        if drain.shortened > 0 {
-            warnings.push(format!(
-                "so as to lose no samples, the copies of {} stacks were shortened",
-                drain.shortened
-            ));
-        }
+        recorded_warnings.extend(self.regions.iter().flat_map(RegionSource::warnings));
         Ok(Summary {
             samples: tally.samples,
             bytes,
@@ -204,7 +237,7 @@ impl<'a> Recorder<'a> {
         live: &Header,
         drain: &mut Drain<'_>,
         watch: &mut Watch,
-        outlet: Outlet<'_>,
+        outlet: &Outlet<'_>,
         warnings: &mut Vec<String>,
     ) -> Result<Drained, Error> {
         // Tracking starts first, so that nothing is mapped unseen between the snapshot and then.
@@ -231,9 +264,7 @@ impl<'a> Recorder<'a> {
         if let Some((_, paused)) = self.command.take() {
             watch.start(paused)?;
         }
-        while outlet.send(drain.round(&mut self.rings, outlet.backlog.pressure()))
-            && watch.check()?.is_none()
-        {
+        while outlet.send(self.round(live, drain, outlet.backlog)) && watch.check()?.is_none() {
             self.rings.wait(ROUND).map_err(failed_to("wait"))?;
         }
         let elapsed = start.elapsed();
@@ -247,10 +278,20 @@ impl<'a> Recorder<'a> {
                     .unwrap_or(0),
             );
         }
-        let mut last = drain.round(&mut self.rings, Pressure::Low);
+        let mut last = self.round(live, drain, &Backlog::default());
         let lost = self.close_accounts(live, &drain.dropped, &mut last);
         outlet.send(last);
         Ok(Drained { elapsed, lost })
+    }
+
+    fn round(&mut self, live: &Header, drain: &mut Drain<'_>, backlog: &Backlog) -> Round {
+        let mut round = drain.round(&mut self.rings, backlog.pressure());
+        let samples = round.records.len();
+        if let Some((regions, carrier)) = self.regions.as_mut().zip(live.events.last()) {
+            regions.drain(carrier, backlog.has_room_for_regions(), &mut round.records);
+        }
+        round.region_bytes = round.records.len() - samples;
+        round
     }
 
     fn take_snapshot(&self, snapshot: &mut Snapshot<'_>) {
@@ -281,7 +322,7 @@ impl<'a> Recorder<'a> {
             .enumerate()
             .skip(self.events.understudy.iter().len())
         {
-            totals[if position < dropped.len() {
+            totals[if position < self.events.samplers.len() {
                 position
             } else {
                 0
@@ -298,6 +339,24 @@ impl<'a> Recorder<'a> {
             Side::LostSamples(total).encode(&id, &event.attr, Endian::NATIVE, &mut round.records);
         }
         totals.iter().sum()
+    }
+}
+
+fn open_regions(
+    options: &Options,
+    has_command: bool,
+    notes: &mut Vec<String>,
+) -> Result<Option<RegionSource>, Error> {
+    let open = |events: &[String]| RegionSource::open(events, options.clock().unwrap_or_default());
+    match &options.regions {
+        Regions::Off => Ok(None),
+        _ if !has_command => Err(Error::Usage(String::from(
+            "only a command that corescope starts can hand over its regions; give one after --",
+        ))),
+        Regions::On(events) => open(events).map(Some),
+        Regions::IfPossible => Ok(open(&[])
+            .inspect_err(|error| notes.push(format!("regions are not recorded: {error}")))
+            .ok()),
     }
 }
 

@@ -71,9 +71,20 @@ impl Rings {
             epoll,
             ready: Vec::with_capacity(64),
         };
-        let [mut for_samples, mut for_understudy, mut for_tracker] = Default::default();
-        for instance in events.bulk().flat_map(|event| &event.instances) {
+        let [
+            mut for_samples,
+            mut for_understudy,
+            mut for_switches,
+            mut for_tracker,
+        ] = Default::default();
+        for instance in events.samplers.iter().flat_map(|event| &event.instances) {
             rings.attach(instance, &mut for_samples, size)?;
+        }
+        for instance in events.switches.iter().flat_map(|event| &event.instances) {
+            match events.understudy {
+                Some(_) => rings.attach(instance, &mut for_switches, size / 4)?,
+                None => rings.attach(instance, &mut for_samples, size)?,
+            }
         }
         for instance in events.understudy.iter().flat_map(|event| &event.instances) {
             rings.attach(
@@ -106,9 +117,12 @@ impl Rings {
                 None => rings.single.push(lead),
             }
         }
-        rings
-            .single
-            .extend(for_tracker.into_values().map(|(_, ring)| ring));
+        rings.single.extend(
+            for_switches
+                .into_values()
+                .chain(for_tracker.into_values())
+                .map(|(_, ring)| ring),
+        );
         Ok(rings)
     }
 

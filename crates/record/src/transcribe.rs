@@ -81,6 +81,9 @@ impl<'a> Transcriber<'a> {
     }
 
     pub fn transcribe(&mut self, held: Held<'_>, out: &mut Vec<u8>) {
+        if held.record.kind == RecordType::SAMPLE && self.live[held.event].carries_marks() {
+            return out.extend_from_slice(held.record.bytes);
+        }
         if held.record.kind == RecordType::SAMPLE {
             if self.sample(held, out).is_none() {
                 self.tally.lost += 1;

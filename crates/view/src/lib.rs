@@ -3,6 +3,7 @@
 mod folded;
 mod header;
 mod record_counts;
+mod regions;
 mod report;
 mod script;
 mod text;
@@ -10,6 +11,7 @@ mod text;
 pub use folded::write_folded;
 pub use header::{header_json, write_header};
 pub use record_counts::{record_counts_json, write_record_counts};
+pub use regions::RegionTable;
 pub use report::{GraphStyle, Layout, report_json, write_hottest, write_report};
 pub use script::{Fields, ScriptOptions, SideRecords, write_script};
 pub use text::printable;

@@ -21,6 +21,7 @@ pub struct Launch {
     executable: PathBuf,
     arguments: Vec<OsString>,
     stdout_to_stderr: bool,
+    variable: Option<(&'static str, String)>,
 }
 
 /// A process that has yet to exec. Dropping it ends it, and the command never runs.
@@ -89,12 +90,19 @@ impl Launch {
             executable: find_executable(program).map_err(|error| exec_error(program, error))?,
             arguments: arguments.to_vec(),
             stdout_to_stderr: false,
+            variable: None,
         })
     }
 
     /// Keeps the command's output out of ours.
     pub fn stdout_to_stderr(mut self, redirect: bool) -> Self {
         self.stdout_to_stderr = redirect;
+        self
+    }
+
+    /// Sets one variable in the command's environment.
+    pub fn with_variable(mut self, name: &'static str, value: &str) -> Self {
+        self.variable = Some((name, value.to_owned()));
         self
     }
 
@@ -143,15 +151,34 @@ impl Launch {
         let executable = CString::new(self.executable.as_os_str().as_bytes())?;
         let arguments = self.arguments.iter().map(|it| CString::new(it.as_bytes()));
         let arguments = arguments.collect::<Result<Vec<_>, _>>()?;
-        let pointers = arguments
+        let added = self
+            .variable
             .iter()
-            .map(|it| it.as_ptr())
-            .chain([std::ptr::null()]);
+            .map(|(name, value)| (name.into(), value.into()));
+        let kept = std::env::vars_os().filter(|(name, _)| {
+            self.variable
+                .as_ref()
+                .is_none_or(|(added, _)| name != added)
+        });
+        let entry = |(name, value): (OsString, OsString)| {
+            CString::new([name.as_bytes(), value.as_bytes()].join(&b'='))
+        };
+        let environment = kept
+            .chain(added)
+            .map(entry)
+            .collect::<Result<Vec<_>, _>>()?;
+        let pointers = |list: &[CString]| {
+            list.iter()
+                .map(|it| it.as_ptr())
+                .chain([std::ptr::null()])
+                .collect()
+        };
         let (go, wait_for_go) = UnixStream::pair()?;
         let (exec_errno, report_errno) = io::pipe()?;
         let plan = ExecPlan {
             executable: executable.as_ptr(),
-            arguments: pointers.collect(),
+            arguments: pointers(&arguments),
+            environment: pointers(&environment),
             parent_end: go.as_raw_fd(),
             wait_for_go: wait_for_go.as_raw_fd(),
             report_errno: report_errno.as_raw_fd(),
@@ -183,6 +210,7 @@ impl Launch {
 struct ExecPlan {
     executable: *const c_char,
     arguments: Vec<*const c_char>,
+    environment: Vec<*const c_char>,
     parent_end: RawFd,
     wait_for_go: RawFd,
     report_errno: RawFd,
@@ -196,7 +224,7 @@ impl ExecPlan {
         signals::reset_for_exec();
         let mut byte = 0_u8;
         // SAFETY: the descriptors are open, the buffers are as long as stated, and the strings and
-        // their null-terminated list live in the frame that forked.
+        // their null-terminated lists live in the frame that forked.
         unsafe {
             libc::close(self.parent_end);
             if self.stdout_to_stderr {
@@ -205,7 +233,11 @@ impl ExecPlan {
             libc::write(self.wait_for_go, (&raw const byte).cast(), 1);
             if libc::read(self.wait_for_go, (&raw mut byte).cast(), 1) == 1 {
                 // Unlike `execv`, this hands a script without `#!` to the shell.
-                libc::execvp(self.executable, self.arguments.as_ptr());
+                libc::execvpe(
+                    self.executable,
+                    self.arguments.as_ptr(),
+                    self.environment.as_ptr(),
+                );
                 let errno = *libc::__errno_location();
                 libc::write(
                     self.report_errno,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use corescope_record::{Options, Rate, Stacks, parse_ring_size};
+use corescope_record::{Options, Rate, Regions, Stacks, parse_ring_size};
 use corescope_workload::Target;
 
 #[derive(clap::Args)]
@@ -19,6 +19,9 @@ pub struct SamplingArgs {
     /// Record stacks: fp, or dwarf[,SIZE] with the bytes of stack to copy [default size: 32768]
     #[arg(long, value_name = "METHOD")]
     call_graph: Option<Stacks>,
+    /// Record the command's regions, and count these events in each
+    #[arg(long, value_name = "EVENT,...")]
+    region_events: Vec<String>,
     /// The size of each CPU's ring buffer: pages, or bytes with B, K, M or G
     #[arg(short, long, value_name = "PAGES", value_parser = parse_ring_size)]
     mmap_pages: Option<usize>,
@@ -39,12 +42,13 @@ fn frequency(text: &str) -> Result<Rate, &'static str> {
 }
 
 impl SamplingArgs {
-    /// The last two apply where the flags say nothing.
+    /// The last three apply where the flags say nothing.
     pub fn options(
         &self,
         target: Target,
         default_frequency: u64,
         default_stacks: Stacks,
+        default_regions: Regions,
     ) -> Options {
         Options {
             target,
@@ -56,6 +60,11 @@ impl SamplingArgs {
             data_addresses: false,
             sample_cpu: false,
             switch_events: false,
+            regions: if self.region_events.is_empty() {
+                default_regions
+            } else {
+                Regions::On(self.region_events.clone())
+            },
             inherit: true,
             clock: None,
             ring_size: self.mmap_pages,

@@ -5,6 +5,7 @@ mod doctor;
 mod export;
 mod inject;
 mod record;
+mod regions;
 mod report;
 mod run;
 mod script;
@@ -24,6 +25,8 @@ pub enum Command {
     Report(report::Args),
     /// Print each sample of a recording
     Script(script::Args),
+    /// Add up the regions that a program marked, and find their critical path
+    Regions(regions::Args),
     /// Convert a recording for other tools
     Export(export::Args),
     /// Pack a recording and its binaries into one file, to read on another machine
@@ -41,6 +44,7 @@ pub fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Record(args) => record::run(args),
         Command::Report(args) => report::run(args),
         Command::Script(args) => script::run(args),
+        Command::Regions(args) => regions::run(args),
         Command::Export(args) => export::run(args),
         Command::Archive(args) => archive::run(args),
         Command::Inject(args) => inject::run(args),

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use corescope_record::{Options, Recorder, Stacks, parse_clock};
+use corescope_record::{Options, Recorder, Regions, Stacks, parse_clock};
 use corescope_workload::Exit;
 
 use crate::args::is_same_file;
@@ -33,6 +33,9 @@ pub struct Args {
     /// Record when threads get and leave a CPU
     #[arg(long)]
     switch_events: bool,
+    /// Record the regions that the command marks in its source
+    #[arg(long)]
+    regions: bool,
     /// Leave out the threads and processes that the target starts
     #[arg(short = 'i', long)]
     no_inherit: bool,
@@ -69,6 +72,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                 Stacks::DWARF
             } else {
                 Stacks::NONE
+            },
+            if args.regions {
+                Regions::On(Vec::new())
+            } else {
+                Regions::Off
             },
         )
     };

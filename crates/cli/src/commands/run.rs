@@ -10,10 +10,10 @@ use corescope_profile::{
     Filters, GraphOptions, GraphOrder, Profile, ProfileOptions, Recording, Scope, SortKey, Table,
     TableOptions,
 };
-use corescope_record::{Recorder, Stacks};
+use corescope_record::{Options, Recorder, Regions, Stacks};
 use corescope_stat::{Counters, Format};
 use corescope_symbols::SearchPaths;
-use corescope_view::{report_json, write_hottest};
+use corescope_view::{RegionTable, report_json, write_hottest};
 use corescope_workload::{Launch, Selection, Target};
 
 use super::record::exit_status;
@@ -29,6 +29,9 @@ const DEFAULT_FREQUENCY: u64 = 999;
 pub struct Args {
     #[command(flatten)]
     sampling: SamplingArgs,
+    /// Leave out the regions that the command marks in its source
+    #[arg(long, conflicts_with = "region_events")]
+    no_regions: bool,
     /// Print one JSON object, and send the command's own output to standard error
     #[arg(long)]
     json: bool,
@@ -49,11 +52,21 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     );
     let launch = Launch::new(&args.command)?.stdout_to_stderr(args.json);
     ensure_watchable(&launch)?;
-    let options = args.sampling.options(
-        Target::resolve(&Selection::default(), true)?,
-        DEFAULT_FREQUENCY,
-        Stacks::DWARF,
-    );
+    let regions = if args.no_regions {
+        Regions::Off
+    } else {
+        Regions::IfPossible
+    };
+    let options = Options {
+        sample_cpu: true,
+        switch_events: true,
+        ..args.sampling.options(
+            Target::resolve(&Selection::default(), true)?,
+            DEFAULT_FREQUENCY,
+            Stacks::DWARF,
+            regions,
+        )
+    };
     let recorder = Recorder::open(&options, Some(&launch))?;
     let mut counters = Counters::open_defaults(
         recorder
@@ -62,8 +75,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     )?;
     let notes = recorder.notes().to_vec();
     notes.iter().for_each(|note| print::note(note));
-    let summary = recorder.record()?;
-    let counts = counters.read(summary.elapsed, summary.exit)?;
+    let mut counts = None;
+    let summary = recorder.record_with_totals(|elapsed, exit, warnings| {
+        let counts = counts.insert(counters.read(elapsed, exit)).as_ref().ok()?;
+        let mut warnings = [&notes, warnings].concat();
+        warnings.extend(counts.notes().into_iter().filter(|note| !notes.contains(note)));
+        Some(serde_json::json!({"elapsed_ns": elapsed.as_nanos(), "counts": counts.to_json(), "warnings": warnings}).to_string())
+    })?;
+    let counts = counts.context("the counters were not read")??;
 
     counts
         .notes()
@@ -109,10 +128,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let tables = Table::all(&profile, &layout);
 
+    let regions = RegionTable::new(&profile.regions, &recording.names, false);
     let printed = if args.json {
         let report = report_json(&profile, &tables, &layout.keys, false);
         print::json(
-            &serde_json::json!({"elapsed_ns": summary.elapsed.as_nanos(), "counts": counts.to_json(), "report": report}),
+            &serde_json::json!({"elapsed_ns": summary.elapsed.as_nanos(), "counts": counts.to_json(), "report": report, "regions": regions.to_json()}),
         )
     } else {
         layout.children = false;
@@ -130,6 +150,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             for (totals, own) in tables.iter().zip(Table::all(&profile, &layout)) {
                 write_hottest(&profile, totals, &own, out)?;
             }
+            regions.write_brief(out)?;
             match tables.is_empty() {
                 true => writeln!(out, " No samples. A short command needs a higher -F."),
                 false if !path.exists() => {

@@ -166,7 +166,7 @@ fn branches_weights_and_registers_agree_with_perf() {
     };
     let ours = counts(lab.text(&report));
     assert!(!ours.is_empty());
-    assert_eq!(counts(lab.perf(&report)), ours);
+    assert_eq!(counts(lab.perf(&format!("{report} -w 9,12,40,40"))), ours);
 }
 
 #[test]

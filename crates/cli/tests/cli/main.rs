@@ -19,6 +19,8 @@ mod record_durability;
 mod record_guest;
 mod record_options;
 mod record_truth;
+mod regions;
+mod regions_in_rust;
 mod report;
 mod sample_fields;
 mod stat;

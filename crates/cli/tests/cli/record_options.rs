@@ -268,7 +268,11 @@ fn the_command_keeps_the_signals_that_it_was_told_to_ignore() {
     let Some(lab) = Lab::new() else { return };
     for traps in ["", "trap '' PIPE USR1;"] {
         let ignored = |recorder| {
-            stdout_of(&mut lab.shell(&format!("{traps} {recorder} grep SigIgn /proc/self/status")))
+            let line = stdout_of(
+                &mut lab.shell(&format!("{traps} {recorder} grep SigIgn /proc/self/status")),
+            );
+            // The command always gets SIGINT, which a shell ignores for its background jobs.
+            u64::from_str_radix(line["SigIgn:".len()..].trim(), 16).unwrap() & !2
         };
         assert_eq!(ignored("$0 record"), ignored(""));
     }

@@ -7,6 +7,7 @@ mod event;
 mod group;
 mod opened;
 mod overflow;
+pub(crate) mod region;
 mod rings;
 mod sampler;
 mod target;

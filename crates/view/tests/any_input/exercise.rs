@@ -15,7 +15,7 @@ use corescope_view::{self as view, Fields, GraphStyle, Layout, ScriptOptions, Si
 
 const KEYS: [&str; 3] = [
     "comm,dso,symbol",
-    "pid,cpu,srcline,trace,mem,tlb,symbol_daddr,weight,cgroup,ax",
+    "pid,cpu,region,srcline,trace,mem,tlb,symbol_daddr,weight,cgroup,ax",
     "symbol_from,dso_to,cycles",
 ];
 const FIELDS: &str = "+pid,+misc,+addr,+data_src,+weight,+ins_lat,+srcline,+iregs,+uregs,+brstacksym,+phys_addr,+data_page_size,+cgroup,+counters";
@@ -110,6 +110,9 @@ fn report(profile: &Profile<'_>, keys: Vec<SortKey>, style: &str) -> io::Result<
         graph,
     };
     view::report_json(profile, &tables, &options.keys, false);
+    let regions = view::RegionTable::new(&profile.regions, &profile.recording.names, true);
+    regions.to_json();
+    regions.write(&mut sink())?;
     view::write_report(profile, &tables, &layout, &mut sink())?;
     view::write_folded(profile, &[0], &options.filters, &mut sink())
 }

@@ -1,6 +1,7 @@
 //! No recording makes an output panic.
 
 mod exercise;
+mod marks;
 
 use corescope_testkit::repository;
 use proptest::prelude::*;
