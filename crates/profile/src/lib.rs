@@ -41,7 +41,7 @@ pub use pipeline::{
     Analysis, Consumer, GroupReads, Observed, Quality, Scope, StackTally, analyse, loss_warning,
     throttle_warning,
 };
-pub use profile::{Function, FunctionId, Profile, ProfileOptions, Weight};
+pub use profile::{Function, FunctionId, Profile, ProfileOptions, SourceLine, Weight};
 pub use ratio::Ratio;
 pub use record_counts::RecordCounts;
 pub use recording::Recording;
@@ -49,7 +49,8 @@ pub use regions::{Counted, Region, RegionPath, RegionSummary, Regions, Total, ex
 pub use rewrite::{Rewritten, rewrite};
 pub use stack::{Stack, StackEnd, UserUnwinder};
 pub use table::{
-    Branch, Cell, Entry, Filters, GraphOptions, GraphOrder, SortKey, Table, TableOptions,
+    Branch, Calls, Cell, Direction, Entry, Explorer, Filters, Fork, GraphOptions, GraphOrder,
+    SortKey, Table, TableOptions,
 };
 pub use time_ranges::TimeRanges;
 pub use touch::touch_all_code;

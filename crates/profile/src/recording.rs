@@ -17,6 +17,7 @@ pub struct Recording {
     pub header: Header,
     /// `None` if it is unknown, which leaves only stack copies and register names unusable.
     pub arch: Option<Arch>,
+    pub written_at: Option<SystemTime>,
     pub dsos: Dsos,
     pub names: Names,
     tracepoints: Vec<Option<Tracepoint>>,
@@ -38,6 +39,7 @@ impl Recording {
         Self {
             arch: arch_of(&header),
             dsos: Search::dsos(&header, arch_of(&header), paths, written_at),
+            written_at,
             names: Names::default(),
             tracepoints: header
                 .events

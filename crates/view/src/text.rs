@@ -28,7 +28,7 @@ pub(crate) fn printable_bytes(bytes: &[u8]) -> String {
 }
 
 /// A function as call graphs show it.
-pub(crate) fn function_label(function: &Function) -> String {
+pub fn function_label(function: &Function) -> String {
     match &function.name {
         Some(name) if function.inlined => format!("{} (inlined)", printable(name)),
         Some(name) => printable(name).into_owned(),
@@ -40,7 +40,7 @@ pub(crate) fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-pub(crate) fn percent(part: u64, whole: u64) -> f64 {
+pub fn percent(part: u64, whole: u64) -> f64 {
     if whole == 0 {
         0.0
     } else {

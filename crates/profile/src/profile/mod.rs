@@ -3,6 +3,7 @@
 mod collect;
 pub(crate) mod naming;
 pub(crate) mod parallel;
+mod source_lines;
 pub(crate) mod tree;
 
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use corescope_perfdata::Records;
 use rustc_hash::FxHashMap;
 
 pub use naming::{Function, FunctionId};
+pub use source_lines::SourceLine;
 
 use crate::attribute::{Attribute, Value};
 use crate::error::Error;

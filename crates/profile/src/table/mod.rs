@@ -1,6 +1,8 @@
 //! A profile grouped by sort keys, as `report` shows it.
 
+mod calls;
 mod cell;
+mod explorer;
 mod filters;
 mod graph;
 mod grouping;
@@ -11,7 +13,9 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+pub use calls::{Calls, Direction, Fork};
 pub use cell::Cell;
+pub use explorer::Explorer;
 pub use filters::Filters;
 pub use graph::{Branch, GraphOptions, GraphOrder};
 pub use sort_key::SortKey;
@@ -21,6 +25,7 @@ use crate::profile::{FunctionId, Profile, Weight};
 use graph::Grower;
 use grouping::Grouping;
 
+#[derive(Clone)]
 pub struct TableOptions {
     pub keys: Vec<SortKey>,
     pub filters: Filters,
@@ -43,6 +48,8 @@ pub struct Entry {
     pub total: Vec<Weight>,
     /// For the table's first event.
     pub graph: Vec<Branch>,
+    /// Its classes of contexts and of sites.
+    class: (u32, u32),
     /// How near to a root it was seen.
     depth: usize,
 }
@@ -61,7 +68,10 @@ pub struct Table {
 impl Table {
     /// A table for each event or group that has samples.
     pub fn all(profile: &Profile<'_>, options: &TableOptions) -> Vec<Self> {
-        let grouping = Grouping::new(profile, options);
+        Self::all_of(profile, &Grouping::new(profile, options), options)
+    }
+
+    fn all_of(profile: &Profile<'_>, grouping: &Grouping, options: &TableOptions) -> Vec<Self> {
         let totals = profile.totals();
         let groups = profile
             .recording
@@ -80,7 +90,7 @@ impl Table {
             if totals[first..end].iter().any(|total| total.samples > 0) {
                 tables.push(Self::new(
                     profile,
-                    &grouping,
+                    grouping,
                     options,
                     first..end,
                     totals[first..end].to_vec(),
@@ -139,6 +149,7 @@ impl Table {
             own: sum.own,
             total: sum.total,
             graph,
+            class: sum.class,
             depth: sum.depth,
         };
         let mut entries: Vec<Entry> = sums.entries.into_iter().zip(graphs).map(entry).collect();

@@ -3,7 +3,7 @@
 use corescope_profile::{Branch, Entry, FunctionId, Profile, Weight};
 use rustc_hash::FxHashMap;
 
-use super::style::{GraphStyle, Shape, Unit};
+use super::style::{GraphStyle, Shape};
 use crate::text::{Append, function_label, percent};
 
 const MARGIN: &str = "            ";
@@ -58,14 +58,6 @@ impl<'a> GraphPrinter<'a> {
         )
     }
 
-    fn amount(&self, weight: Weight, whole: u64) -> String {
-        match self.style.unit {
-            Unit::Percent => format!("{:.2}%", percent(weight.period, whole)),
-            Unit::Period => weight.period.to_string(),
-            Unit::Count => weight.samples.to_string(),
-        }
-    }
-
     /// The first function goes on the line that has been started.
     fn run(&mut self, branch: &Branch, all: u64) {
         for (position, &id) in branch.functions.iter().enumerate() {
@@ -97,7 +89,7 @@ impl<'a> GraphPrinter<'a> {
     }
 
     fn start_branch(&mut self, continues: bool, weight: Weight, whole: u64) {
-        let amount = self.amount(weight, whole);
+        let amount = self.style.amount(weight, whole);
         self.out
             .text(&self.prefix)
             .text(PIPE)
@@ -120,7 +112,7 @@ impl<'a> GraphPrinter<'a> {
             _ => (GAP, "\n                ", "\n                ", "\n\n"),
         };
         for (weight, functions) in chains {
-            let amount = self.amount(weight, all);
+            let amount = self.style.amount(weight, all);
             self.out.text(before).text(amount);
             for (position, id) in functions.into_iter().enumerate() {
                 self.out

@@ -228,7 +228,8 @@ fn columns(table: &Table, layout: &Layout<'_>) -> Vec<Column> {
     columns
 }
 
-fn cell_text(cell: &Cell, key: &SortKey) -> String {
+/// A cell as its key's column shows it.
+pub fn cell_text(cell: &Cell, key: &SortKey) -> String {
     match cell {
         Cell::Missing => String::from("N/A"),
         Cell::Number(cpu) if key.name == "cpu" => format!("{cpu:03}"),

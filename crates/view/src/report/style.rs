@@ -1,6 +1,8 @@
 //! The value of `report -g`.
 
-use corescope_profile::{GraphOptions, GraphOrder};
+use corescope_profile::{GraphOptions, GraphOrder, Weight};
+
+use crate::text::percent;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Shape {
@@ -26,6 +28,20 @@ pub struct GraphStyle {
 }
 
 impl GraphStyle {
+    /// Whether it shows branches, instead of each whole chain.
+    pub fn is_tree(&self) -> bool {
+        matches!(self.shape, Shape::Graph | Shape::Fractal)
+    }
+
+    /// What stands beside a branch.
+    pub fn amount(&self, weight: Weight, whole: u64) -> String {
+        match self.unit {
+            Unit::Percent => format!("{:.2}%", percent(weight.period, whole)),
+            Unit::Period => weight.period.to_string(),
+            Unit::Count => weight.samples.to_string(),
+        }
+    }
+
     /// Takes perf's words in any order, and gives `None` for `none`.
     pub fn parse(text: &str, order: GraphOrder, threshold: f64) -> Result<Option<Self>, String> {
         let mut style = Self {
