@@ -49,6 +49,8 @@ pub use chain::{ChainCut, ChainItem, chain_items};
 pub use error::Error;
 pub use events::{Event, Events, SampleId};
 pub use features::{BuildIdEntry, Feature, Features, Group};
+#[doc(hidden)]
+pub use read::Progress;
 pub use read::{Chunk, Header, Held, Notes, Reader, Records};
 pub use record::{CpuMode, Record, RecordType};
 pub use sample::Sample;

@@ -46,6 +46,7 @@ pub(super) fn open(storage: Storage, endian: Endian) -> Result<Reader, Error> {
         header,
         records: Records {
             gives_payloads: false,
+            progress: Default::default(),
             sources: vec![Source::stored(storage, data)],
             notes,
         },

@@ -8,6 +8,7 @@ mod notes;
 mod order;
 mod pipe;
 mod plausible;
+mod progress;
 mod records;
 mod sections;
 mod source;
@@ -20,6 +21,8 @@ use std::sync::Arc;
 pub use chunk::{Chunk, Held};
 pub use notes::Notes;
 pub use order::Order;
+#[doc(hidden)]
+pub use progress::Progress;
 pub use records::Records;
 
 use crate::attr::Attr;

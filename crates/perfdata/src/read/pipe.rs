@@ -75,6 +75,7 @@ pub(super) fn open(mut source: Source, endian: Endian) -> Result<Reader, Error> 
         header,
         records: Records {
             gives_payloads: false,
+            progress: Default::default(),
             sources: vec![source],
             notes,
         },

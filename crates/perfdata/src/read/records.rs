@@ -9,7 +9,7 @@ use super::inflate::Inflater;
 use super::order::Order;
 use super::plausible::streak;
 use super::source::Source;
-use super::{Header, Notes};
+use super::{Header, Notes, Progress};
 use crate::error::Error;
 use crate::record::{HEADER_SIZE, RecordType};
 
@@ -23,9 +23,23 @@ pub struct Records {
     pub(super) sources: Vec<Source>,
     pub(super) notes: Notes,
     pub(super) gives_payloads: bool,
+    pub(super) progress: Progress,
 }
 
 impl Records {
+    /// Follows the pass over these records, up to their [`size`](Self::size).
+    #[doc(hidden)]
+    pub fn progress(&self) -> Progress {
+        self.progress.clone()
+    }
+
+    /// In bytes as they are stored, unless they come from a stream.
+    #[doc(hidden)]
+    pub fn size(&self) -> Option<u64> {
+        let size = |source: &Source| Some(source.end()?.saturating_sub(source.offset));
+        self.sources.iter().map(size).sum()
+    }
+
     /// Also gives the hardware trace that follows an `AUXTRACE` record, in pieces.
     #[doc(hidden)]
     pub fn with_payloads(self) -> Self {
@@ -46,6 +60,7 @@ impl Records {
             sources,
             mut notes,
             gives_payloads,
+            progress,
         } = self;
         // One thread's rounds say nothing about the files of the others.
         let trust_rounds = sources.len() == 1;
@@ -53,6 +68,7 @@ impl Records {
             header,
             order: Order::default(),
             trust_rounds,
+            progress,
             visit,
         };
         for source in sources {
@@ -67,6 +83,7 @@ struct Pass<'a, V> {
     header: &'a Header,
     order: Order,
     trust_rounds: bool,
+    progress: Progress,
     visit: V,
 }
 
@@ -120,8 +137,10 @@ impl<E: From<Error>, V: FnMut(Held<'_>) -> Result<(), E>> Pass<'_, V> {
                 chunk.release_pages();
             }
             if is_last {
+                self.progress.add(chunk.len());
                 break;
             }
+            self.progress.add(consumed);
             source.advance(consumed).map_err(failure)?;
         }
         inflater.map_or(Ok(()), |inflater| {
