@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod print;
+mod progress;
 
 use std::process::ExitCode;
 
@@ -17,7 +18,9 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    commands::dispatch(Cli::parse().command).unwrap_or_else(|error| {
+    let result = commands::dispatch(Cli::parse().command);
+    progress::stop();
+    result.unwrap_or_else(|error| {
         if print::is_closed_pipe(&error) {
             return ExitCode::SUCCESS;
         }

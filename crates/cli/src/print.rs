@@ -1,20 +1,29 @@
 //! Results go to standard output, and everything else to standard error.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
 
 use corescope_view::printable;
 
+use crate::progress;
+
 /// Without the standard library's line buffer.
 pub fn raw_stdout() -> io::Result<File> {
-    Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
+    let out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    if out.is_terminal() {
+        progress::stop();
+    }
+    Ok(out)
 }
 
 pub fn buffered(
     file: File,
     write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
 ) -> anyhow::Result<()> {
+    if file.is_terminal() {
+        progress::stop();
+    }
     let mut out = BufWriter::with_capacity(256 << 10, file);
     Ok(write(&mut out)
         .and_then(|()| out.flush())
@@ -31,6 +40,7 @@ pub fn json(value: &serde_json::Value) -> anyhow::Result<()> {
 
 /// A remark of ours, which may have several lines. A closed standard error is no failure.
 pub fn note(text: &str) {
+    progress::stop();
     let lines: Vec<_> = text.lines().map(printable).collect();
     let _ = writeln!(io::stderr(), "corescope: {}", lines.join("\n"));
 }

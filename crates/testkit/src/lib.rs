@@ -3,6 +3,7 @@
 mod c_library;
 mod guest;
 mod sysfs;
+mod terminal;
 mod user;
 
 use std::io::Write;
@@ -12,6 +13,7 @@ use std::process::{Command, Output};
 pub use c_library::CLibrary;
 pub use guest::{Guest, GuestOutput, Step};
 pub use sysfs::{file_tree, pmu_tree};
+pub use terminal::Terminal;
 pub use user::{Unprivileged, is_root, may_count, paranoid_level};
 
 /// The root of the repository.

@@ -13,6 +13,7 @@ use corescope_profile::Recording;
 use corescope_symbols::SearchPaths;
 
 use super::is_same_file;
+use crate::progress;
 
 /// Beyond this, the one thread that orders the records is the limit.
 const MOST_DEFAULT_THREADS: usize = 8;
@@ -73,7 +74,20 @@ impl InputArgs {
 
     pub fn open(&self) -> anyhow::Result<(Recording, Records)> {
         let paths = self.search_paths()?;
-        self.source()?.read(paths).with_context(|| self.failure())
+        let (recording, records) = self.source()?.read(paths).with_context(|| self.failure())?;
+        self.show_progress(&records);
+        Ok((recording, records))
+    }
+
+    pub fn show_progress(&self, records: &Records) {
+        if !self.may_be_live() {
+            progress::follow(records);
+        }
+    }
+
+    /// A command that is still being recorded shares the terminal, and a bar would garble its output.
+    fn may_be_live(&self) -> bool {
+        self.input == *"-" && !self.path().is_file()
     }
 
     pub fn search_paths(&self) -> anyhow::Result<SearchPaths> {
@@ -150,6 +164,9 @@ impl InputArgs {
     }
 
     pub fn source(&self) -> anyhow::Result<Input> {
+        if !self.may_be_live() {
+            progress::start();
+        }
         self.checked_source().with_context(|| self.failure())
     }
 

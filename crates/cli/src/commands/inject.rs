@@ -30,6 +30,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (recording, records) = source
         .read(input.search_paths()?)
         .with_context(|| input.failure())?;
+    input.show_progress(&records);
     let rewritten = rewrite(&recording, records, |header| {
         Ok(corescope_record::create_output(&args.output, header, None)?.0)
     });

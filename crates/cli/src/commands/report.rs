@@ -1,18 +1,20 @@
 //! `corescope report`
 
+use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow};
 use corescope_perfdata::{Records, SampleType};
 use corescope_profile::{
-    Filters, GraphOrder, Profile, ProfileOptions, RecordCounts, Recording, SortKey, Table,
-    TableOptions,
+    Explorer, Filters, GraphOrder, Profile, ProfileOptions, RecordCounts, Recording, SortKey,
+    Table, TableOptions,
 };
+use corescope_tui::{self as tui, Tty};
 use corescope_view::{self as view, GraphStyle, Layout};
 
 use crate::args::input::InputArgs;
 use crate::args::selection::SelectionArgs;
-use crate::print;
+use crate::{print, progress};
 
 const DEFAULT_KEYS: &str = "comm,dso,symbol";
 const BRANCH_KEYS: &str = "comm,dso_from,symbol_from,symbol_to,cycles";
@@ -20,7 +22,10 @@ const GRAPH_THRESHOLD: f64 = 0.5;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Print text; the default
+    /// Open the interactive view; the default on a terminal
+    #[arg(long, overrides_with = "stdio", conflicts_with_all = ["json", "field_separator", "quiet", "header", "header_only", "stats"])]
+    tui: bool,
+    /// Print text; the default elsewhere
     #[arg(long, conflicts_with = "json")]
     stdio: bool,
     /// Print one JSON object
@@ -95,12 +100,14 @@ fn separator(text: &str) -> Result<String, &'static str> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let tty = args.terminal()?;
     let (recording, records) = args.input.open()?;
     let header = &recording.header;
     if args.header_only && args.json {
         print::json(&view::header_json(header))?;
     } else if args.header_only || args.header {
         print::result(|out| view::write_header(header, out))?;
+        args.input.show_progress(&records);
     }
     if args.stats {
         let counts = RecordCounts::read(header, records).with_context(|| args.input.failure())?;
@@ -110,12 +117,38 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             false => print::result(|out| view::write_record_counts(header, &counts, out))?,
         }
     } else if !args.header_only {
-        args.print_tables(&recording, records)?;
+        args.show_tables(&recording, records, tty)?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
 impl Args {
+    /// Where to open the interactive view, unless text is wanted or is all that can be had.
+    fn terminal(&self) -> anyhow::Result<Option<Tty>> {
+        let is_tree = self
+            .graph(GRAPH_THRESHOLD)?
+            .is_none_or(|style| style.is_tree());
+        if self.tui {
+            anyhow::ensure!(
+                is_tree,
+                "-g flat and -g folded are layouts of text; drop --tui"
+            );
+            let tty = Tty::open()
+                .map_err(|lack| anyhow!("cannot use --tui: {lack}; --stdio prints text"))?;
+            return Ok(Some(tty));
+        }
+        let asks_for_text = self.stdio
+            || self.json
+            || self.quiet
+            || self.header
+            || self.header_only
+            || self.stats
+            || self.field_separator.is_some()
+            || !is_tree;
+        let is_wanted = !asks_for_text && tui::is_ours_to_draw_on(io::stdout());
+        Ok(is_wanted.then(Tty::open).and_then(Result::ok))
+    }
+
     fn keys(&self, recording: &Recording) -> anyhow::Result<Vec<SortKey>> {
         let has_branches = recording.header.events.iter().any(|event| {
             event.attr.sample_type.contains(SampleType::BRANCH_STACK)
@@ -143,7 +176,7 @@ impl Args {
         Ok(keys)
     }
 
-    fn graph(&self) -> anyhow::Result<Option<GraphStyle>> {
+    fn graph(&self, threshold: f64) -> anyhow::Result<Option<GraphStyle>> {
         let order = if self.no_children && !self.inverted {
             GraphOrder::Callee
         } else {
@@ -153,11 +186,20 @@ impl Args {
             .call_graph
             .as_deref()
             .unwrap_or(if self.json { "none" } else { "" });
-        GraphStyle::parse(style, order, self.percent_limit.unwrap_or(GRAPH_THRESHOLD))
-            .map_err(|reason| anyhow!(reason))
+        GraphStyle::parse(style, order, threshold).map_err(|reason| anyhow!(reason))
     }
 
-    fn print_tables(&self, recording: &Recording, records: Records) -> anyhow::Result<()> {
+    fn show_tables(
+        &self,
+        recording: &Recording,
+        records: Records,
+        tty: Option<Tty>,
+    ) -> anyhow::Result<()> {
+        // The view grows only the branches that are opened, so it can afford the light ones.
+        let threshold = match tty {
+            Some(_) => 0.0,
+            None => self.percent_limit.unwrap_or(GRAPH_THRESHOLD),
+        };
         let (keys, filters, threads) = (
             self.keys(recording)?,
             self.selection.filters(),
@@ -166,13 +208,18 @@ impl Args {
         let by_sample = !keys.iter().any(SortKey::is_of_a_branch);
         let (children, graph) = (
             by_sample && !self.no_children,
-            self.graph()?.filter(|_| by_sample),
+            self.graph(threshold)?.filter(|_| by_sample),
         );
         let reading = ProfileOptions {
             scope: self
                 .selection
                 .scope(recording, threads, children || graph.is_some())?,
-            keys: keys.iter().cloned().chain(filters.keys()).collect(),
+            keys: keys
+                .iter()
+                .cloned()
+                .chain(filters.keys())
+                .chain(Explorer::keys(recording).filter(|_| tty.is_some()))
+                .collect(),
             inlines: self.selection.inlines(),
         };
         let profile =
@@ -186,6 +233,21 @@ impl Args {
             join_groups: !self.no_group && !self.json,
             threads,
         };
+        if let Some(tty) = tty {
+            let whole = TableOptions {
+                graph: None,
+                percent_limit: 0.0,
+                ..options.clone()
+            };
+            let explorer = Explorer::new(&profile, whole);
+            if explorer
+                .tables
+                .iter()
+                .any(|table| !table.entries.is_empty())
+            {
+                return self.browse(tty, explorer, graph);
+            }
+        }
         let tables = Table::all(&profile, &options);
         print::warnings(&profile.warnings());
         if tables.iter().all(|table| table.entries.is_empty()) {
@@ -214,6 +276,28 @@ impl Args {
             graph,
         };
         print::result(|out| view::write_report(&profile, &tables, &layout, out))
+    }
+
+    fn browse(
+        &self,
+        tty: Tty,
+        explorer: Explorer<'_>,
+        graph: Option<GraphStyle>,
+    ) -> anyhow::Result<()> {
+        progress::stop();
+        // The view has them too; these remain when it has closed.
+        print::warnings(&explorer.profile.warnings());
+        let options = tui::Options {
+            name: match self.input.input == *"-" {
+                true => String::from("standard input"),
+                false => self.input.input.display().to_string(),
+            },
+            graph,
+            percent_limit: self.percent_limit.unwrap_or(0.0),
+            sample_counts: self.show_nr_samples,
+            periods: self.show_total_period,
+        };
+        tui::browse(tty, explorer, options).context("cannot use the terminal; --stdio prints text")
     }
 }
 

@@ -92,6 +92,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let (header, records) =
         Reader::from_file(summary.file.context("the recording is not a file")?)?.split();
+    crate::progress::follow(&records);
     let recording = Recording::new(header, SearchPaths::user(), None);
     let threads = InputArgs::own(path, args.threads).threads();
     let keys = if args.json {

@@ -9,7 +9,7 @@ use crate::support::*;
 const COUNTING: &str = "record -q --region-events page-faults";
 const SCENES: &str = "tests/workloads/regions/scenes.c";
 
-fn with_scenes(lab: Option<Lab>) -> Option<Lab> {
+pub fn with_scenes(lab: Option<Lab>) -> Option<Lab> {
     static PROGRAM: std::sync::OnceLock<Option<Vec<u8>>> = std::sync::OnceLock::new();
     let build = || {
         let library = CLibrary::new()?;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::lab::*;
 use crate::support::*;
 
-fn recorded(thread_name: &str) -> Option<Lab> {
+pub fn recorded(thread_name: &str) -> Option<Lab> {
     let lab = Lab::new()?;
     lab.build("ledger", &[WITH_FRAME_POINTERS]);
     succeed(
