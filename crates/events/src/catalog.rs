@@ -1,41 +1,91 @@
 //! Looks the names of an event list up.
 
 use std::path::PathBuf;
-use std::sync::OnceLock;
 
 use crate::error::invalid;
+use crate::machine::{Cpu, Machine};
 use crate::pmu::Pmu;
 use crate::syntax::{self, EventSyntax, GroupSyntax};
+use crate::table::spelling::is_modifier;
 use crate::terms::{self, Term};
 use crate::tracefs::Tracefs;
-use crate::{Error, Event, Group, Modifiers, Problem, Source, breakpoint, generic, suggest};
+use crate::{CpuId, Error, Event, Group, Modifiers, Problem, Source, breakpoint, generic, suggest};
 
-/// The events that one machine offers.
+/// The events that one machine offers. Nothing is read or unpacked until a name needs it.
 pub struct Catalog {
-    sysfs: PathBuf,
+    pub(crate) machine: Machine,
     tracefs: Option<PathBuf>,
-    pmus: OnceLock<Vec<Pmu>>,
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    let value = std::env::var_os(name).filter(|it| !it.is_empty());
+    value.map(PathBuf::from)
 }
 
 impl Catalog {
-    /// This machine's, or with `SYSFS_PATH` and `TRACEFS_PATH` those of other trees.
+    /// This machine's, or those that `SYSFS_PATH`, `TRACEFS_PATH` and `PERF_CPUID` stand for.
     pub fn host() -> Self {
-        let path = |name| {
-            Some(PathBuf::from(
-                std::env::var_os(name).filter(|it| !it.is_empty())?,
-            ))
-        };
-        let sysfs = path("SYSFS_PATH").unwrap_or_else(|| "/sys".into());
-        Self::at(sysfs, path("TRACEFS_PATH"))
+        let sysfs = variable("SYSFS_PATH").unwrap_or_else(|| "/sys".into());
+        let given = |id: PathBuf| CpuId::parse(&id.to_string_lossy());
+        let cpu = variable("PERF_CPUID").map(given);
+        let cpu = cpu.map_or(Cpu::Here, |id| id.map_or(Cpu::Unknown, Cpu::Given));
+        Self {
+            machine: Machine::new(Some(sysfs), cpu),
+            tracefs: variable("TRACEFS_PATH"),
+        }
     }
 
-    /// The events of these trees. Without `tracefs`, it is looked for among the mounts.
+    /// The events of these trees, on an unknown CPU. Without `tracefs`, it is looked for among
+    /// the mounts.
     pub fn at(sysfs: PathBuf, tracefs: Option<PathBuf>) -> Self {
         Self {
-            sysfs,
+            machine: Machine::new(Some(sysfs), Cpu::Unknown),
             tracefs,
-            pmus: OnceLock::new(),
         }
+    }
+
+    /// The events of a CPU that need not be here: to list and plan, but not to open. Its PMUs are
+    /// made up, unless `SYSFS_PATH` has them.
+    pub fn of_cpu(id: CpuId) -> Self {
+        let mut catalog = Self {
+            machine: Machine::new(variable("SYSFS_PATH"), Cpu::Given(id.clone())),
+            tracefs: variable("TRACEFS_PATH"),
+        };
+        if catalog.core_pmus().is_empty() {
+            catalog.machine = Machine::made_up(id, &[]);
+        }
+        catalog
+    }
+
+    /// The ID of the first CPU.
+    pub fn cpu(&self) -> Option<CpuId> {
+        self.machine.id(0)
+    }
+
+    /// Adds the CPU's events from perf's pmu-events folder or Intel's perfmon, with descriptions.
+    #[cfg(feature = "event-dir")]
+    pub fn add_folder(&mut self, folder: &std::path::Path) -> Result<(), Problem> {
+        use crate::table::folder::{ANY_CORE, read};
+        let Some(id) = self.cpu() else {
+            return invalid("this CPU has no ID to look its events up by; set PERF_CPUID");
+        };
+        let first = read(folder, &id);
+        if self.machine.is_made_up() && !first.as_ref().is_ok_and(|it| it.contains_key(ANY_CORE)) {
+            // Only the folder can say that an unknown CPU is hybrid.
+            let mut names: Vec<_> = first.iter().flatten().map(|it| it.0.as_str()).collect();
+            names.sort_by_key(|name| *name != "cpu_core");
+            self.machine = Machine::made_up(id.clone(), &names);
+        }
+        for core in self.machine.cores_mut() {
+            let other = core.id.as_ref().filter(|own| **own != id);
+            let other = other.and_then(|own| read(folder, own).ok().or(Some(Default::default())));
+            if let Some(tables) = other.as_ref().or(first.as_ref().ok())
+                && let Some(entries) = tables.get(&core.pmu.name).or(tables.get(ANY_CORE))
+            {
+                core.add(entries);
+            }
+        }
+        first.map(drop)
     }
 
     /// Resolves a list such as `{cycles,instructions}:u,sched:*`, keeping its order.
@@ -63,10 +113,10 @@ impl Catalog {
     }
 
     fn pmus(&self) -> &[Pmu] {
-        self.pmus.get_or_init(|| Pmu::all(&self.sysfs))
+        self.machine.pmus()
     }
 
-    fn tracefs(&self) -> Result<Tracefs, Problem> {
+    pub(crate) fn tracefs(&self) -> Result<Tracefs, Problem> {
         Tracefs::find(self.tracefs.as_deref())
     }
 
@@ -94,7 +144,7 @@ impl Catalog {
     fn event(&self, syntax: &EventSyntax<'_>) -> Result<Vec<Event>, Problem> {
         let terms: Vec<_> = terms::split(syntax.terms.unwrap_or_default()).collect();
         let (mut events, head_modifiers) = self.resolve(syntax, &terms)?;
-        let modifiers = Modifiers::parse(&[head_modifiers, syntax.modifiers].concat())?;
+        let modifiers = Modifiers::parse(&(head_modifiers + syntax.modifiers))?;
         for event in &mut events {
             if matches!(event.source, Source::Tool(_)) && modifiers != Modifiers::default() {
                 return invalid("this time is not a kernel event, and takes no modifiers");
@@ -105,55 +155,117 @@ impl Catalog {
     }
 
     /// The events with their terms applied, and the modifiers found in the head.
-    fn resolve<'a>(
+    fn resolve(
         &self,
-        syntax: &EventSyntax<'a>,
+        syntax: &EventSyntax<'_>,
         terms: &[Term<'_>],
-    ) -> Result<(Vec<Event>, &'a str), Problem> {
+    ) -> Result<(Vec<Event>, String), Problem> {
         let name = &display_name(syntax.text);
         if let Some(rest) = breakpoint::strip_prefix(syntax.head) {
             let (encoding, modifiers) = breakpoint::parse(rest)?;
             let event = Event::new(name, Source::Kernel(encoding));
-            return Ok((with_common_terms(vec![event], terms)?, modifiers));
+            return Ok((with_common_terms(vec![event], terms)?, modifiers.into()));
         }
         let (first, rest) = syntax.head.split_once(':').unwrap_or((syntax.head, ""));
         let first = first.trim();
-        if Modifiers::parse(rest).is_err() && self.is_tracepoint_system(first) {
+        let is_plain = Modifiers::parse(rest).is_ok();
+        if !is_plain && self.is_tracepoint(first, rest) {
             let (second, modifiers) = rest.split_once(':').unwrap_or((rest, ""));
-            let mut events = self.tracefs()?.events(first, second.trim())?;
+            let events = self
+                .tracefs()
+                .and_then(|it| it.events(first, second.trim()));
+            let mut events = events.map_err(|problem| self.or_mistyped(problem, syntax.head))?;
             let shown = display_name(&[modifiers, syntax.modifiers].concat());
             for event in events.iter_mut().filter(|_| !shown.is_empty()) {
                 event.name = format!("{}:{shown}", event.name);
             }
-            return Ok((with_common_terms(events, terms)?, modifiers));
+            return Ok((with_common_terms(events, terms)?, modifiers.into()));
         }
         let mut events = Vec::new();
         if syntax.terms.is_some() {
             events = self.pmu_events(first, name, terms)?;
         }
-        if events.is_empty() {
+        if events.is_empty() && (is_plain || !self.is_vendors(first)) {
             events = self.named_events(first, name, &[rest, syntax.modifiers].concat(), terms)?;
         }
         if events.is_empty() {
-            return Err(self.unknown(first, syntax.terms.is_some()));
+            return self.vendor_events(syntax, terms);
         }
-        Ok((events, rest))
+        Ok((events, rest.into()))
     }
 
-    /// Tells `sched:x`, a tracepoint, from `cycles:x`, a wrong modifier.
-    fn is_tracepoint_system(&self, first: &str) -> bool {
-        let is_event = generic::lookup(first).is_some()
-            || self.pmus().iter().any(|pmu| pmu.alias(first).is_some());
-        !is_event || self.tracefs().is_ok_and(|it| it.has_system(first))
+    /// Tells `sched:x`, a tracepoint, from `cycles:x`, a wrong modifier, and from `L1D:REPL`.
+    fn is_tracepoint(&self, first: &str, rest: &str) -> bool {
+        let is_event = || {
+            rest.starts_with(':')
+                || generic::lookup(first).is_some()
+                || self.is_vendors(first)
+                || self.pmus().iter().any(|pmu| pmu.alias(first).is_some())
+        };
+        self.tracefs().is_ok_and(|it| it.has_system(first)) || !is_event()
+    }
+
+    fn is_vendors(&self, typed: &str) -> bool {
+        self.machine.cores().iter().any(|it| it.has_event(typed))
+    }
+
+    /// A name from the vendor's table, once for each kind of core that has it.
+    fn vendor_events(
+        &self,
+        syntax: &EventSyntax<'_>,
+        terms: &[Term<'_>],
+    ) -> Result<(Vec<Event>, String), Problem> {
+        let (mut events, mut letters) = (Vec::new(), String::new());
+        for core in self.machine.cores() {
+            let Some(found) = core.find(syntax.head)? else {
+                continue;
+            };
+            letters.clone_from(&found.suffix.letters);
+            let name = match core.pmu.is_hybrid() {
+                true => {
+                    let bare = syntax.head.strip_suffix(&format!(":{letters}"));
+                    let (bare, shown) = bare.map_or((syntax.head, ""), |it| (it, &letters));
+                    format!("{}/{bare}/{shown}{}", core.pmu.name, syntax.modifiers)
+                }
+                false => syntax.text.to_owned(),
+            };
+            events.push(core.event(&display_name(&name), &found, terms)?);
+        }
+        if events.is_empty() {
+            return Err(self.unknown(without_modifiers(syntax.head), syntax.terms.is_some()));
+        }
+        Ok((events, letters))
     }
 
     fn pmu_events(&self, typed: &str, name: &str, terms: &[Term]) -> Result<Vec<Event>, Problem> {
         let mut pmus = self.pmus().iter();
         if let Some(pmu) = pmus.find(|pmu| pmu.name.eq_ignore_ascii_case(typed)) {
-            return Ok(vec![pmu.event(name, terms)?]);
+            return Ok(vec![self.pmu_event(pmu, name, terms)?]);
         }
         let family = self.pmus().iter().filter(|pmu| pmu.is_in_family(typed));
-        family.map(|pmu| pmu.event(name, terms)).collect()
+        family.map(|pmu| self.pmu_event(pmu, name, terms)).collect()
+    }
+
+    /// On a core PMU, one of the terms may be a vendor's name.
+    fn pmu_event(&self, pmu: &Pmu, name: &str, terms: &[Term]) -> Result<Event, Problem> {
+        let is_foreign = |term: &Term| term.value.is_none() && !pmu.takes(term.key);
+        let foreign = terms.iter().position(is_foreign).and_then(|position| {
+            let mut cores = self.machine.cores().iter();
+            Some((position, cores.find(|core| core.pmu.name == pmu.name)?))
+        });
+        let Some((position, core)) = foreign else {
+            return pmu.event(name, terms);
+        };
+        let mut rest = terms.to_vec();
+        let typed = rest.remove(position).key;
+        match core.find(typed)? {
+            Some(found) if found.suffix.letters.is_empty() => core.event(name, &found, &rest),
+            Some(_) => invalid("put the modifiers after the closing slash"),
+            None => pmu.event(name, terms).map_err(|problem| {
+                let what = format!("event on {}", core.title());
+                suggest::if_near(what, typed, core.names_like(typed)).unwrap_or(problem)
+            }),
+        }
     }
 
     /// A generic event or a bare sysfs alias, once for each PMU that has it.
@@ -193,13 +305,34 @@ impl Catalog {
         with_common_terms(events, terms)
     }
 
+    fn vendor_names_like(&self, typed: &str) -> impl Iterator<Item = String> {
+        let cores = self.machine.cores().iter();
+        cores.flat_map(move |core| core.names_like(typed))
+    }
+
+    /// What is no tracepoint may be a mistyped `EVENT:MASK`.
+    fn or_mistyped(&self, problem: Problem, head: &str) -> Problem {
+        let typed = without_modifiers(head);
+        match &problem {
+            Problem::Unknown { suggestions, .. } if !suggestions.is_empty() => problem,
+            _ => suggest::if_near("event", typed, self.vendor_names_like(typed)).unwrap_or(problem),
+        }
+    }
+
     fn unknown(&self, typed: &str, has_terms: bool) -> Problem {
         let mut known: Vec<_> = generic::names().collect();
-        known.extend(self.pmus().iter().flat_map(Pmu::aliases));
+        known.extend(self.pmus().iter().flat_map(Pmu::aliases).cloned());
+        known.extend(self.vendor_names_like(typed));
         if !has_terms {
             known.extend(self.tracefs().iter().flat_map(Tracefs::names));
-            let otherwise = "give a generic name such as 'cycles', an alias from sysfs, rNNN, \
-                             PMU/TERMS/, SYSTEM:TRACEPOINT or mem:ADDRESS";
+            let mut otherwise =
+                String::from("give a name from 'corescope list', rNNN, PMU/TERMS/ or mem:ADDRESS");
+            let mut cores = self.machine.cores().iter();
+            if let Some(core) =
+                cores.find(|core| core.libpfm().is_empty() && core.table().entries().is_empty())
+            {
+                otherwise += &format!("; the names of {} need --event-dir", core.title());
+            }
             return suggest::unknown("event", typed, known, otherwise);
         }
         let pmus: Vec<_> = self.pmus().iter().map(|pmu| pmu.name.clone()).collect();
@@ -210,6 +343,13 @@ impl Catalog {
         known.extend(pmus);
         suggest::unknown("PMU", typed, known, otherwise)
     }
+}
+
+fn without_modifiers(mut head: &str) -> &str {
+    while let Some((name, _)) = head.rsplit_once(':').filter(|it| is_modifier(it.1.trim())) {
+        head = name;
+    }
+    head.trim()
 }
 
 fn display_name(text: &str) -> String {

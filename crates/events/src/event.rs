@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::Modifiers;
+use crate::{Modifiers, Precision};
 
 /// Events that the kernel schedules together. An event outside braces is a group of one.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,6 +35,10 @@ pub struct Event {
     /// The count is a level, not a running total.
     pub snapshot: bool,
     pub tracepoint: Option<Tracepoint>,
+    /// What the vendor's table says, if the name came from one.
+    pub precision: Precision,
+    /// It heads a planned group only because the kernel wants it there, and takes no samples.
+    pub only_leads: bool,
 }
 
 /// Who does the counting.
@@ -129,6 +133,8 @@ impl Event {
             unit: unit.to_owned(),
             snapshot: false,
             tracepoint: None,
+            precision: Precision::Unlisted,
+            only_leads: false,
         }
     }
 

@@ -1,24 +1,31 @@
-//! What to count: perf's event syntax and PMU descriptions.
+//! What to count: perf's event syntax, PMU descriptions and CPU event tables.
 //!
 //! [`Catalog::parse`] turns the text after `-e` into [`Group`]s of encoded [`Event`]s. It reads
 //! sysfs and tracefs, and opens no event.
 
 mod breakpoint;
 mod catalog;
+mod core_pmu;
+mod cpu;
 mod cpu_list;
 mod error;
 mod event;
 mod generic;
+mod machine;
 mod modifiers;
+pub mod plan;
 mod pmu;
 mod suggest;
 mod syntax;
+pub mod table;
 mod terms;
 mod tracefs;
 
 pub use catalog::Catalog;
+pub use cpu::{CpuId, MODELS, Model};
 pub use cpu_list::parse_cpu_list;
 pub use error::{Error, Problem};
 pub use event::{CallGraph, Encoding, Event, Group, Sampling, Source, Tool, Tracepoint};
 pub use modifiers::Modifiers;
 pub use syntax::split_list;
+pub use table::Precision;

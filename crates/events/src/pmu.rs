@@ -1,14 +1,22 @@
 //! A PMU as sysfs describes it: its type, CPUs, formats and aliases.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use crate::error::{Problem, invalid};
 use crate::terms::{self, Term};
 use crate::{Encoding, Event, Source, generic, parse_cpu_list};
 
+#[derive(Clone, Default)]
 pub struct Pmu {
     pub name: String,
     path: PathBuf,
+    /// The files of a core PMU that is not in sysfs.
+    made_up: Option<BTreeMap<&'static str, String>>,
+    is_core: OnceLock<bool>,
+    aliases: OnceLock<Vec<String>>,
+    formats: OnceLock<Vec<String>>,
 }
 
 /// The sorted names in a folder.
@@ -27,15 +35,30 @@ impl Pmu {
         let pmu = |name: String| Self {
             path: devices.join(&name),
             name,
+            ..Self::default()
         };
         let mut pmus: Vec<_> = entries(&devices).into_iter().map(pmu).collect();
         pmus.sort_by_key(|pmu| pmu.name != "cpu_core");
         pmus
     }
 
+    /// A core PMU with these files, of which later ones replace earlier ones.
+    pub fn made_up(name: &str, kind: u32, files: &[&[(&'static str, &str)]]) -> Self {
+        let files = files.iter().copied().flatten();
+        let files = files.map(|(file, text)| (*file, text.to_string()));
+        Self {
+            name: name.to_owned(),
+            made_up: Some(files.chain([("type", kind.to_string())]).collect()),
+            is_core: true.into(),
+            ..Self::default()
+        }
+    }
+
     /// Whether it counts on the CPU's own counters.
     pub fn is_core(&self) -> bool {
-        matches!(self.name.as_str(), "cpu" | "cpum_cf") || self.path.join("cpus").exists()
+        *self.is_core.get_or_init(|| {
+            matches!(self.name.as_str(), "cpu" | "cpum_cf") || self.path.join("cpus").exists()
+        })
     }
 
     /// Whether it serves one core type of a hybrid x86 CPU.
@@ -55,19 +78,44 @@ impl Pmu {
         })
     }
 
-    pub fn aliases(&self) -> Vec<String> {
-        let mut names = entries(&self.path.join("events"));
-        let properties = [".scale", ".unit", ".snapshot", ".per-pkg"];
-        names.retain(|name| !properties.iter().any(|suffix| name.ends_with(suffix)));
-        names
+    fn list(&self, folder: &str) -> Vec<String> {
+        let Some(files) = &self.made_up else {
+            return entries(&self.path.join(folder));
+        };
+        let names = files.keys().filter_map(|file| file.strip_prefix(folder));
+        names.map(str::to_owned).collect()
     }
 
-    pub fn alias(&self, typed: &str) -> Option<String> {
-        let mut names = self.aliases().into_iter();
+    pub fn aliases(&self) -> &[String] {
+        self.aliases.get_or_init(|| {
+            let mut names = self.list("events/");
+            let properties = [".scale", ".unit", ".snapshot", ".per-pkg"];
+            names.retain(|name| !properties.iter().any(|suffix| name.ends_with(suffix)));
+            names
+        })
+    }
+
+    pub fn alias(&self, typed: &str) -> Option<&String> {
+        let mut names = self.aliases().iter();
         names.find(|name| name.eq_ignore_ascii_case(typed))
     }
 
-    fn read(&self, file: &str) -> Option<String> {
+    fn formats(&self) -> &[String] {
+        self.formats.get_or_init(|| self.list("format/"))
+    }
+
+    /// Whether a term without a value means something to it, the vendor's names aside.
+    pub fn takes(&self, key: &str) -> bool {
+        self.format(key).is_some()
+            || self.alias(key).is_some()
+            || generic::lookup(key).is_some()
+            || terms::common_names().any(|name| name.eq_ignore_ascii_case(key))
+    }
+
+    pub fn read(&self, file: &str) -> Option<String> {
+        if let Some(files) = &self.made_up {
+            return files.get(file).cloned();
+        }
         let text = std::fs::read_to_string(self.path.join(file)).ok()?;
         Some(text.trim().to_owned())
     }
@@ -85,13 +133,17 @@ impl Pmu {
     /// An event of this PMU with every config bit clear.
     pub fn blank_event(&self, name: &str) -> Result<Event, Problem> {
         let mut event = Event::new(name, Source::Kernel(Encoding::new(self.kind()?, 0)));
-        let cpumask = self.read("cpumask");
-        event.system_wide_only = cpumask.is_some();
-        let cpus = cpumask.or_else(|| self.read("cpus"));
-        // The list is empty while all of a core type's CPUs are offline.
-        event.cpus = cpus.map(|list| parse_cpu_list(&list).unwrap_or_default());
+        event.system_wide_only = self.read("cpumask").is_some();
+        event.cpus = self.cpus();
         event.pmu = Some(self.name.clone());
         Ok(event)
+    }
+
+    /// The only CPUs to open its events on, if it names any.
+    pub fn cpus(&self) -> Option<Vec<u32>> {
+        let list = self.read("cpumask").or_else(|| self.read("cpus"))?;
+        // The list is empty while all of a core type's CPUs are offline.
+        Some(parse_cpu_list(&list).unwrap_or_default())
     }
 
     /// Directs a generic, cache or raw event to this core PMU.
@@ -158,18 +210,18 @@ impl Pmu {
     }
 
     fn format(&self, key: &str) -> Option<String> {
-        let mut names = entries(&self.path.join("format")).into_iter();
+        let mut names = self.formats().iter();
         let name = names.find(|name| name.eq_ignore_ascii_case(key))?;
         Some(format!("format/{name}"))
     }
 
-    fn apply_field(&self, event: &mut Event, term: Term<'_>) -> Result<(), Problem> {
+    pub fn apply_field(&self, event: &mut Event, term: Term<'_>) -> Result<(), Problem> {
         let Some(file) = self.format(term.key) else {
             if terms::apply_common(event, term)? {
                 return Ok(());
             }
-            let mut known = entries(&self.path.join("format"));
-            known.extend(self.aliases().into_iter().chain(terms::common_names()));
+            let mut known = [self.formats(), self.aliases()].concat();
+            known.extend(terms::common_names());
             return Err(terms::unknown(term.key, known));
         };
         let field = self.read(&file).and_then(|text| Field::parse(&text));

@@ -18,6 +18,17 @@ pub fn unknown(
     }
 }
 
+/// The same, if there is anything to suggest.
+pub fn if_near(
+    what: impl Into<String>,
+    typed: &str,
+    candidates: impl IntoIterator<Item = String>,
+) -> Option<Problem> {
+    let problem = unknown(what, typed, candidates, "");
+    matches!(&problem, Problem::Unknown { suggestions, .. } if !suggestions.is_empty())
+        .then_some(problem)
+}
+
 fn nearest(typed: &str, candidates: impl IntoIterator<Item = String>) -> Vec<String> {
     let typed = typed.to_ascii_lowercase();
     let tolerance = (typed.len() / 3).clamp(1, 4);
@@ -25,6 +36,9 @@ fn nearest(typed: &str, candidates: impl IntoIterator<Item = String>) -> Vec<Str
         .into_iter()
         .filter_map(|candidate| {
             let lower = candidate.to_ascii_lowercase();
+            if typed.len() > lower.len() + tolerance {
+                return None;
+            }
             let edits = strsim::osa_distance(&typed, &lower);
             let part_of_it = typed.len() >= 4 && lower.contains(&typed);
             (edits <= tolerance || part_of_it).then_some((edits, candidate))

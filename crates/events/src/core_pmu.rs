@@ -1,0 +1,223 @@
+//! One kind of core in a machine: its PMU, its counters and its vendor's names.
+
+use std::sync::OnceLock;
+
+use crate::cpu::{Design, FIRST_FIXED, GENERAL, Vendor};
+use crate::error::{Problem, invalid};
+use crate::pmu::Pmu;
+use crate::table::libpfm::Family;
+use crate::table::spelling::{Suffix, is_modifier};
+use crate::table::{Entry, Precision, Table};
+use crate::terms::{self, Term};
+use crate::{CpuId, Encoding, Event, Model, Source};
+
+/// Where the front-end register holds its threshold.
+const FRONTEND_THRESHOLD: u64 = 0xfff << 8;
+
+pub struct Core {
+    pub pmu: Pmu,
+    pub id: Option<CpuId>,
+    pub model: Option<&'static Model>,
+    /// `None` if nothing is known of its counters.
+    pub design: Option<Design>,
+    /// Whether a folder of events has been laid over the built-in table.
+    pub has_folder: bool,
+    /// Which of the model's kinds of core it is.
+    kind: usize,
+    table: OnceLock<Table>,
+    libpfm: OnceLock<Vec<Family>>,
+}
+
+/// A vendor's event that a name stands for.
+pub struct Found {
+    config: [u64; 2],
+    precision: Precision,
+    pub suffix: Suffix,
+}
+
+impl Core {
+    /// `is_here` if this is the machine that runs us, which can say how many counters it has.
+    pub fn new(pmu: Pmu, id: Option<CpuId>, is_here: bool) -> Self {
+        let kind = usize::from(pmu.name == "cpu_atom");
+        let model = id.as_ref().and_then(Model::of);
+        // A hypervisor may show either kind of core of a hybrid CPU as plain `cpu`.
+        let model = model.filter(|it| (it.cores.len() > 1) == pmu.is_hybrid());
+        let assumed = || {
+            let design = Design::assumed_for(id.as_ref()?)?;
+            Some(match pmu.alias("slots") {
+                Some(_) => design.with_counters(8, 4),
+                None => design,
+            })
+        };
+        let mut design = model.map(|model| model.cores[kind]).or_else(assumed);
+        if let Some(design) = &mut design
+            && (is_here && design.vendor == Vendor::Intel && !pmu.is_hybrid())
+            && let Some((general, fixed)) = CpuId::detect_counters()
+        {
+            *design = design.with_counters(general, fixed);
+        }
+        Self {
+            pmu,
+            id,
+            model,
+            design,
+            has_folder: false,
+            kind,
+            table: OnceLock::new(),
+            libpfm: OnceLock::new(),
+        }
+    }
+
+    pub fn table(&self) -> &Table {
+        let unpack = |model: &Model| Table::built_in(model.name, model.pmus()[self.kind]);
+        self.table
+            .get_or_init(|| self.model.map(unpack).unwrap_or_default())
+    }
+
+    pub fn libpfm(&self) -> &[Family] {
+        let unpack = |model: &Model| Family::built_in(model.libpfm);
+        self.libpfm
+            .get_or_init(|| self.model.map(unpack).unwrap_or_default())
+    }
+
+    /// Lays a folder's entries over the built-in ones. They also describe an unknown CPU's counters.
+    #[cfg_attr(not(feature = "event-dir"), expect(dead_code))]
+    pub fn add(&mut self, entries: &[Entry]) {
+        let details = entries.iter().filter_map(|entry| entry.details.as_ref());
+        let listed = details.fold(0, |all, it| all | it.counters);
+        if let (None, Some(design), 1..) = (self.model, &mut self.design, listed & GENERAL) {
+            design.counters = listed | design.counters & 0b111 << FIRST_FIXED;
+        }
+        self.table = Table::new([entries, self.table().entries()].concat()).into();
+        self.has_folder = true;
+    }
+
+    /// The CPU, for messages.
+    pub fn title(&self) -> String {
+        let id = || Some(self.id.as_ref()?.to_string());
+        let name = self.model.map(|model| model.name.to_owned()).or_else(id);
+        let name = name.unwrap_or_else(|| "this CPU".into());
+        match self.pmu.is_hybrid() {
+            true => format!("{name}'s {}", self.pmu.name),
+            false => name,
+        }
+    }
+
+    fn family(&self, typed: &str) -> Option<&Family> {
+        let mut families = self.libpfm().iter();
+        families.find(|family| family.name.eq_ignore_ascii_case(typed))
+    }
+
+    /// Whether a name starts with one of its events, whatever unit masks follow.
+    pub fn has_event(&self, typed: &str) -> bool {
+        let event = typed.split(['.', ':']).next().unwrap_or_default().trim();
+        self.table().has_event(&event.to_ascii_lowercase()) || self.family(event).is_some()
+    }
+
+    /// Looks `event.mask:modifiers` or `[pmu::]EVENT:MASK:MASK:modifiers` up. Where both of the
+    /// tables have the name, the kernel's decides.
+    pub fn find(&self, typed: &str) -> Result<Option<Found>, Problem> {
+        let (prefix, typed) = typed.split_once("::").unwrap_or(("", typed));
+        let own = ["", &self.pmu.name, self.model.map_or("", |it| it.libpfm)];
+        if !own.iter().any(|it| it.eq_ignore_ascii_case(prefix.trim())) {
+            return Ok(None);
+        }
+        let parts: Vec<_> = typed.split(':').map(str::trim).collect();
+        for length in (1..=parts.len()).rev() {
+            let (name, rest) = parts.split_at(length);
+            if let Some(entry) = self.table().get(&name.join(".").to_ascii_lowercase()) {
+                return Ok(Some(Found {
+                    config: [entry.config, entry.config1],
+                    precision: entry.precision,
+                    suffix: Suffix::parse(rest, length > 1 || !prefix.is_empty())?,
+                }));
+            }
+            if !is_modifier(name[length - 1]) {
+                break;
+            }
+        }
+        let found = self.find_libpfms(&parts)?;
+        if found.is_none() && self.table().get(&parts[0].to_ascii_lowercase()).is_some() {
+            // The name is whole, so what follows is a wrong modifier.
+            Suffix::parse(&parts[1..], false)?;
+        }
+        Ok(found)
+    }
+
+    fn find_libpfms(&self, parts: &[&str]) -> Result<Option<Found>, Problem> {
+        let mut dotted = parts[0].split('.');
+        let Some(family) = dotted.next().and_then(|event| self.family(event)) else {
+            return Ok(None);
+        };
+        let (mut masks, mut modifiers) = (Vec::new(), Vec::new());
+        let dotted = dotted.map(|part| (part, false));
+        for (part, may_modify) in dotted.chain(parts[1..].iter().map(|part| (*part, true))) {
+            match family.mask(part) {
+                Some(mask) => masks.push(mask),
+                None if may_modify && is_modifier(part) => modifiers.push(part),
+                None => return Ok(None),
+            }
+        }
+        let bits = family.encode(&masks)?;
+        let is_precise = match masks[..] {
+            [] => family.is_precise,
+            _ => masks.iter().all(|mask| family.masks[*mask].is_precise),
+        };
+        Ok(Some(Found {
+            config: [bits as u64, (bits >> 64) as u64],
+            precision: match is_precise {
+                true => Precision::Optional,
+                false => Precision::Unlisted,
+            },
+            suffix: Suffix::parse(&modifiers, !parts[0].contains('.'))?,
+        }))
+    }
+
+    /// The event, with its modifiers' terms and then `given` applied.
+    pub fn event(&self, name: &str, found: &Found, given: &[Term<'_>]) -> Result<Event, Problem> {
+        let [config, mut config1] = found.config;
+        if let Some(cycles) = found.suffix.frontend_threshold {
+            if config & 0xff != 0xc6 || config1 & FRONTEND_THRESHOLD == 0 {
+                return invalid("'fe_thres' is for the FRONTEND_RETIRED events with a threshold");
+            }
+            config1 = config1 & !FRONTEND_THRESHOLD | cycles << 8;
+        }
+        let mut event = self.raw_event(name, [config, config1])?;
+        event.precision = found.precision;
+        for term in terms::split(&found.suffix.terms).chain(given.iter().copied()) {
+            self.pmu.apply_field(&mut event, term)?;
+        }
+        Ok(event)
+    }
+
+    pub fn raw_event(&self, name: &str, config: [u64; 2]) -> Result<Event, Problem> {
+        let mut event = self.pmu.blank_event(name)?;
+        if let Source::Kernel(Encoding { config: words, .. }) = &mut event.source {
+            words[..2].copy_from_slice(&config);
+        }
+        Ok(event)
+    }
+
+    /// The names that only libpfm has, in its spelling.
+    pub fn libpfm_names(&self) -> impl Iterator<Item = String> {
+        let names = self.libpfm().iter().flat_map(|family| {
+            let masks = family.masks.iter();
+            let masked = masks.map(|mask| format!("{}:{}", family.name, mask.name));
+            let plain = family.plain.map(|_| family.name.clone());
+            plain.into_iter().chain(masked)
+        });
+        let in_perfs_spelling = |name: &str| name.to_ascii_lowercase().replace(':', ".");
+        names.filter(move |name| self.table().get(&in_perfs_spelling(name)).is_none())
+    }
+
+    /// Every name worth suggesting, spelled like `typed`.
+    pub fn names_like(&self, typed: &str) -> impl Iterator<Item = String> {
+        let has_colon = typed.contains(':');
+        let spell = move |entry: &Entry| match has_colon {
+            true => entry.name.to_ascii_uppercase().replacen('.', ":", 1),
+            false => entry.name.clone(),
+        };
+        let perfs = self.table().entries().iter().map(spell);
+        perfs.chain(self.libpfm_names())
+    }
+}

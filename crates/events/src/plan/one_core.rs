@@ -1,0 +1,259 @@
+//! Plans the events of one kind of core.
+
+use super::assign::Contest;
+use super::demand::{Demand, Leader, Rules};
+use super::partition::partition;
+use super::{Counter, Item, Member, Plan, PlannedGroup, Setting, conflict, ratios};
+use crate::cpu::{Pebs, Vendor};
+use crate::{Event, Modifiers};
+
+const WATCHDOG: &str = "the NMI watchdog (sudo sysctl kernel.nmi_watchdog=0 frees it)";
+
+pub struct CorePlanner<'a> {
+    rules: Rules<'a>,
+    setting: Setting,
+    items: Vec<&'a Item<'a>>,
+    contest: Contest,
+    /// The names of the contest's residents.
+    holders: Vec<String>,
+    plan: &'a mut Plan,
+}
+
+impl<'a> CorePlanner<'a> {
+    pub fn run(rules: Rules<'a>, setting: Setting, items: Vec<&'a Item<'a>>, plan: &'a mut Plan) {
+        let mut this = Self {
+            rules,
+            setting,
+            items,
+            contest: Contest::default(),
+            holders: Vec::new(),
+            plan,
+        };
+        this.contest = Contest {
+            demands: this.items.iter().map(|it| this.loosest(it.event)).collect(),
+            residents: Vec::from_iter(setting.watchdog.then(|| rules.watchdog())),
+            leaders: Leader::ALL.map(|leader| rules.leader(leader)),
+        };
+        this.holders
+            .extend(setting.watchdog.then(|| WATCHDOG.into()));
+        this.place_all();
+    }
+
+    fn demand(&self, event: &Event, precision: u8) -> Demand {
+        let encoding = event.encoding().unwrap_or_default();
+        let mut demand = self.rules.demand(encoding, precision);
+        let is_excused = |it: &Leader| *it == Leader::LoadsAux && !self.setting.data_sources;
+        demand.needs = demand.needs.filter(|it| !is_excused(it));
+        demand
+    }
+
+    /// With `P`, whatever any precision allows.
+    fn loosest(&self, event: &Event) -> Demand {
+        if !event.modifiers.max_precision {
+            return self.demand(event, event.modifiers.precision);
+        }
+        let highest = self.rules.highest_precision(event);
+        let mut demand = self.demand(event, highest);
+        (0..highest).for_each(|lower| demand.counters |= self.demand(event, lower).counters);
+        demand
+    }
+
+    fn place_all(&mut self) {
+        let all: Vec<_> = (0..self.items.len()).collect();
+        let is_same_group = |a: &usize, b: &usize| self.items[*a].group == self.items[*b].group;
+        let mut given: Vec<_> = all.chunk_by(is_same_group).map(<[_]>::to_vec).collect();
+        given.sort_by_key(|members| !self.items[members[0]].leader.pinned);
+        let mut bundles = Vec::new();
+        for members in given {
+            let leader = self.items[members[0]].leader;
+            let name = &self.items[members[0]].event.name;
+            let (is_pinned, is_exclusive) = (leader.pinned, leader.exclusive);
+            let reason = match is_pinned {
+                true => format!("{name} is pinned, so its group holds its counters throughout"),
+                false => format!("{name} is exclusive, so its group runs alone"),
+            };
+            let parts = self.bundle(members);
+            if !is_pinned && !is_exclusive {
+                bundles.extend(parts);
+                continue;
+            }
+            for group in partition(&self.contest, parts).groups {
+                self.emit(group.clone());
+                if is_pinned && self.contest.fits(&group) {
+                    let held = self.contest.everyone(&group).into_iter().copied().collect();
+                    self.contest.residents = held;
+                    self.holders
+                        .push(format!("pinned {}", self.items[group[0]].event.name));
+                }
+            }
+            self.plan.reasons.push(reason);
+        }
+        let everything: Vec<_> = bundles.concat();
+        if !self.contest.fits(&everything) {
+            self.plan.reasons.push(self.conflict_in(&everything));
+            self.plan.is_crowded = true;
+        }
+        let bundles = self.tie_ratios(bundles);
+        let partition = partition(&self.contest, bundles);
+        self.plan.is_fewest &= partition.is_fewest;
+        partition.groups.into_iter().for_each(|it| self.emit(it));
+    }
+
+    fn conflict_in(&self, members: &[usize]) -> String {
+        let names: Vec<_> = self.items.iter().map(|it| it.event.name.as_str()).collect();
+        let set = conflict::smallest(&self.contest, members);
+        let mut text = conflict::explain(&self.contest, &set, &names, &self.holders);
+        let is_narrowed = |member: &usize| {
+            let plain = self.demand(self.items[*member].event, 0).counters;
+            plain & !self.contest.demands[*member].counters != 0
+        };
+        let mut relaxed = self.contest.clone();
+        for member in &set {
+            relaxed.demands[*member] = self.demand(self.items[*member].event, 0);
+        }
+        if set.iter().any(is_narrowed) && relaxed.fits(&set) {
+            text += "; precise sampling (PEBS) sets that limit, so they fit with fewer 'p's";
+        }
+        text
+    }
+
+    /// The members as one bundle if they fit, and otherwise each that fits by itself.
+    fn bundle(&mut self, mut members: Vec<usize>) -> Vec<Vec<usize>> {
+        for member in members.clone() {
+            if !self.contest.fits(&[member]) {
+                members.retain(|it| *it != member);
+                self.plan.refusals.push(self.why_never(member));
+                self.emit(vec![member]);
+            }
+        }
+        if self.contest.fits(&members) {
+            return Vec::from_iter(Some(members).filter(|it| !it.is_empty()));
+        }
+        let reason = self.conflict_in(&members);
+        if !self.items[members[0]].is_weak {
+            self.plan.refusals.push(reason.clone());
+        }
+        self.plan.reasons.push(reason);
+        members.into_iter().map(|member| vec![member]).collect()
+    }
+
+    fn why_never(&self, member: usize) -> String {
+        let event = self.items[member].event;
+        let (name, cpu, design) = (&event.name, self.rules.core.title(), self.rules.design);
+        let has_counter = |precision: &u8| self.demand(event, *precision).counters != 0;
+        if self.contest.demands[member].counters != 0 {
+            return self.conflict_in(&[member]);
+        }
+        match (0..event.modifiers.precision).rev().find(has_counter) {
+            None => format!("{name} needs a counter that {cpu} does not have"),
+            Some(0) if design.vendor == Vendor::Amd => {
+                format!(
+                    "{name} cannot be precise on {cpu}, whose IBS samples only cycles and operations"
+                )
+            }
+            Some(0) if design.pebs == Pebs::Absent => {
+                format!("{name} cannot be precise on {cpu}, where Linux turns PEBS off for errata")
+            }
+            Some(0) => format!("{name} cannot be precise on {cpu}; drop the 'p'"),
+            Some(most) => format!("{name} is at most ':{}' on {cpu}", "p".repeat(most.into())),
+        }
+    }
+
+    /// Joins the bundles that hold the two sides of a ratio, where the result fits.
+    fn tie_ratios(&self, mut bundles: Vec<Vec<usize>>) -> Vec<Vec<usize>> {
+        let demands = &self.contest.demands;
+        let all = || 0..demands.len();
+        let led = all().filter_map(|follower| {
+            let leader = Some(demands[follower].needs?);
+            Some([all().find(|it| demands[*it].leads == leader)?, follower])
+        });
+        let events: Vec<_> = self.items.iter().map(|item| item.event).collect();
+        for pair in led.chain(ratios::pairs(&events)) {
+            let holder = |member| bundles.iter().position(|it| it.contains(&member));
+            if let [Some(first), Some(second)] = pair.map(holder)
+                && first != second
+                && self
+                    .contest
+                    .fits(&[&bundles[first][..], &bundles[second]].concat())
+            {
+                let joining = std::mem::take(&mut bundles[second]);
+                bundles[first].extend(joining);
+            }
+        }
+        bundles.retain(|bundle| !bundle.is_empty());
+        bundles
+    }
+
+    /// Gives each event with `P`, in order, the highest precision that leaves the group fitting.
+    fn settle_precision(&mut self, group: &[usize]) -> Vec<u8> {
+        let settle = |member: &usize| {
+            let event = self.items[*member].event;
+            if !event.modifiers.max_precision {
+                return event.modifiers.precision;
+            }
+            let fitting = (0..=self.rules.highest_precision(event))
+                .rev()
+                .find(|precision| {
+                    self.contest.demands[*member] = self.demand(event, *precision);
+                    self.contest.fits(group)
+                });
+            fitting.unwrap_or(0)
+        };
+        group.iter().map(settle).collect()
+    }
+
+    fn emit(&mut self, mut group: Vec<usize>) {
+        group.sort_unstable();
+        let precisions = self.settle_precision(&group);
+        let demands = &self.contest.demands;
+        let assignment = self.contest.assign(&group);
+        let mut members = Vec::new();
+        for (leader, counter) in assignment.iter().flat_map(|it| it.added.clone()) {
+            let follower = group.iter().find(|it| demands[**it].needs == Some(leader));
+            let follower = self.items[*follower.unwrap_or(&group[0])].event;
+            members.extend(self.leader_for(leader, follower).map(|event| {
+                let member = Member {
+                    event,
+                    origin: None,
+                    counter: Some(Counter(counter)),
+                    precision: 0,
+                };
+                (leader as usize, member)
+            }));
+        }
+        for (position, index) in group.iter().enumerate() {
+            let is_needed =
+                |it: &Leader| group.iter().any(|other| demands[*other].needs == Some(*it));
+            let rank = demands[*index].leads.filter(is_needed);
+            let member = Member {
+                counter: assignment.as_ref().map(|it| Counter(it.members[position])),
+                precision: precisions[position],
+                ..Member::of(self.items[*index])
+            };
+            members.push((rank.map_or(usize::MAX, |it| it as usize), member));
+        }
+        members.sort_by_key(|(rank, _)| *rank);
+        members[0].1.event.only_leads = members[0].0 != usize::MAX;
+        self.plan.groups.push(PlannedGroup {
+            pmu: Some(self.rules.core.pmu.name.clone()),
+            members: members.into_iter().map(|(_, member)| member).collect(),
+        });
+    }
+
+    /// It counts at the privilege levels of the event that needs it.
+    fn leader_for(&self, leader: Leader, follower: &Event) -> Option<Event> {
+        let core = self.rules.core;
+        let name = match core.pmu.is_hybrid() {
+            true => format!("{}/{}/", core.pmu.name, leader.name()),
+            false => leader.name().to_owned(),
+        };
+        let mut event = core.raw_event(&name, [leader.config(), 0]).ok()?;
+        event.modifiers = Modifiers {
+            precision: 0,
+            max_precision: false,
+            ..follower.modifiers
+        };
+        event.only_leads = true;
+        Some(event)
+    }
+}
