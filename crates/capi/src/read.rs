@@ -2,13 +2,13 @@
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
+use std::ptr::NonNull;
 
 use corescope::internal::read_user_page;
 
-use crate::attr::{Flag, Head};
-use crate::boundary::{Errno, INVALID, Result, or_negated};
+use crate::attr::Flag;
+use crate::boundary::{Errno, INVALID, Result, guard, or_negated};
 use crate::evsel::Evsel;
-use crate::slot::Slot;
 use crate::thread;
 
 const FORMAT_ENABLED: u64 = 1 << 0;
@@ -36,8 +36,18 @@ pub struct Counts {
 /// One `read`. Of a group, this gives the leader's counts. Async-signal-safe.
 #[inline(always)]
 pub fn from_kernel(fd: c_int, format: u64) -> Result<Counts> {
-    match read_into::<USUAL_WORDS>(fd, format) {
-        Err(Errno(libc::ENOSPC | libc::ECHILD | libc::EINTR)) => read_patiently(fd, format),
+    let mut first = [MaybeUninit::new(Counts::default())];
+    read_all(fd, format, &mut first)?;
+    let [first] = first;
+    // SAFETY: it was initialised above.
+    Ok(unsafe { first.assume_init() })
+}
+
+/// Fills as many of `counts` as there are events, and returns the number of events.
+#[inline(always)]
+fn read_all(fd: c_int, format: u64, counts: &mut [MaybeUninit<Counts>]) -> Result<usize> {
+    match read_into::<USUAL_WORDS>(fd, format, counts) {
+        Err(Errno(libc::ENOSPC | libc::ECHILD | libc::EINTR)) => read_patiently(fd, format, counts),
         result => result,
     }
 }
@@ -45,9 +55,9 @@ pub fn from_kernel(fd: c_int, format: u64) -> Result<Counts> {
 /// An inherited group answers ECHILD while a child is taking its copy apart.
 #[cold]
 #[inline(never)]
-fn read_patiently(fd: c_int, format: u64) -> Result<Counts> {
+fn read_patiently(fd: c_int, format: u64, counts: &mut [MaybeUninit<Counts>]) -> Result<usize> {
     for _ in 0..1000 {
-        match read_into::<MOST_WORDS>(fd, format) {
+        match read_into::<MOST_WORDS>(fd, format, counts) {
             Err(Errno(libc::ECHILD | libc::EINTR)) => {
                 std::thread::sleep(std::time::Duration::from_micros(100));
             }
@@ -58,7 +68,11 @@ fn read_patiently(fd: c_int, format: u64) -> Result<Counts> {
 }
 
 #[inline(always)]
-fn read_into<const WORDS: usize>(fd: c_int, format: u64) -> Result<Counts> {
+fn read_into<const WORDS: usize>(
+    fd: c_int,
+    format: u64,
+    counts: &mut [MaybeUninit<Counts>],
+) -> Result<usize> {
     let mut buffer = MaybeUninit::<[u64; WORDS]>::uninit();
     // SAFETY: the length is the buffer's.
     let length = match unsafe { libc::read(fd, buffer.as_mut_ptr().cast(), WORDS * 8) } {
@@ -75,29 +89,30 @@ fn read_into<const WORDS: usize>(fd: c_int, format: u64) -> Result<Counts> {
         false => 0,
     };
     // A group starts with its size, and has its values after the times.
-    let first = next_if(0);
+    let (first, is_group) = (next_if(0), format & FORMAT_GROUP != 0);
     let (enabled, running) = (next_if(FORMAT_ENABLED), next_if(FORMAT_RUNNING));
-    let value = if format & FORMAT_GROUP == 0 {
-        first
-    } else {
-        next_if(0)
-    };
-    let (id, lost) = (next_if(FORMAT_ID), next_if(FORMAT_LOST));
-    Ok(Counts {
-        value,
-        enabled,
-        running,
-        id,
-        lost,
-    })
+    let events = if is_group { first as usize } else { 1 };
+    for entry in counts.iter_mut().take(events) {
+        let value = if is_group { next_if(0) } else { first };
+        let (id, lost) = (next_if(FORMAT_ID), next_if(FORMAT_LOST));
+        entry.write(Counts {
+            value,
+            enabled,
+            running,
+            id,
+            lost,
+        });
+    }
+    Ok(events)
 }
 
 /// Reads the hardware counter itself, where that gives the same answer as the kernel.
-#[inline]
-fn from_user_space(slot: &Slot, attr: &Head) -> Option<Counts> {
-    let page = slot.page()?;
+#[inline(always)]
+fn from_user_space(evsel: &Evsel, cpu: c_int, thread: c_int) -> Option<Counts> {
+    let slot = evsel.slot(cpu, thread)?;
+    let (page, attr) = (slot.page()?, evsel.head());
     let needs_kernel = attr.read_format & (FORMAT_GROUP | FORMAT_ID | FORMAT_LOST) != 0;
-    if needs_kernel || attr.has(Flag::Inherit) || slot.thread() != thread::current() {
+    if needs_kernel || attr.has(Flag::Inherit) || !thread::is_current(slot.thread()) {
         return None;
     }
     // SAFETY: the page is mapped, and its event is on the calling thread.
@@ -117,6 +132,23 @@ extern "C" fn perf_evsel__read(
     thread: c_int,
     counts: Option<&mut MaybeUninit<Counts>>,
 ) -> c_int {
+    match (guard(None, || from_user_space(evsel?, cpu, thread)), counts) {
+        (Some(read), Some(counts)) => {
+            counts.write(read);
+            0
+        }
+        (_, counts) => read_by_system_call(evsel, cpu, thread, counts),
+    }
+}
+
+/// Apart, so that a read in user space does not pay for its stack frame.
+#[inline(never)]
+extern "C" fn read_by_system_call(
+    evsel: Option<&Evsel>,
+    cpu: c_int,
+    thread: c_int,
+    counts: Option<&mut MaybeUninit<Counts>>,
+) -> c_int {
     or_negated(|| {
         let counts = counts.ok_or(INVALID)?.write(Counts::default());
         let evsel = evsel.ok_or(INVALID)?;
@@ -126,12 +158,40 @@ extern "C" fn perf_evsel__read(
         if attr.read_format & FORMAT_GROUP != 0 && evsel.is_member() {
             return Err(Errno(libc::ENOSPC));
         }
-        *counts = match from_user_space(slot, &attr) {
-            Some(counts) => counts,
-            None => from_kernel(fd, attr.read_format)?,
-        };
+        // The first read of a thread that did not open the event tells the later ones who it is.
+        if slot.page().is_some() {
+            thread::current();
+        }
+        *counts = from_kernel(fd, attr.read_format)?;
         Ok(())
     })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn perf_evsel__read_group(
+    leader: Option<&Evsel>,
+    cpu: c_int,
+    thread: c_int,
+    counts: Option<NonNull<MaybeUninit<Counts>>>,
+    capacity: c_int,
+) -> c_int {
+    let mut events = 0;
+    let error = or_negated(|| {
+        let leader = leader.filter(|it| !it.is_member()).ok_or(INVALID)?;
+        let fd = leader.slot(cpu, thread).and_then(|slot| slot.fd().ok());
+        let format = Some(leader.head().read_format).filter(|it| it & FORMAT_GROUP != 0);
+        let counts = match (counts, usize::try_from(capacity)) {
+            (_, Ok(0)) => &mut [],
+            // SAFETY: C passes room for `capacity` entries.
+            (Some(first), Ok(length)) => unsafe {
+                std::slice::from_raw_parts_mut(first.as_ptr(), length)
+            },
+            _ => return Err(INVALID),
+        };
+        events = read_all(fd.ok_or(INVALID)?, format.ok_or(INVALID)?, counts)?;
+        Ok(())
+    });
+    if error == 0 { events as c_int } else { error }
 }
 
 #[unsafe(no_mangle)]

@@ -18,6 +18,12 @@ pub fn current() -> pid_t {
     }
 }
 
+/// Whether the caller is known to be `tid`, as it is once it has called [`current`].
+#[inline(always)]
+pub fn is_current(tid: pid_t) -> bool {
+    CACHED_ID.get() == tid
+}
+
 #[cold]
 fn look_up() -> pid_t {
     extern "C" fn forget() {

@@ -77,6 +77,12 @@ LIBPERF_API int perf_evsel__disable_cpu(struct perf_evsel *evsel, int cpu_index)
 /* With PERF_FORMAT_GROUP, only a leader can be read, and it gives its own count. */
 LIBPERF_API int perf_evsel__read(struct perf_evsel *evsel, int cpu_index, int thread_index, struct perf_counts_values *counts);
 /*
+ * Reads a leader with PERF_FORMAT_GROUP and its members at one instant, in the order of their
+ * opening. Fills at most `capacity` entries, and returns the size of the group.
+ */
+LIBPERF_API int perf_evsel__read_group(struct perf_evsel *leader, int cpu_index, int thread_index,
+                                       struct perf_counts_values *counts, int capacity);
+/*
  * If `scale`, extends the count to all of the time enabled. `outcome`, which may be NULL, becomes
  * 1 if that changed it, -1 if the event never ran, and otherwise 0.
  */

@@ -44,6 +44,7 @@ int main(void)
     EXPECT(perf_evsel__refresh(member, 2), -EINVAL);
     fault(500);
     EXPECT(count(leader, 0, 0), 200);
+    EXPECT(perf_evsel__read_group(leader, 0, 0, (struct perf_counts_values[2]){0}, 2), 2);
     EXPECT(perf_evsel__check_fd(leader, 0), -1);
     CHECK(!perf_evsel__has_fd(leader, 0) && perf_evlist__next(list, leader) == member);
     EXPECT(allocations, before);

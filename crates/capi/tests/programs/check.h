@@ -114,11 +114,18 @@ static inline struct perf_event_attr faults(__u64 period)
     return event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS, period);
 }
 
+static struct perf_thread_map *kept_thread;
+static struct perf_cpu_map *kept_cpus;
+
+__attribute__((destructor)) static void put_kept_maps(void)
+{
+    perf_thread_map__put(kept_thread);
+    perf_cpu_map__put(kept_cpus);
+}
+
 static inline struct perf_thread_map *this_thread(void)
 {
-    static struct perf_thread_map *map;
-
-    return map ? map : (map = perf_thread_map__new_array(1, &(pid_t){0}));
+    return kept_thread ? kept_thread : (kept_thread = perf_thread_map__new_array(1, &(pid_t){0}));
 }
 
 static inline struct perf_evsel *open_here(struct perf_event_attr attr)
@@ -155,17 +162,16 @@ static inline long long count(struct perf_evsel *evsel, int cpu_index, int threa
 /* Two of the CPUs that this process may use, or its only one. */
 static inline struct perf_cpu_map *usable_cpus(void)
 {
-    static struct perf_cpu_map *map;
     char list[32] = "";
     cpu_set_t allowed;
 
-    if (map)
-        return map;
+    if (kept_cpus)
+        return kept_cpus;
     sched_getaffinity(0, sizeof(allowed), &allowed);
     for (int cpu = 0, found = 0; cpu < CPU_SETSIZE && found < 2; cpu++)
         if (CPU_ISSET(cpu, &allowed))
             sprintf(list + strlen(list), found++ ? ",%d" : "%d", cpu);
-    return map = perf_cpu_map__new(list);
+    return kept_cpus = perf_cpu_map__new(list);
 }
 
 static inline void move_to(int cpu_index)

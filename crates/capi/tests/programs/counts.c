@@ -27,6 +27,16 @@ static void every_read_format(void)
         EXPECT(counts.run > 0, !!(format & PERF_FORMAT_TOTAL_TIME_RUNNING));
         EXPECT(counts.id > 0, !!(format & PERF_FORMAT_ID));
         EXPECT(counts.lost, 0);
+#ifndef EXPORTED_ONLY
+        struct perf_counts_values both[3] = {[2].val = 7};
+        EXPECT(perf_evsel__read_group(leader, 0, 0, both, 3), format & PERF_FORMAT_GROUP ? 2 : -EINVAL);
+        if (format & PERF_FORMAT_GROUP) {
+            CHECK(!memcmp(&both[0], &counts, sizeof(counts)) && both[2].val == 7);
+            EXPECT(both[1].val, count(member, 0, 0));
+            CHECK(both[1].ena == counts.ena && both[1].run == counts.run);
+            EXPECT(both[1].id > counts.id, !!(format & PERF_FORMAT_ID));
+        }
+#endif
         perf_evlist__close(list);
         perf_evlist__delete(list);
     }
@@ -50,6 +60,19 @@ static void large_group(void)
     EXPECT(perf_evsel__disable(leader), 0);
     EXPECT_FAULTS(count(leader, 0, 0), 30);
     EXPECT(count(member, 0, 0), -ENOSPC);
+#ifndef EXPORTED_ONLY
+    struct perf_counts_values *some = malloc(3 * sizeof(*some));
+    EXPECT(perf_evsel__read_group(leader, 0, 0, some, 3), 102);
+    EXPECT_FAULTS(some[0].val, 30);
+    EXPECT(some[2].val, 0); /* It was never enabled. */
+    EXPECT(perf_evsel__read_group(leader, 0, 0, NULL, 0), 102);
+    EXPECT(perf_evsel__read_group(leader, 0, 0, NULL, 1), -EINVAL);
+    EXPECT(perf_evsel__read_group(leader, 0, 0, some, -1), -EINVAL);
+    EXPECT(perf_evsel__read_group(leader, 1, 0, some, 1), -EINVAL);
+    EXPECT(perf_evsel__read_group(member, 0, 0, some, 1), -EINVAL);
+    EXPECT(perf_evsel__read_group(NULL, 0, 0, some, 1), -EINVAL);
+    free(some);
+#endif
     perf_evlist__delete(list);
 }
 

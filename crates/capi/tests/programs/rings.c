@@ -55,7 +55,10 @@ static struct perf_evlist *map(struct perf_event_attr attr, int events, struct p
     pages = fresh_pages(4096);
     while (events--)
         add(list, attr);
+    /* Given NULL for the CPUs, libperf maps nothing. */
+    cpus = cpus ? perf_cpu_map__get(cpus) : perf_cpu_map__new_any_cpu();
     perf_evlist__set_maps(list, cpus, threads);
+    perf_cpu_map__put(cpus);
     EXPECT(perf_evlist__open(list), 0);
     EXPECT(perf_evlist__mmap(list, 4), 0);
     return list;

@@ -52,6 +52,6 @@ int main(void)
     EXPECT(status, 0);
     EXPECT(perf_evsel__disable(evsel), 0);
     CHECK(before < between && between < elsewhere && elsewhere < count(evsel, 0, 0));
-    printf("instructions per read: %lld in user space, %lld through the kernel\n", direct, by_kernel);
+    printf("perf_evsel__read: %lld instructions in user space, %lld through the kernel\n", direct, by_kernel);
     dispose(evsel);
 }
