@@ -48,3 +48,13 @@ pub fn restrict_to_user(attr: &mut Attr) {
         attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_KERNEL;
     }
 }
+
+/// Whether an event of this type takes one of a PMU's few counters.
+pub fn takes_a_counter(kind: u32) -> bool {
+    ![
+        Attr::TYPE_SOFTWARE,
+        Attr::TYPE_TRACEPOINT,
+        Attr::TYPE_BREAKPOINT,
+    ]
+    .contains(&kind)
+}

@@ -26,6 +26,7 @@ mod adapt;
 #[warn(missing_docs)]
 mod api;
 mod arena;
+mod attach;
 mod attr;
 mod checkup;
 mod count;
@@ -58,7 +59,8 @@ pub mod internal {
     pub use crate::arena::{
         ArenaReader, MOST_EVENTS as MOST_REGION_EVENTS, VARIABLE as REGIONS_VARIABLE,
     };
-    pub use crate::attr::{base_attr, restrict_to_user};
+    pub use crate::attach::{THREADS_MAY_BE_MISSED, open_inherited_group, open_on_every_thread};
+    pub use crate::attr::{base_attr, restrict_to_user, takes_a_counter};
     pub use crate::checkup::{Finding, Status, checkup};
     pub use crate::count::{Count, Reading};
     pub use crate::descriptor::{Descriptor, open};

@@ -21,6 +21,7 @@ pub struct Ring {
     size: usize,
     /// A record that runs over the end, in one piece.
     joined: Vec<u8>,
+    process: u32,
 }
 
 // SAFETY: the mapping belongs to the process, and only `&mut self` moves the tail.
@@ -48,7 +49,13 @@ impl Ring {
             page_size,
             size,
             joined: Vec::new(),
+            process: std::process::id(),
         })
+    }
+
+    /// A forked child does not get the mapping, and may have something else at its address.
+    pub(crate) fn is_mapped_here(&self) -> bool {
+        self.process == std::process::id()
     }
 
     fn position(&self, offset: usize) -> &AtomicU64 {
@@ -104,7 +111,9 @@ impl Ring {
 
 impl Drop for Ring {
     fn drop(&mut self) {
-        // SAFETY: this is the whole mapping, and no record outlives `drain`.
-        let _ = unsafe { munmap(self.control.as_ptr(), self.page_size + self.size) };
+        if self.is_mapped_here() {
+            // SAFETY: this is the whole mapping, and no record outlives `drain`.
+            let _ = unsafe { munmap(self.control.as_ptr(), self.page_size + self.size) };
+        }
     }
 }

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use corescope::internal::{Cause, Count, Descriptor, Reading, Site};
+use corescope::internal::{
+    Cause, Count, Descriptor, Reading, Site, THREADS_MAY_BE_MISSED, open_on_every_thread,
+};
 use corescope_events::{Event, Source, Tool};
 use corescope_perfdata::AttrFlags;
 use corescope_workload::{Exit, Paused, Target, Thread, open_cgroup, thread_name};
@@ -37,7 +39,23 @@ impl Counters {
         command: Option<&Paused>,
         on_exec: bool,
     ) -> Result<Self, Error> {
-        let threads = request.target.threads(command);
+        let list = || request.target.threads(command);
+        let open = |threads: &[Thread]| Self::open_on(request, threads, on_exec);
+        if !request.inherit {
+            return open(&list());
+        }
+        let (mut counters, is_complete) = open_on_every_thread(list, open)?;
+        let members = counters.groups.iter_mut().flat_map(|it| &mut it.members);
+        for member in members.filter(|_| !is_complete) {
+            member.note.get_or_insert(Note {
+                text: THREADS_MAY_BE_MISSED.to_owned(),
+                lists_events: false,
+            });
+        }
+        Ok(counters)
+    }
+
+    fn open_on(request: &Request, threads: &[Thread], on_exec: bool) -> Result<Self, Error> {
         let named = threads
             .iter()
             .filter(|_| request.breakdown == Breakdown::PerThread);
@@ -51,7 +69,7 @@ impl Counters {
         };
         let on_exec = on_exec && counters.measures_command;
         for (group, cgroup) in &request.groups {
-            let open = |events: &[Event]| open_group(request, &threads, events, cgroup, on_exec);
+            let open = |events: &[Event]| open_group(request, threads, events, cgroup, on_exec);
             let is_weak = group.events.iter().any(|event| event.modifiers.weak);
             match open(&group.events) {
                 Err(Error::Open(error)) if is_weak && error.cause() == Cause::GroupDoesNotFit => {

@@ -4,7 +4,7 @@ use std::io;
 
 use corescope::internal::{
     Cause, Count, Descriptor, Fallback, Latitude, OpenError, Reading, Site, base_attr,
-    open_adapting,
+    open_adapting, open_inherited_group,
 };
 use corescope_events::Event;
 use corescope_perfdata::{Attr, AttrFlags, ReadFormat};
@@ -128,6 +128,20 @@ impl OpenGroup {
     }
 
     fn open_on(&mut self, site: &Site, flags: AttrFlags) -> Result<Instance, OpenError> {
+        let attrs = self.members.iter().filter_map(|it| it.attr.as_ref());
+        let kinds: Vec<_> = attrs.map(|attr| attr.kind).collect();
+        // A command that waits for its exec starts nothing meanwhile.
+        let can_tear =
+            kinds.len() > 1 && flags.contains(AttrFlags::INHERIT) && !self.starts_on_exec;
+        let Some(tid) = site.tid().filter(|_| can_tear) else {
+            return self.open_members(site, flags);
+        };
+        let name = self.members[0].event.name.clone();
+        let open = || self.open_members(site, flags);
+        open_inherited_group(&name, tid, &kinds, open, Instance::leader)
+    }
+
+    fn open_members(&mut self, site: &Site, flags: AttrFlags) -> Result<Instance, OpenError> {
         let mut descriptors: Vec<(usize, Descriptor)> = Vec::new();
         for (index, member) in self.members.iter_mut().enumerate() {
             let leader = descriptors.first().map(|(_, leader)| leader);
@@ -143,17 +157,19 @@ impl OpenGroup {
     }
 
     pub fn leaders(&self) -> impl Iterator<Item = &Descriptor> {
-        self.instances
-            .iter()
-            .filter_map(|it| Some(&it.descriptors.first()?.1))
+        self.instances.iter().filter_map(Instance::leader)
     }
 }
 
 impl Instance {
+    fn leader(&self) -> Option<&Descriptor> {
+        Some(&self.descriptors.first()?.1)
+    }
+
     /// What each member has added since the last call. `None` if a pinned group lost its counters.
     pub fn read(&mut self, members: &[Member]) -> io::Result<Option<Vec<Reading>>> {
         let mut added = vec![Reading::default(); members.len()];
-        let Some((_, leader)) = self.descriptors.first() else {
+        let Some(leader) = self.leader() else {
             return Ok(Some(added));
         };
         let Some(readings) = leader.read_group(self.descriptors.len())? else {

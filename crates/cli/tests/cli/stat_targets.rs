@@ -69,6 +69,23 @@ fn running_threads_give_their_truth() {
 }
 
 #[test]
+fn a_group_attaches_to_a_process_that_is_starting_others() {
+    if !may_count() {
+        return;
+    }
+    // Each child stays until the end, with as much of the group as was open at its birth.
+    let script = "exec 3<&0; echo; for i in $(seq 300); do (read x <&3) & /bin/true; done; wait";
+    let mut parent = start(Command::new("sh").args(["-c", script]));
+    let group = ["faults:u"; 40].join(",");
+    for _ in 0..3 {
+        let mut stat = corescope(&format!("stat -x, -e {{{group}}} -p {} true", parent.id()));
+        assert_eq!(csv_rows(&stderr(&succeed(&mut stat))).len(), 40);
+    }
+    drop(parent.stdin.take());
+    parent.wait().unwrap();
+}
+
+#[test]
 fn a_signal_reaches_the_command_and_the_counts_still_show() {
     if !may_count() {
         return;

@@ -4,9 +4,10 @@ use corescope_perfdata::Attr;
 
 use super::control_page::ControlPage;
 use super::group::reading;
-use super::opened::{Opened, VALUES, is_hardware};
+use super::opened::{Opened, VALUES};
 use super::target::own_thread;
 use super::{Event, Result, Target};
+use crate::attr::takes_a_counter;
 use crate::count::Count;
 use crate::site::Site;
 
@@ -43,7 +44,7 @@ impl Counter {
     pub fn on(event: impl Into<Event>, target: &Target) -> Result<Self> {
         let event = event.into();
         let is_own = |attr: &Attr, site: &Site| {
-            is_hardware(attr)
+            takes_a_counter(attr.kind)
                 && !target.inherits()
                 && site.tid() == Some(own_thread())
                 && site.cpu.is_none()
@@ -102,7 +103,9 @@ impl Counter {
     #[inline]
     pub fn read(&self) -> Result<Count> {
         match self.page.as_ref().and_then(ControlPage::read_unshared) {
-            Some(value) => Ok(Count::Measured(value.wrapping_sub(self.baseline[VALUES]))),
+            Some(now) => Ok(Count::Measured(
+                now.value.wrapping_sub(self.baseline[VALUES]),
+            )),
             None => self.read_with_times(),
         }
     }

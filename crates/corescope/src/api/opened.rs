@@ -8,7 +8,8 @@ use corescope_perfdata::{Attr, AttrFlags, ReadFormat};
 use super::error::{Error, Result, failed_to};
 use super::{Event, Target};
 use crate::adapt::{Fallback, Latitude, open_adapting};
-use crate::attr::base_attr;
+use crate::attach::{THREADS_MAY_BE_MISSED, open_inherited_group, open_on_every_thread};
+use crate::attr::{base_attr, takes_a_counter};
 use crate::descriptor::Descriptor;
 use crate::diagnosis::{Cause, OpenError};
 use crate::site::Site;
@@ -36,16 +37,6 @@ pub(super) struct Opened {
     pub notes: Vec<String>,
     /// It never shares a counter, so time that it missed was spent on CPUs that it leaves out.
     is_exact: bool,
-}
-
-/// Whether it takes one of a PMU's few counters.
-pub(super) fn is_hardware(attr: &Attr) -> bool {
-    ![
-        Attr::TYPE_SOFTWARE,
-        Attr::TYPE_TRACEPOINT,
-        Attr::TYPE_BREAKPOINT,
-    ]
-    .contains(&attr.kind)
 }
 
 impl Instance {
@@ -108,7 +99,25 @@ impl Opened {
         needs_ring: bool,
         configure: impl Fn(&mut Attr, &Site),
     ) -> Result<Self> {
-        let (variants, sites) = (resolve(events)?, target.sites(needs_ring)?);
+        let variants = resolve(events)?;
+        let (mut this, is_complete) = open_on_every_thread(
+            || target.threads_to_keep_up_with(),
+            |_| Self::open_everywhere(events, &variants, target, needs_ring, &configure),
+        )?;
+        if !is_complete {
+            this.notes.push(THREADS_MAY_BE_MISSED.to_owned());
+        }
+        Ok(this)
+    }
+
+    fn open_everywhere(
+        events: &[Event],
+        variants: &[Vec<corescope_events::Event>],
+        target: &Target,
+        needs_ring: bool,
+        configure: impl Fn(&mut Attr, &Site),
+    ) -> Result<Self> {
+        let sites = target.sites(needs_ring)?;
         let mut this = Self {
             names: events.iter().map(Event::to_string).collect(),
             ..Self::default()
@@ -116,7 +125,7 @@ impl Opened {
         let mut vanished = None;
         let mut threads = HashSet::new();
         this.is_exact = true;
-        for variant in &variants {
+        for variant in variants {
             let serves = |site: &&Site| {
                 variant.iter().all(|event| {
                     event
@@ -135,7 +144,7 @@ impl Opened {
                     descriptors => {
                         let repeats_time = site.tid().is_some_and(|tid| !threads.insert(tid));
                         this.is_exact &= attrs[0].flags.contains(AttrFlags::PINNED)
-                            || !attrs.iter().any(is_hardware);
+                            || !attrs.iter().any(|attr| takes_a_counter(attr.kind));
                         this.instances.push(Instance {
                             site: site.clone(),
                             descriptors: descriptors.map_err(Error::opening)?,
@@ -157,6 +166,21 @@ impl Opened {
     }
 
     fn open_at(
+        &mut self,
+        events: &[corescope_events::Event],
+        attrs: &mut [Attr],
+        site: &Site,
+    ) -> std::result::Result<Vec<Descriptor>, OpenError> {
+        let can_tear = attrs.len() > 1 && attrs[0].flags.contains(AttrFlags::INHERIT);
+        let Some(tid) = site.tid().filter(|_| can_tear) else {
+            return self.open_members(events, attrs, site);
+        };
+        let kinds: Vec<_> = attrs.iter().map(|attr| attr.kind).collect();
+        let open = || self.open_members(events, attrs, site);
+        open_inherited_group(&events[0].name, tid, &kinds, open, |group| group.first())
+    }
+
+    fn open_members(
         &mut self,
         events: &[corescope_events::Event],
         attrs: &mut [Attr],

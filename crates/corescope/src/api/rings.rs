@@ -79,7 +79,9 @@ impl Rings {
     }
 
     pub fn drain(&mut self, mut visit: impl FnMut(Record<'_>)) {
-        self.0.iter_mut().for_each(|ring| ring.drain(&mut visit));
+        if self.0.first().is_some_and(Ring::is_mapped_here) {
+            self.0.iter_mut().for_each(|ring| ring.drain(&mut visit));
+        }
     }
 }
 

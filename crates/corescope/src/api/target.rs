@@ -107,6 +107,25 @@ impl Target {
         self.inherits && !matches!(self.subject, Subject::Everything | Subject::Cgroup(_))
     }
 
+    /// The threads of a process whose new threads are to be counted too.
+    pub(super) fn threads_to_keep_up_with(&self) -> Vec<u32> {
+        match self.subject {
+            Subject::Process(id) if self.inherits => threads_of(id),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether all of its threads have this process's signal handlers.
+    pub(super) fn is_in_this_process(&self) -> bool {
+        match self.subject {
+            Subject::ThisThread | Subject::Thread(0) => true,
+            Subject::Thread(id) | Subject::Process(id) => {
+                threads_of(std::process::id()).contains(&id)
+            }
+            Subject::Everything | Subject::Cgroup(_) => false,
+        }
+    }
+
     pub(super) fn is_a_task_on_one_cpu(&self) -> bool {
         self.cpu.is_some() && !matches!(self.subject, Subject::Everything | Subject::Cgroup(_))
     }

@@ -161,6 +161,13 @@ pub(crate) struct Attempt<'a> {
 
 impl Attempt<'_> {
     pub fn explain(self, event: &str, errno: Errno) -> OpenError {
+        // A member is refused in other words if its thread has ended since the leader's open.
+        let alone = Attempt {
+            leader: None,
+            ..self
+        };
+        let has_ended = self.leader.is_some() && alone.retry() == Err(Errno::SRCH);
+        let errno = if has_ended { Errno::SRCH } else { errno };
         OpenError {
             event: event.to_owned(),
             errno: errno.raw_os_error(),

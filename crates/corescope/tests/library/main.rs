@@ -1,5 +1,6 @@
 //! The library, against the running kernel. The tests of hardware run in the arm64 guest.
 
+mod attaching;
 mod counting;
 mod guest;
 mod overflow;

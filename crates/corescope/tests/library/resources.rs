@@ -93,3 +93,28 @@ fn a_new_program_inherits_no_descriptor() {
     );
     assert_eq!(open_in_a_child(), before);
 }
+
+#[test]
+fn a_forked_child_can_drop_its_copies_and_the_parents_go_on() {
+    let Some(_turn) = turn() else { return };
+    for delivery in DELIVERIES {
+        let listener = Listener::new(delivery).unwrap();
+        let alarm = listener.alarm("page-faults", 1000).unwrap();
+        let mut sampler = Sampler::new("page-faults", Sampling::every(1)).unwrap();
+        alarm.refresh(2).unwrap();
+        let mut status = -1;
+        // SAFETY: the tests take turns, so no other thread holds one of the library's locks.
+        unsafe {
+            let child = libc::fork();
+            if child == 0 {
+                let drained = sampler.drain(|_| ());
+                drop((alarm, sampler));
+                libc::_exit(drained.is_err().into());
+            }
+            libc::waitpid(child, &mut status, 0);
+        }
+        assert_eq!(status, 0, "{delivery:?}");
+        Pages::new(3000).touch(3000);
+        assert_eq!(stops(&listener), [false, true], "{delivery:?}");
+    }
+}

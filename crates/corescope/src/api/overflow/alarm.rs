@@ -16,7 +16,6 @@ use crate::api::opened::{Instance, Opened};
 use crate::api::rings::{Rings, check_period};
 use crate::api::{Counter, Error, Event, Result, Target};
 use crate::count::Count;
-use crate::host::threads_of;
 
 /// 1,638 samples of 40 bytes.
 const RING_SIZE: usize = 64 << 10;
@@ -114,6 +113,7 @@ pub struct Alarm {
     is_enabled: AtomicBool,
     /// For each instance.
     limits: Vec<Arc<Limit>>,
+    process: u32,
 }
 
 impl Alarm {
@@ -123,26 +123,12 @@ impl Alarm {
         period: u64,
         target: &Target,
     ) -> Result<Self> {
-        let (delivery, period, own_threads) = (
-            listener.delivery,
-            check_period(period)?,
-            threads_of(std::process::id()),
-        );
-        let is_own = |instance: &Instance| {
-            instance
-                .site
-                .tid()
-                .is_some_and(|tid| own_threads.contains(&tid))
-        };
+        let (delivery, period) = (listener.delivery, check_period(period)?);
+        let is_own = target.is_in_this_process();
         let id = AlarmId(unique_number());
         let trap_key =
             |tid: Option<u32>| (id.0 << 22 | u64::from(tid.unwrap_or(0))) as usize as u64;
-        if delivery == Delivery::SigTrap
-            && !target
-                .sites(false)?
-                .iter()
-                .all(|site| site.tid().is_some_and(|tid| own_threads.contains(&tid)))
-        {
+        if delivery == Delivery::SigTrap && !is_own {
             return Err(Error::misuse(
                 "SIGTRAP goes to the thread that overflows, and would end another process; use another Delivery",
             ));
@@ -190,6 +176,7 @@ impl Alarm {
             period,
             is_enabled,
             limits,
+            process: std::process::id(),
         };
 
         let Some(signal) = signal else {
@@ -198,7 +185,7 @@ impl Alarm {
         };
         for (instance, limit) in this.counter.opened.instances.iter().zip(&this.limits) {
             let thread = instance.site.tid().filter(|_| !target.inherits());
-            let local_thread = thread.filter(|_| is_own(instance));
+            let local_thread = thread.filter(|_| is_own);
             let key = match delivery {
                 Delivery::SigTrap => Key::Trap(trap_key(instance.site.tid())),
                 _ => Key::Descriptor(instance.leader().as_fd().as_raw_fd()),
@@ -319,6 +306,9 @@ impl Alarm {
     }
 
     /// Begins a new period, of this length. An alarm that was running goes on.
+    ///
+    /// Only its last overflow tells that an alarm has stopped at its limit. While a thread blocks
+    /// that signal, this and [`reset`](Self::reset) start the alarm again, without a limit.
     pub fn set_period(&mut self, period: u64) -> Result<()> {
         self.restart(check_period(period)?, false)
     }
@@ -361,6 +351,10 @@ impl Alarm {
 impl Drop for Alarm {
     /// A forked child may keep the event open, so closing it is not enough.
     fn drop(&mut self) {
+        // In that child, the event is the parent's, and must go on.
+        if self.process != std::process::id() {
+            return;
+        }
         let _ = self.counter.disable();
         for (instance, _) in self.instances() {
             let _ = instance.leader().stop_signals();

@@ -15,7 +15,8 @@ pub use listener::Listener;
 /// of your code runs in a handler. The signal's earlier handler still gets the signals that are
 /// not overflows, and is put back when the last alarm that uses the signal is dropped. A thread
 /// that blocks the signal holds its overflows back, and system calls that `SA_RESTART` does not
-/// cover may end with `EINTR`.
+/// cover may end with `EINTR`. Drop such alarms before this process itself calls `exec`: a signal
+/// that is pending then would find no handler in the new program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Delivery {
