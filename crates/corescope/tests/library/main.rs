@@ -2,6 +2,7 @@
 
 mod attaching;
 mod counting;
+mod examples;
 mod guest;
 mod overflow;
 mod resources;
