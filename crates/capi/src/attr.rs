@@ -3,6 +3,8 @@
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
 
+use corescope::internal::takes_a_counter;
+
 /// Room for kernels to come. Linux 6.12's attr has 136 bytes.
 const CAPACITY: usize = 512;
 /// The first kernel's size, which the kernel also assumes for a size of 0.
@@ -10,8 +12,11 @@ const SMALLEST: usize = 64;
 /// What is copied of an attr that states no usable size: the struct of Linux 5.13.
 const UNSTATED: usize = 128;
 
+const TYPE_HARDWARE: u32 = 0;
 const TYPE_SOFTWARE: u32 = 1;
 const TYPE_TRACEPOINT: u32 = 2;
+const TYPE_HW_CACHE: u32 = 3;
+const TYPE_RAW: u32 = 4;
 const TYPE_BREAKPOINT: u32 = 5;
 const SOFTWARE_TASK_CLOCK: u64 = 1;
 const SAMPLE_PERIOD: u64 = 1 << 8;
@@ -92,6 +97,19 @@ impl Head {
 
     pub fn is_breakpoint(&self) -> bool {
         self.kind == TYPE_BREAKPOINT
+    }
+
+    pub fn takes_a_counter(&self) -> bool {
+        takes_a_counter(self.kind)
+    }
+
+    /// Equal only for events that the same one of the kernel's PMUs serves. Each clock has its own.
+    pub fn pmu(&self) -> (u32, Option<u64>) {
+        match self.kind {
+            TYPE_HARDWARE | TYPE_HW_CACHE => (TYPE_RAW, None),
+            TYPE_SOFTWARE if self.config <= SOFTWARE_TASK_CLOCK => (self.kind, Some(self.config)),
+            kind => (kind, None),
+        }
     }
 
     /// Whether the kernel counts towards a fixed period in software, one occurrence at a time,

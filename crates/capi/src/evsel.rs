@@ -13,13 +13,17 @@ use crate::boundary::{
 use crate::cpu_map::CpuMap;
 use crate::mapping::Mapping;
 use crate::message::refuse;
+use crate::read::page_suffices;
+use crate::shortcut::Shortcut;
 use crate::slot::{FLAG_FD_CLOEXEC, Slot};
 use crate::table::{Table, Tables};
+use crate::thread;
 use crate::thread_map::{ANY_THREAD, ThreadMap};
 
 pub struct Evsel {
     attr: Attr,
     tables: Tables,
+    pub shortcut: Shortcut,
     close_on_exec: AtomicBool,
     /// Whether it was opened under a leader.
     is_member: AtomicBool,
@@ -116,7 +120,20 @@ impl Evsel {
                 slot.open(&self.attr, cpu, tid, leader.transpose()?, flags)?;
             }
         }
-        Ok(())
+        match head.has(Flag::Disabled) {
+            true => Ok(()),
+            false => self.join_running_leader(),
+        }
+    }
+
+    /// A member that starts under a running leader of another PMU would count nothing until the
+    /// next context switch.
+    fn join_running_leader(&self) -> Result {
+        let leader = self.open_leader().ok().flatten();
+        match leader.filter(|it| self.is_member() && it.head().pmu() != self.head().pmu()) {
+            Some(leader) => leader.open_slots(None)?.try_for_each(Slot::reschedule),
+            None => Ok(()),
+        }
     }
 
     fn open_leader(&self) -> Result<Option<Arc<Self>>> {
@@ -137,6 +154,7 @@ impl Evsel {
         for slot in self.table()?.on_cpu(cpu)? {
             let page = slot.page();
             slot.close();
+            self.update_shortcut();
             lock(&self.mappings).retain(|mapping| NonNull::new(mapping.control_page()) != page);
         }
         Ok(())
@@ -144,7 +162,8 @@ impl Evsel {
 
     pub fn enable(&self, cpu: Option<c_int>) -> Result {
         self.open_slots(cpu)?
-            .try_for_each(|slot| slot.enable(&self.head()))
+            .try_for_each(|slot| slot.enable(&self.head()))?;
+        self.join_running_leader()
     }
 
     pub fn disable(&self, cpu: Option<c_int>) -> Result {
@@ -156,16 +175,28 @@ impl Evsel {
             Mapping::new(slot, &self.head(), pages, true).map(|mapping| (slot, mapping))
         });
         for (slot, mapping) in slots.collect::<Result<Vec<_>>>()? {
+            // A counter that has been read since it was programmed gets a page that is wrong by
+            // the counter's whole range, until it is programmed again.
+            if self.head().takes_a_counter() && thread::is_ours(slot.thread()) {
+                slot.reschedule()?;
+            }
             slot.set_page(mapping.control_page());
             lock(&self.mappings).push(mapping);
         }
+        self.update_shortcut();
         Ok(())
+    }
+
+    fn update_shortcut(&self) {
+        let first = self.slot(0, 0).filter(|_| page_suffices(&self.head()));
+        self.shortcut.lead_to(first);
     }
 
     fn unmap(&self) {
         for slot in self.open_slots(None).into_iter().flatten() {
             slot.set_page(ptr::null_mut());
         }
+        self.update_shortcut();
         lock(&self.mappings).clear();
     }
 }
@@ -184,6 +215,7 @@ unsafe extern "C" fn perf_evsel__new(attr: *const Head) -> *const Evsel {
         Some(Arc::new(Evsel {
             attr,
             tables: Tables::default(),
+            shortcut: Shortcut::none(),
             close_on_exec: false.into(),
             is_member: false.into(),
             links: Mutex::default(),
@@ -264,7 +296,8 @@ extern "C" fn perf_evsel__enable_thread(evsel: Option<&Evsel>, thread: c_int) ->
             .filter(|slot| slot.is_open())
             .peekable();
         slots.peek().ok_or(Errno(libc::EBADF))?;
-        slots.try_for_each(|slot| slot.enable(&evsel.head()))
+        slots.try_for_each(|slot| slot.enable(&evsel.head()))?;
+        evsel.join_running_leader()
     })
 }
 

@@ -19,6 +19,7 @@ mod read;
 mod region;
 mod ring;
 mod rings;
+mod shortcut;
 mod signal;
 mod slot;
 mod table;

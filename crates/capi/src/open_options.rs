@@ -85,7 +85,7 @@ impl<'a> Options<'a> {
         for evsel in evsels.iter().filter(|_| flags != 0) {
             evsel
                 .open_slots(None)?
-                .try_for_each(|slot| slot.add_status_flags(flags))?;
+                .try_for_each(|slot| slot.change_status_flags(|before| before | flags))?;
         }
         Ok(())
     }

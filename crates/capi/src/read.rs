@@ -4,10 +4,10 @@ use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
-use corescope::internal::read_user_page;
+use corescope::internal::{Reading, read_unshared, read_user_page};
 
-use crate::attr::Flag;
-use crate::boundary::{Errno, INVALID, Result, guard, or_negated};
+use crate::attr::{Flag, Head};
+use crate::boundary::{Errno, INVALID, Result, or_negated};
 use crate::evsel::Evsel;
 use crate::thread;
 
@@ -106,25 +106,24 @@ fn read_into<const WORDS: usize>(
     Ok(events)
 }
 
-/// Reads the hardware counter itself, where that gives the same answer as the kernel.
+/// Whether a control page has all that a read of such an event gives.
+pub fn page_suffices(attr: &Head) -> bool {
+    attr.read_format & (FORMAT_GROUP | FORMAT_ID | FORMAT_LOST) == 0 && !attr.has(Flag::Inherit)
+}
+
+/// A page can be short by the counter's whole range: see `Evsel::map`.
 #[inline(always)]
-fn from_user_space(evsel: &Evsel, cpu: c_int, thread: c_int) -> Option<Counts> {
-    let slot = evsel.slot(cpu, thread)?;
-    let (page, attr) = (slot.page()?, evsel.head());
-    let needs_kernel = attr.read_format & (FORMAT_GROUP | FORMAT_ID | FORMAT_LOST) != 0;
-    if needs_kernel || attr.has(Flag::Inherit) || !thread::is_current(slot.thread()) {
-        return None;
-    }
-    // SAFETY: the page is mapped, and its event is on the calling thread.
-    let reading = unsafe { read_user_page(page) }?;
-    Some(Counts {
+fn plausible(reading: Reading) -> Option<Counts> {
+    (reading.value.cast_signed() >= 0).then_some(Counts {
         value: reading.value,
         enabled: reading.time_enabled,
         running: reading.time_running,
-        ..Counts::default()
+        id: 0,
+        lost: 0,
     })
 }
 
+/// Nothing here can panic. It is all that a thread needs to read its one counter.
 #[unsafe(no_mangle)]
 extern "C" fn perf_evsel__read(
     evsel: Option<&Evsel>,
@@ -132,37 +131,53 @@ extern "C" fn perf_evsel__read(
     thread: c_int,
     counts: Option<&mut MaybeUninit<Counts>>,
 ) -> c_int {
-    match (guard(None, || from_user_space(evsel?, cpu, thread)), counts) {
-        (Some(read), Some(counts)) => {
+    let (Some(evsel), Some(counts)) = (evsel, counts) else {
+        return or_negated(|| Err(INVALID));
+    };
+    if cpu | thread != 0 {
+        return read_any(evsel, cpu, thread, counts);
+    }
+    let page = evsel.shortcut.page();
+    // SAFETY: the page is mapped, and its event is on the calling thread.
+    match page.and_then(|page| plausible(unsafe { read_unshared(page) }?)) {
+        Some(read) => {
             counts.write(read);
             0
         }
-        (_, counts) => read_by_system_call(evsel, cpu, thread, counts),
+        None => read_first(counts, evsel),
     }
 }
 
-/// Apart, so that a read in user space does not pay for its stack frame.
+/// Apart, so that the shortcut need not keep the two indices, nor the event in its register.
+#[cold]
 #[inline(never)]
-extern "C" fn read_by_system_call(
-    evsel: Option<&Evsel>,
+extern "C" fn read_first(counts: &mut MaybeUninit<Counts>, evsel: &Evsel) -> c_int {
+    read_any(evsel, 0, 0, counts)
+}
+
+/// Apart, so that the shortcut does not pay for its stack frame.
+#[inline(never)]
+extern "C" fn read_any(
+    evsel: &Evsel,
     cpu: c_int,
     thread: c_int,
-    counts: Option<&mut MaybeUninit<Counts>>,
+    counts: &mut MaybeUninit<Counts>,
 ) -> c_int {
     or_negated(|| {
-        let counts = counts.ok_or(INVALID)?.write(Counts::default());
-        let evsel = evsel.ok_or(INVALID)?;
+        let counts = counts.write(Counts::default());
         let slot = evsel.slot(cpu, thread).ok_or(INVALID)?;
         let (fd, attr) = (slot.fd().or(Err(INVALID))?, evsel.head());
         // The kernel would answer with the leader's count. This is libperf's error too.
         if attr.read_format & FORMAT_GROUP != 0 && evsel.is_member() {
             return Err(Errno(libc::ENOSPC));
         }
-        // The first read of a thread that did not open the event tells the later ones who it is.
-        if slot.page().is_some() {
-            thread::current();
-        }
-        *counts = from_kernel(fd, attr.read_format)?;
+        let is_usable = |_: &_| page_suffices(&attr) && slot.thread() == thread::current();
+        let page = slot.page().filter(is_usable);
+        // SAFETY: the page is mapped, and its event is on the calling thread.
+        *counts = match page.and_then(|page| plausible(unsafe { read_user_page(page) }?)) {
+            Some(read) => read,
+            None => from_kernel(fd, attr.read_format)?,
+        };
         Ok(())
     })
 }

@@ -77,7 +77,7 @@ impl<'a> Delivery<'a> {
                 check(libc::fcntl(fd, F_SETOWN_EX, &raw const owner))?;
                 check(libc::fcntl(fd, F_SETSIG, self.signal))?;
             }
-            slot.add_status_flags(libc::O_ASYNC)
+            slot.start_signals()
         })
     }
 

@@ -4,7 +4,7 @@
 use std::ffi::{c_int, c_long, c_ulong, c_void};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI32, AtomicPtr};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32};
 
 use libc::{Ioctl, pid_t};
 
@@ -33,6 +33,9 @@ pub struct Slot {
     /// The control page, while `perf_evsel__mmap` has it mapped.
     page: AtomicPtr<c_void>,
     budget: Budget,
+    was_limited: AtomicBool,
+    /// The process that asked for signals, or 0.
+    listener: AtomicU32,
 }
 
 impl Slot {
@@ -43,6 +46,8 @@ impl Slot {
             thread: AtomicI32::default(),
             page: AtomicPtr::default(),
             budget: Budget::default(),
+            was_limited: AtomicBool::default(),
+            listener: AtomicU32::default(),
         }
     }
 
@@ -75,6 +80,7 @@ impl Slot {
         };
         let head = attr.head();
         self.budget.start(!head.has(Flag::Disabled), head.period);
+        self.was_limited.store(false, Relaxed);
         self.cpu.store(cpu, Relaxed);
         self.thread.store(thread, Relaxed);
         self.fd.store(fd, Release);
@@ -83,6 +89,12 @@ impl Slot {
 
     pub fn close(&self) {
         self.set_page(ptr::null_mut());
+        // A list's ring or a forked child may keep the event open, and its signals would then name
+        // a free descriptor. A child that closes its copy leaves the parent's signals alone.
+        let listener = self.listener.swap(0, Relaxed);
+        if listener != 0 && listener == std::process::id() {
+            let _ = self.change_status_flags(|flags| flags & !libc::O_ASYNC);
+        }
         let fd = self.fd.swap(CLOSED, AcqRel);
         if fd != CLOSED {
             // SAFETY: the swap made this call the descriptor's only owner.
@@ -135,6 +147,16 @@ impl Slot {
         self.control(IOC_DISABLE, 0)
     }
 
+    /// Stops and starts an event that is running, and so makes the kernel program its group afresh.
+    /// One with a limit is left alone: it may have stopped there, and must then stay stopped.
+    pub fn reschedule(&self) -> Result {
+        if self.budget.is_running() && !self.was_limited.load(Relaxed) {
+            self.control(IOC_DISABLE, 0)?;
+            self.control(IOC_ENABLE, 0)?;
+        }
+        Ok(())
+    }
+
     pub fn refresh(&self, attr: &Head, overflows: c_int) -> Result {
         let overflows = u32::try_from(overflows).map_err(|_| INVALID)?;
         let period_is_lost = attr.ignores_period() && self.budget.period() > 1;
@@ -147,6 +169,7 @@ impl Slot {
             // Before the ioctl, after which a handler may run and refresh again.
             self.budget.grant(overflows.into());
         }
+        self.was_limited.fetch_or(overflows > 0, Relaxed);
         self.budget.set_running(true);
         self.control(IOC_REFRESH, overflows as c_ulong)
     }
@@ -175,13 +198,17 @@ impl Slot {
         self.control(IOC_SET_OUTPUT, owner as c_ulong)
     }
 
-    /// Adds to the descriptor's status flags.
-    pub fn add_status_flags(&self, flags: c_int) -> Result {
+    pub fn start_signals(&self) -> Result {
+        self.listener.store(std::process::id(), Relaxed);
+        self.change_status_flags(|flags| flags | libc::O_ASYNC)
+    }
+
+    pub fn change_status_flags(&self, change: impl Fn(c_int) -> c_int) -> Result {
         let fd = self.fd()?;
         // SAFETY: both commands take and return integers.
         unsafe {
             let before = check(libc::fcntl(fd, libc::F_GETFL))?;
-            check(libc::fcntl(fd, libc::F_SETFL, before | flags)).map(drop)
+            check(libc::fcntl(fd, libc::F_SETFL, change(before))).map(drop)
         }
     }
 

@@ -68,6 +68,6 @@ pub mod internal {
     pub use crate::host::{check_open_is_survivable, online_cpus, sysctl, threads_of};
     pub use crate::ring::Ring;
     pub use crate::site::{Site, Task};
-    pub use crate::user_page::read_user_page;
+    pub use crate::user_page::{read_unshared, read_user_page};
     pub use corescope_events::split_list as split_event_list;
 }

@@ -59,9 +59,9 @@ pub unsafe fn read_user_page(page: NonNull<c_void>) -> Option<Reading> {
 ///
 /// As for [`read_user_page`].
 #[inline(always)]
-pub(crate) unsafe fn read_unshared(page: NonNull<c_void>) -> Option<u64> {
+pub unsafe fn read_unshared(page: NonNull<c_void>) -> Option<Reading> {
     // SAFETY: as the caller promises.
-    unsafe { read(page.cast().as_ptr(), &Native, false) }.map(|reading| reading.value)
+    unsafe { read(page.cast().as_ptr(), &Native, false) }
 }
 
 /// # Safety
@@ -100,7 +100,10 @@ unsafe fn read(page: *const Page, cpu: &impl Cpu, may_be_shared: bool) -> Option
                 time_running.wrapping_add(since),
             );
         }
-        let number = Some(index - 1).filter(|number| number & PACKED_METRICS == 0)?;
+        let number = index - 1;
+        if cfg!(not(target_arch = "aarch64")) && number & PACKED_METRICS != 0 {
+            return None;
+        }
         let unused_bits = 64_u32.wrapping_sub(field!(pmc_width).into());
         let counted = (cpu.counter(number)? as i64)
             .wrapping_shl(unused_bits)
@@ -259,6 +262,7 @@ mod tests {
         assert_eq!(reading(|page| page.index = 0, false), None);
         assert_eq!(reading(|page| page.capabilities = 0, false), None);
         assert_eq!(reading(|page| page.time_enabled = 100, false), None);
+        #[cfg(not(target_arch = "aarch64"))]
         assert_eq!(reading(|page| page.index = PACKED_METRICS + 1, false), None);
     }
 }

@@ -63,7 +63,7 @@ LIBPERF_API int perf_evsel__open_opts(struct perf_evsel *evsel, struct perf_cpu_
                                       struct perf_evsel_open_opts *opts);
 /* Applies to the descriptors that are open, and to all later ones. */
 LIBPERF_API int perf_evsel__set_close_on_exec(struct perf_evsel *evsel);
-/* These undo perf_evsel__mmap too. */
+/* These undo perf_evsel__mmap and perf_evsel__set_signal too. */
 LIBPERF_API void perf_evsel__close(struct perf_evsel *evsel);
 LIBPERF_API void perf_evsel__close_cpu(struct perf_evsel *evsel, int cpu_index);
 

@@ -63,6 +63,22 @@ static void arming_a_running_event(void)
     EXPECT_FAULTS(signals, 20);
     EXPECT(fcntl(last_fd, F_GETFD), FD_CLOEXEC);
     EXPECT(fcntl(last_fd, F_GETFL) & (O_NONBLOCK | O_ASYNC), O_NONBLOCK | O_ASYNC);
+
+    if (!fork()) {
+        perf_evlist__delete(list);
+        _exit(0);
+    }
+    while (wait(NULL) > 0)
+        continue;
+    signals = 0;
+    fault(20);
+    CHECK(signals >= 20);
+
+    /* The ring keeps the event open. */
+    perf_evlist__close(list);
+    signals = 0;
+    fault(20);
+    EXPECT(signals, 0);
     perf_evlist__delete(list);
 }
 
@@ -128,19 +144,41 @@ static void clock_with_sample_period(void)
     CHECK(count(watched, 0, 0) >= 3000000);
 }
 
-static void member_under_a_leader_of_another_kind(void)
+enum start { BY_LIST, LEADER_FIRST, AT_OPEN };
+
+static void member_under_a_leader_of_another_kind(struct perf_event_attr leads, struct perf_event_attr follows,
+                                                  enum start start)
 {
     struct perf_evlist *list = perf_evlist__new();
+    struct perf_evsel *leader = add(list, leads), *member = add(list, follows);
 
-    add(list, faults(0));
-    struct perf_evsel *member = add(list, event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK, 0));
+    perf_evsel__attr(leader)->disabled = perf_evsel__attr(member)->disabled = start != AT_OPEN;
     perf_evlist__set_leader(list);
     perf_evlist__set_maps(list, NULL, this_thread());
     EXPECT(perf_evlist__open(list), 0);
     EXPECT(perf_evlist__poll(list, 0), 0);
-    perf_evlist__enable(list);
-    spin(1000);
-    CHECK(count(member, 0, 0) > 0);
+    if (start == BY_LIST)
+        perf_evlist__enable(list);
+    if (start == LEADER_FIRST)
+        EXPECT(perf_evsel__enable(leader) || perf_evsel__enable(member), 0);
+    fault(10);
+    CHECK(count(member, 0, 0) >= 10);
+    perf_evlist__delete(list);
+}
+
+static void member_under_a_leader_that_has_stopped(void)
+{
+    struct perf_evlist *list = perf_evlist__new();
+    struct perf_evsel *leader = add(list, faults(10));
+    struct perf_evsel *member = add(list, event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK, 0));
+
+    perf_evlist__set_leader(list);
+    perf_evlist__set_maps(list, NULL, this_thread());
+    EXPECT(perf_evlist__open(list) || perf_evsel__refresh(leader, 1), 0);
+    fault(50);
+    EXPECT(perf_evsel__enable(member), 0);
+    fault(50);
+    EXPECT(count(leader, 0, 0), 10);
     perf_evlist__delete(list);
 }
 
@@ -178,7 +216,15 @@ int main(void)
     closing();
     refusals();
     clock_with_sample_period();
-    member_under_a_leader_of_another_kind();
+    for (enum start start = BY_LIST; start <= AT_OPEN; start++) {
+        struct perf_event_attr clock = event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK, 0);
+        struct perf_event_attr timer = event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, 1000000);
+
+        member_under_a_leader_of_another_kind(faults(0), clock, start);
+        member_under_a_leader_of_another_kind(clock, faults(0), start);
+        member_under_a_leader_of_another_kind(timer, clock, start);
+    }
+    member_under_a_leader_that_has_stopped();
 #ifdef __x86_64__
     spent_breakpoint();
 #endif

@@ -25,6 +25,23 @@ static void *read_elsewhere(void *result)
     return NULL;
 }
 
+/* With a limit it cannot be stopped and started, which is what puts its page right. */
+static void mapped_while_running_under_a_limit(struct perf_event_attr attr)
+{
+    attr.sample_period = 1 << 30;
+    evsel = open_here(attr);
+    EXPECT(perf_evsel__refresh(evsel, 1), 0);
+    long long before = count(evsel, 0, 0);
+    EXPECT(perf_evsel__mmap(evsel, 0), 0);
+    EXPECT_NEAR(count(evsel, 0, 0), before, 1 << 28);
+    perf_evsel__munmap(evsel);
+    EXPECT_NEAR(count(evsel, 0, 0), before, 1 << 28);
+    EXPECT(perf_evsel__mmap(evsel, 0), 0);
+    perf_evsel__close_cpu(evsel, 0);
+    EXPECT(count(evsel, 0, 0), -EINVAL);
+    dispose(evsel);
+}
+
 int main(void)
 {
     /* The kernel's instructions count too, so that a system call shows. */
@@ -54,4 +71,5 @@ int main(void)
     CHECK(before < between && between < elsewhere && elsewhere < count(evsel, 0, 0));
     printf("perf_evsel__read: %lld instructions in user space, %lld through the kernel\n", direct, by_kernel);
     dispose(evsel);
+    mapped_while_running_under_a_limit(attr);
 }

@@ -69,7 +69,7 @@ impl ControlPage {
     }
 
     #[inline(always)]
-    pub fn read_unshared(&self) -> Option<u64> {
+    pub fn read_unshared(&self) -> Option<Reading> {
         // SAFETY: the page is mapped, and this is the thread that its event counts.
         (THREAD.get() == self.thread).then(|| unsafe { read_unshared(self.address) })?
     }
