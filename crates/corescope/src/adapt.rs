@@ -55,7 +55,7 @@ impl fmt::Display for Fallback {
 type Feature = (&'static str, fn(&mut Attr));
 
 /// Newest first.
-const RECENT_FEATURES: [Feature; 5] = [
+const RECENT_FEATURES: [Feature; 6] = [
     (
         "group reads in the samples of new threads (Linux 6.12), which go unsampled",
         |attr| {
@@ -69,6 +69,11 @@ const RECENT_FEATURES: [Feature; 5] = [
     }),
     ("build IDs in mmap records (Linux 5.12)", |attr| {
         attr.flags -= AttrFlags::BUILD_ID
+    }),
+    ("weights in several parts (Linux 5.12)", |attr| {
+        if attr.sample_type.contains(SampleType::WEIGHT_STRUCT) {
+            attr.sample_type ^= SampleType::WEIGHT_STRUCT | SampleType::WEIGHT;
+        }
     }),
     ("text-poke and cgroup records (Linux 5.9)", |attr| {
         attr.flags -= AttrFlags::TEXT_POKE | AttrFlags::CGROUP;

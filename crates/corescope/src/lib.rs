@@ -16,6 +16,7 @@
 //! | Count several over the same instructions | [`Group`] |
 //! | Be told every so many events | [`Listener`] and [`Alarm`] |
 //! | See where events happen | [`Sampler`] |
+//! | See that, and what other events counted there | [`Sampler::counting`] |
 //! | Mark parts of the program, for `corescope run` or for its own totals | [`region()`] |
 //! | Watch another thread, a process, a CPU or a cgroup | [`Target`] |
 //!
@@ -33,7 +34,9 @@ mod count;
 mod descriptor;
 mod diagnosis;
 mod host;
+mod precise;
 mod ring;
+mod shares;
 mod site;
 mod user_page;
 
@@ -44,7 +47,7 @@ pub use api::region::{
 };
 pub use api::{
     Access, Alarm, AlarmId, Counter, Counts, Delivery, Error, Event, Group, Hardware, Listener,
-    Overflow, Record, Result, Sampler, Sampling, Software, Target,
+    Overflow, Reads, Record, Result, Sampler, Sampling, Software, Target,
 };
 /// The types of a [`Record`]'s fields.
 pub use corescope_perfdata as perfdata;
@@ -66,7 +69,9 @@ pub mod internal {
     pub use crate::descriptor::{Descriptor, open};
     pub use crate::diagnosis::{Cause, Diagnosis, Fix, OpenError, diagnose_mmap};
     pub use crate::host::{check_open_is_survivable, online_cpus, sysctl, threads_of};
+    pub use crate::precise::{direct_precise, fit_period, ibs_event, spe_pmu};
     pub use crate::ring::Ring;
+    pub use crate::shares::Shares;
     pub use crate::site::{Site, Task};
     pub use crate::user_page::{read_unshared, read_user_page};
     pub use corescope_events::split_list as split_event_list;

@@ -78,6 +78,18 @@ pub struct Group {
     pub members: std::ops::Range<usize>,
 }
 
+impl Group {
+    /// The name of a group whose counts were read at each drain, and shared among its samples.
+    #[doc(hidden)]
+    pub const READ_AT_DRAINS: &str = "read at each drain";
+
+    /// Whether it has that name.
+    #[doc(hidden)]
+    pub fn is_read_at_drains(&self) -> bool {
+        self.name.as_deref() == Some(Self::READ_AT_DRAINS)
+    }
+}
+
 const ANONYMOUS_GROUP: &str = "{anon_group}";
 
 /// The feature sections of a recording. Each getter is `None` for an absent or damaged one.

@@ -153,6 +153,21 @@ impl<'a> Sample<'a> {
         CpuMode::from_misc(self.misc)
     }
 
+    /// The weight, or the first part of it: for a load, its latency in cycles.
+    #[doc(hidden)]
+    pub fn cost(&self, attr: &Attr) -> Option<u64> {
+        match attr.sample_type.contains(SampleType::WEIGHT_STRUCT) {
+            true => Some(self.weight? & 0xffff_ffff),
+            false => self.weight,
+        }
+    }
+
+    /// Whether it is no real sample, but holds what its counters counted after the last one.
+    #[doc(hidden)]
+    pub fn is_remainder(&self) -> bool {
+        self.misc == 0 && self.ip == Some(0) && self.counters.is_some()
+    }
+
     /// Appends the fields that `attr` asks for as a record, unless they pass 64 KiB.
     #[doc(hidden)]
     #[must_use]

@@ -1,6 +1,7 @@
 //! The things besides its stack that a sample can be grouped by.
 
 use corescope_perfdata::{Branch, Counter, SampleType};
+use corescope_symbols::Arch;
 
 use crate::frame::Frame;
 use crate::names::NameId;
@@ -23,10 +24,13 @@ pub(crate) enum Attribute {
     /// All that are open, as the number of their path.
     Regions,
     Weight,
+    /// The power of two that the weight reaches.
+    Latency,
     InstructionLatency,
     StageCycles,
     Data,
     DataAddress,
+    CacheLine,
     PhysicalAddress,
     DataPageSize,
     CodePageSize,
@@ -77,16 +81,16 @@ impl Attribute {
             }
             Self::Cpu => (S::CPU, "--sample-cpu"),
             Self::Cgroup => (S::CGROUP, "perf's --all-cgroups"),
-            Self::Weight => (S::WEIGHT | S::WEIGHT_STRUCT, "perf's -W"),
-            Self::InstructionLatency | Self::StageCycles => (S::WEIGHT_STRUCT, "perf's -W"),
-            Self::Data | Self::DataAddress => (S::ADDR, "-d"),
-            Self::DataSource => (S::DATA_SRC, "-d"),
+            Self::Weight | Self::Latency => (S::WEIGHT | S::WEIGHT_STRUCT, "--mem or -W"),
+            Self::InstructionLatency | Self::StageCycles => (S::WEIGHT_STRUCT, "--mem or -W"),
+            Self::Data | Self::DataAddress | Self::CacheLine => (S::ADDR, "--mem or -d"),
+            Self::DataSource => (S::DATA_SRC, "--mem or -d"),
             Self::PhysicalAddress => (S::PHYS_ADDR, "perf's --phys-data"),
             Self::DataPageSize => (S::DATA_PAGE_SIZE, "perf's --data-page-size"),
             Self::CodePageSize => (S::CODE_PAGE_SIZE, "perf's --code-page-size"),
             Self::Transaction => (S::TRANSACTION, "perf's --transaction"),
             Self::Register(_) => (S::REGS_INTR | S::REGS_USER, "perf's -I or --user-regs"),
-            Self::Counters | Self::Counter(_) => (S::READ, "perf's :S modifier"),
+            Self::Counters | Self::Counter(_) => (S::READ, "the :S modifier"),
             Self::Trace | Self::Field(_) => (S::RAW, "a tracepoint"),
             Self::From | Self::To | Self::FromAddress | Self::ToAddress => {
                 (S::BRANCH_STACK, "perf's -b")
@@ -129,10 +133,8 @@ impl Attribute {
             event,
             ..
         } = *observed;
-        let in_parts = recording.header.events[event]
-            .attr
-            .sample_type
-            .contains(SampleType::WEIGHT_STRUCT);
+        let attr = &recording.header.events[event].attr;
+        let in_parts = attr.sample_type.contains(SampleType::WEIGHT_STRUCT);
         let name = |text: &str| Some(Value::Name(recording.names.intern(text)));
         let yes_or_no = |yes| name(if yes { "Y" } else { "N" });
         Some(Value::Number(match self {
@@ -146,12 +148,24 @@ impl Attribute {
             Self::Cgroup => sample.cgroup?,
             Self::Region => return recording.region_names(task.regions).next().map(Value::Name),
             Self::Regions => task.regions.0.into(),
-            Self::Weight if in_parts => sample.weight? & 0xffff_ffff,
-            Self::Weight => sample.weight?,
+            Self::Weight => sample.cost(attr)?,
+            Self::Latency => 1 << sample.cost(attr)?.checked_ilog2()?,
             Self::InstructionLatency => sample.weight.filter(|_| in_parts)? >> 32 & 0xffff,
             Self::StageCycles => sample.weight.filter(|_| in_parts)? >> 48,
-            Self::Data => return Some(Value::Frame(task.locate(sample.addr?))),
+            Self::Data => {
+                return Some(Value::Frame(
+                    task.locate_data(sample.addr?, &recording.dsos),
+                ));
+            }
             Self::DataAddress => sample.addr?,
+            Self::CacheLine => {
+                let line_size = if recording.arch == Some(Arch::S390x) {
+                    256
+                } else {
+                    64
+                };
+                sample.addr.filter(|&address| address != 0)? & !(line_size - 1)
+            }
             Self::PhysicalAddress => sample.physical_addr?,
             Self::DataPageSize => sample.data_page_size?,
             Self::CodePageSize => sample.code_page_size?,

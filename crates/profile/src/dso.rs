@@ -20,6 +20,7 @@ impl DsoId {
     /// Addresses that nothing is known to map.
     pub const UNKNOWN: Self = Self(0);
     pub const TRUNCATED: Self = Self(1);
+    pub const REMAINDER: Self = Self(2);
 
     pub fn index(self) -> usize {
         self.0 as usize
@@ -133,9 +134,13 @@ impl std::ops::Index<DsoId> for Dsos {
 impl Dsos {
     pub fn new(loader: Box<dyn Loader>) -> Self {
         let nameless = |name: &[u8]| Dso::new(DsoKind::Nameless, name, Identity::Unknown, 0);
-        let dsos = [nameless(b"[unknown]"), nameless(b"[truncated]")]
-            .into_iter()
-            .collect();
+        let dsos = [
+            nameless(b"[unknown]"),
+            nameless(b"[truncated]"),
+            nameless(b"[after the last sample]"),
+        ]
+        .into_iter()
+        .collect();
         Self {
             dsos,
             loader,

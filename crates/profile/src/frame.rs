@@ -25,6 +25,17 @@ impl Frame {
         is_return: false,
     };
 
+    /// Takes what was counted after the last sample.
+    pub const REMAINDER: Self = Self {
+        dso: DsoId::REMAINDER,
+        ..Self::TRUNCATED
+    };
+
+    /// Whether it is no code, and has its DSO's name.
+    pub fn is_a_label(self) -> bool {
+        [DsoId::TRUNCATED, DsoId::REMAINDER].contains(&self.dso)
+    }
+
     /// An offset inside the instruction that this frame stands for.
     pub fn instruction_offset(self) -> u64 {
         self.offset.saturating_sub(self.is_return.into())

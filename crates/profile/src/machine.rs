@@ -100,6 +100,26 @@ impl Task {
             user
         }
     }
+
+    /// Like [`Self::locate`], but knows that a file's zeroed variables run on into the anonymous
+    /// memory after it.
+    pub(crate) fn locate_data(&self, address: u64, dsos: &Dsos) -> Frame {
+        let frame = self.locate(address);
+        let variable = || {
+            let anonymous = self
+                .user
+                .find(address)
+                .filter(|it| dsos[it.dso].kind == DsoKind::Nameless)?;
+            let file = self.user.find(anonymous.start.checked_sub(1)?)?;
+            let continued = Frame {
+                dso: file.dso,
+                offset: address.wrapping_add(file.bias),
+                ..frame
+            };
+            (!file.executable && dsos.symbol(continued).is_some()).then_some(continued)
+        };
+        variable().unwrap_or(frame)
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -14,6 +14,7 @@ pub struct Ratio {
 /// Names that stand for one event are separated by spaces.
 const INSTRUCTIONS: &str = "instructions inst_retired.any inst_retired instructions_retired";
 const CYCLES: &str = "cycles cpu-cycles cpu_cycles cpu_clk_unhalted.thread";
+const CLOCKS: &str = "task-clock cpu-clock";
 /// A name, a numerator, a denominator and a scale.
 const PAIRS: [(&str, &str, &str, f64); 5] = [
     ("IPC", INSTRUCTIONS, CYCLES, 1.0),
@@ -37,9 +38,15 @@ const PAIRS: [(&str, &str, &str, f64); 5] = [
 fn split(event: &str) -> (&str, String) {
     let is_modifiers = |text: &str| text.chars().all(|letter| "ukhpPGHSDIWe".contains(letter));
     let (name, modifiers) = event
-        .rsplit_once(':')
+        .rsplit_once([':', '/'])
         .filter(|(_, it)| is_modifiers(it))
         .unwrap_or((event, ""));
+    // On a hybrid CPU, `cycles` is called `cpu_core/cycles/`.
+    let name = name
+        .trim_end_matches('/')
+        .rsplit('/')
+        .next()
+        .unwrap_or(name);
     (
         name,
         "ukh"
@@ -49,15 +56,38 @@ fn split(event: &str) -> (&str, String) {
     )
 }
 
+fn is(name: &str, names: &str) -> bool {
+    names
+        .split(' ')
+        .any(|known| known.eq_ignore_ascii_case(name))
+}
+
 impl Ratio {
+    /// For counts that come without a time, unless one of them is a clock's. If no pair is known,
+    /// each event is set against the first.
+    pub fn without_time(events: &[String]) -> Vec<Self> {
+        let name = |position: usize| split(&events[position]).0;
+        let clock = (0..events.len()).find(|&position| is(name(position), CLOCKS));
+        let mut ratios = Self::between(events);
+        ratios.retain_mut(|ratio| {
+            ratio.denominator = ratio.denominator.or(clock);
+            ratio.denominator.is_some() && !is(name(ratio.numerator), CLOCKS)
+        });
+        let against_first = |numerator| Self {
+            name: format!("{}/{}", name(numerator), name(0)),
+            numerator,
+            denominator: Some(0),
+            scale: 1.0,
+        };
+        if ratios.is_empty() {
+            ratios.extend((1..events.len()).map(against_first));
+        }
+        ratios
+    }
+
     /// The well-known pairs; and each other event per thousand instructions, or else per millisecond.
     pub fn between(events: &[String]) -> Vec<Self> {
         let events: Vec<_> = events.iter().map(|event| split(event)).collect();
-        let is = |name: &str, names: &str| {
-            names
-                .split(' ')
-                .any(|known| known.eq_ignore_ascii_case(name))
-        };
         let mut ratios: Vec<Self> = Vec::new();
         for (numerator, (name, levels)) in events.iter().enumerate() {
             let find = |names| {
@@ -74,7 +104,7 @@ impl Ratio {
             });
             let (label, denominator, scale) = match (pair, find(INSTRUCTIONS)) {
                 (Some(pair), _) => pair,
-                _ if is(name, "task-clock cpu-clock") => (String::from("on-CPU%"), None, 100.0),
+                _ if is(name, CLOCKS) => (String::from("on-CPU%"), None, 100.0),
                 _ if is(name, CYCLES) => (String::from("cycles/ns"), None, 1.0),
                 (_, Some(below)) if below != numerator => {
                     (format!("{name}/kinsn"), Some(below), 1e3)
@@ -114,6 +144,27 @@ mod tests {
             .into_iter()
             .map(|it| (it.name.clone(), it.of(counts, 2_000_000)))
             .collect()
+    }
+
+    #[test]
+    fn samples_take_their_time_from_a_clock_or_do_without() {
+        let ratios = |events: &str, counts: &[u64]| {
+            let events: Vec<String> = events.split(' ').map(String::from).collect();
+            let describe = |it: &Ratio| format!("{}={}", it.name, it.of(counts, 0).unwrap());
+            Ratio::without_time(&events)
+                .iter()
+                .map(describe)
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(
+            ratios(
+                "cpu_core/mem_load_retired.l2_miss/pp cpu_core/instructions/",
+                &[3, 2000]
+            ),
+            ["mem_load_retired.l2_miss/kinsn=1.5"]
+        );
+        assert_eq!(ratios("cpu-clock faults", &[2_000_000, 8]), ["faults/ms=4"]);
+        assert_eq!(ratios("faults cs", &[8, 2]), ["cs/faults=0.25"]);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use corescope_perfdata::{Attr, Feature, Header, SampleType};
+use corescope_perfdata::{Attr, Feature, Group, Header, SampleType};
 use corescope_symbols::{Arch, SearchPaths};
 
 use crate::binaries::Search;
@@ -49,6 +49,21 @@ impl Recording {
             cgroups: boxcar::Vec::new(),
             region_paths: RegionPaths::default(),
             header,
+        }
+    }
+
+    /// Makes one group of the events, unless some were recorded as a group.
+    pub fn group_all_events(&mut self) {
+        let Header {
+            events, features, ..
+        } = &mut self.header;
+        let last = events.iter().rposition(|event| !event.is_dummy());
+        if features.groups().is_none_or(|groups| groups.is_empty()) {
+            let members = 0..last.map_or(0, |last| last + 1);
+            features.set_groups(&[Group {
+                name: None,
+                members,
+            }]);
         }
     }
 

@@ -1,6 +1,6 @@
 //! From options and events to attrs: those that the kernel gets, and those that the file states.
 
-use corescope::internal::{base_attr, sysctl};
+use corescope::internal::{base_attr, fit_period, sysctl};
 use corescope_events::{CallGraph, Event, Group};
 use corescope_perfdata::{Attr, AttrFlags, ReadFormat, SampleType};
 use corescope_symbols::Arch;
@@ -8,6 +8,7 @@ use corescope_workload::Target;
 
 use crate::backlog::SHORT_COPY;
 use crate::error::Error;
+use crate::lineup::reader_of;
 use crate::options::{Options, Rate, Regions, Stacks};
 
 const DEFAULT_COPY: u32 = 32 << 10;
@@ -75,7 +76,14 @@ impl<'a> Planner<'a> {
                 event.name
             )));
         };
-        self.follow_target(&mut attr, position == 0);
+        let (reader, reads_at_drains) = (reader_of(group), !self.options.also_count.is_empty());
+        let leads = position == 0 || reads_at_drains && position > reader;
+        self.follow_target(&mut attr, leads);
+        if reads_at_drains {
+            // Counts that were multiplexed apart from the samples could not be shared among them.
+            attr.flags.set(AttrFlags::PINNED, leads);
+            attr.read_format |= ReadFormat::TOTAL_TIME_RUNNING;
+        }
         attr.sample_type |= SampleType::IP;
         if event.tracepoint.is_some() {
             attr.sample_type |= SampleType::RAW;
@@ -83,20 +91,24 @@ impl<'a> Planner<'a> {
         if self.options.data_addresses {
             attr.sample_type |= SampleType::ADDR | SampleType::DATA_SRC;
         }
-        let leader_reads = group.events[0].modifiers.sample_read;
+        if self.options.weights {
+            attr.sample_type |= SampleType::WEIGHT_STRUCT;
+        }
+        let leader_reads = group.events[reader].modifiers.sample_read;
         if leader_reads || event.modifiers.sample_read {
             attr.sample_type |= SampleType::READ;
             attr.read_format
                 .set(ReadFormat::GROUP, group.events.len() > 1);
         }
         // The members of a group that its leader reads take no samples, but share the leader's.
-        let sampled = if leader_reads {
-            &group.events[0]
+        let sampled = if leader_reads || reads_at_drains {
+            &group.events[reader]
         } else {
             event
         };
         if std::ptr::eq(sampled, event) {
             self.set_rate(&mut attr, event);
+            self.notes.extend(fit_period(event, &mut attr));
         }
         self.set_stacks(&mut attr, sampled)?;
         Ok(attr)

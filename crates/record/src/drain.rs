@@ -7,7 +7,7 @@ use crate::pins::Pins;
 use crate::rings::{PairedRings, Rings};
 
 pub(crate) struct Drain<'a> {
-    events: &'a Events,
+    pub events: &'a Events,
     pub pins: Pins,
     /// By event, the lost samples that the kernel's own totals will not tell.
     pub dropped: Vec<u64>,

@@ -20,6 +20,10 @@ pub enum Error {
         "cannot make the System V shared memory that regions need: {0}; check kernel.shmmax, kernel.shmmni and any sandbox"
     )]
     NoSharedMemory(io::Error),
+    #[error(
+        "'{0}' found no free counter, so recording stopped; give --also-count fewer events, or stop other profilers"
+    )]
+    NoCounter(String),
     #[error("{0}")]
     Usage(String),
     #[error("cannot create {path}: {error}; name another file with -o")]

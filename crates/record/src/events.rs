@@ -1,20 +1,23 @@
 //! The recording's open events.
 
 use std::io;
+use std::ops::Range;
 
 use corescope::internal::{Cause, Descriptor, Fallback, Latitude, OpenError, Site, open_adapting};
 use corescope_events::{Event, Group};
 use corescope_perfdata::{Attr, AttrFlags, Counters, Endian};
-use corescope_workload::{Target, Thread};
+use corescope_workload::Thread;
 
 use crate::attrs::{self, Planner};
 use crate::error::{Error, failed_to};
+use crate::lineup::{kernel_groups, reader_of};
 use crate::options::Options;
 
 /// One event on one CPU, for one thread or all.
 pub(crate) struct Instance {
     pub descriptor: Descriptor,
     pub cpu: u32,
+    pub tid: Option<u32>,
     pub id: u64,
 }
 
@@ -28,6 +31,8 @@ pub(crate) struct OpenEvent {
 pub(crate) struct OpenEvents {
     /// The user's events, in order.
     pub samplers: Vec<OpenEvent>,
+    /// Among those, each event that reads its group's counts, and the members after it.
+    pub teams: Vec<Range<usize>>,
     /// Reports mappings and tasks. It has rings of its own, where samples cannot crowd it out,
     /// and wakes the recorder at once, while a mapped file is still there to be opened.
     pub tracker: OpenEvent,
@@ -49,13 +54,10 @@ impl OpenEvents {
         // Fewer samples than this in a ring are lost by the first delay.
         let largest_copy = (ring_size / 8).min(u32::MAX as usize) as u32;
         let mut planner = Planner::new(options, groups, largest_copy);
-        let mut opener = Opener {
-            target: &options.target,
-            threads,
-            notes: Vec::new(),
-        };
+        let mut opener = Opener { notes: Vec::new() };
+        let sites = |events| options.target.sites(threads, events, true);
         let wake_after = (ring_size / 8).min(1 << 20) as u32;
-        let (mut samplers, mut understudy) = (Vec::new(), None);
+        let (mut samplers, mut teams, mut understudy) = (Vec::new(), Vec::new(), None);
         let is_alone = matches!(groups, [group] if group.events.len() == 1);
         for group in groups {
             let first = samplers.len();
@@ -78,8 +80,16 @@ impl OpenEvents {
                     wake_after,
                 )
             }));
-            opener.open(&mut samplers[first..], &group.events)?;
+            for part in kernel_groups(group, options) {
+                let members = first + part.start..first + part.end + usize::from(is_paired);
+                opener.open(
+                    &mut samplers[members],
+                    &group.events[part],
+                    &sites(&group.events),
+                )?;
+            }
             understudy = samplers.pop_if(|_| is_paired);
+            teams.push(first + reader_of(group)..samplers.len());
         }
         let mut track = |flags, wake_after| {
             let mut event = OpenEvent::new(
@@ -89,7 +99,7 @@ impl OpenEvents {
                 wake_after,
             );
             opener
-                .open(std::slice::from_mut(&mut event), &[])
+                .open(std::slice::from_mut(&mut event), &[], &sites(&[]))
                 .map(|()| event)
         };
         let tracker = track(planner.tracked_flags(), 1)?;
@@ -105,6 +115,7 @@ impl OpenEvents {
         }
         Ok(Self {
             samplers,
+            teams,
             tracker,
             switches,
             understudy,
@@ -113,7 +124,7 @@ impl OpenEvents {
     }
 
     /// All but the tracker.
-    pub fn bulk(&self) -> impl Iterator<Item = &OpenEvent> {
+    pub fn bulk(&self) -> impl DoubleEndedIterator<Item = &OpenEvent> {
         self.samplers.iter().chain(&self.switches)
     }
 
@@ -218,18 +229,21 @@ impl OpenEvent {
     }
 }
 
-struct Opener<'a> {
-    target: &'a Target,
-    threads: &'a [Thread],
+struct Opener {
     notes: Vec<String>,
 }
 
-impl Opener<'_> {
+impl Opener {
     /// Opens a group wherever the target runs. `events` is empty for a tracker.
-    fn open(&mut self, group: &mut [OpenEvent], events: &[Event]) -> Result<(), Error> {
+    fn open(
+        &mut self,
+        group: &mut [OpenEvent],
+        events: &[Event],
+        sites: &[Site],
+    ) -> Result<(), Error> {
         let mut vanished = None;
-        for site in self.target.sites(self.threads, events, true) {
-            match self.open_at(group, events, &site) {
+        for site in sites {
+            match self.open_at(group, events, site) {
                 Err(error) if error.cause() == Cause::NoSuchTask => vanished = Some(error),
                 descriptors => {
                     for (event, descriptor) in group.iter_mut().zip(descriptors?) {
@@ -239,6 +253,7 @@ impl Opener<'_> {
                         event.instances.push(Instance {
                             descriptor,
                             cpu: site.cpu.unwrap_or(0),
+                            tid: site.tid(),
                             id,
                         });
                     }

@@ -4,6 +4,7 @@
 //! caller's thread drains the rings and holds mapped files open. A second orders the records,
 //! unwinds and writes. A third copies sampled binaries to the cache.
 
+mod also_count;
 mod archive;
 mod attrs;
 mod backlog;
@@ -12,6 +13,8 @@ mod drain;
 mod error;
 mod events;
 mod group_totals;
+mod lineup;
+mod memory;
 mod options;
 mod output;
 mod pins;
@@ -25,6 +28,7 @@ mod transcribe;
 mod understudy;
 
 pub use error::Error;
+pub use memory::Accesses;
 pub use options::{CallGraph, Options, Rate, Regions, Stacks, parse_clock, parse_ring_size};
 pub use output::create as create_output;
 pub use recorder::{Recorder, Summary};

@@ -6,6 +6,8 @@ use std::str::FromStr;
 pub use corescope_events::CallGraph;
 use corescope_workload::Target;
 
+use crate::memory::Accesses;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rate {
     /// Samples a second, lowered to the kernel's limit.
@@ -124,6 +126,10 @@ pub struct Options {
     pub target: Target,
     /// Lists in perf's syntax. None means cycles, or the CPU clock where there is no PMU.
     pub events: Vec<String>,
+    /// What to sample instead, if there are no `events`.
+    pub accesses: Option<Accesses>,
+    /// Lists of events to read at each drain, and share among its samples.
+    pub also_count: Vec<String>,
     pub rate: Option<Rate>,
     /// For events other than tracepoints and breakpoints, if there is no `rate`.
     pub default_frequency: u64,
@@ -131,6 +137,8 @@ pub struct Options {
     /// Store the copies of stacks, and leave unwinding to the reader.
     pub keep_stacks: bool,
     pub data_addresses: bool,
+    /// Each sample's cost, such as a load's latency.
+    pub weights: bool,
     pub sample_cpu: bool,
     pub switch_events: bool,
     pub regions: Regions,

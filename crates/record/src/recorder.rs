@@ -10,11 +10,13 @@ use corescope_workload::{Exit, Launch, Paused, Target, Thread, Watch};
 use crossbeam_channel::Sender;
 use rustix::event::epoll;
 
+use crate::also_count::{AlsoCount, with_counts};
 use crate::archive::archive;
 use crate::backlog::{Backlog, Round};
 use crate::drain::Drain;
 use crate::error::{Error, failed_to};
 use crate::events::{OpenEvent, OpenEvents};
+use crate::lineup::Lineup;
 use crate::options::{Options, Regions};
 use crate::output::{self, Written};
 use crate::priority::urgently;
@@ -37,6 +39,7 @@ pub struct Recorder<'a> {
     events: OpenEvents,
     rings: Rings,
     regions: Option<RegionSource>,
+    also_count: Option<AlsoCount>,
 }
 
 /// How a recording went.
@@ -58,10 +61,12 @@ pub struct Summary {
 impl<'a> Recorder<'a> {
     pub fn open(options: &'a Options, launch: Option<&'a Launch>) -> Result<Self, Error> {
         let catalog = Catalog::host();
-        let mut groups = Vec::new();
-        for list in &options.events {
-            groups.extend(catalog.parse(list)?);
-        }
+        let lineup = |lists: &[String]| Lineup::new(&catalog, options, lists);
+        let wanted = match options.accesses {
+            _ if !options.events.is_empty() => lineup(&options.events)?,
+            Some(accesses) => lineup(&accesses.events(&catalog)?)?,
+            None => lineup(&["cycles:P".into()])?,
+        };
         let mut notes = Vec::new();
         let regions = open_regions(options, launch.is_some(), &mut notes)?;
         let spawn = |launch: &Launch| match &regions {
@@ -77,18 +82,15 @@ impl<'a> Recorder<'a> {
         let threads = options
             .target
             .threads(command.as_ref().map(|(_, paused)| paused));
-        let open = |groups: Vec<Group>| {
-            open_and_map(options, &groups, &threads).map(|opened| (groups, opened))
+        let open = |Lineup { groups, notes }| {
+            let (mut events, rings) = open_and_map(options, &groups, &threads)?;
+            events.notes.extend(notes);
+            Ok((groups, (events, rings)))
         };
-        let (groups, (mut events, rings)) = match open(if groups.is_empty() {
-            catalog.parse("cycles:P")?
-        } else {
-            groups
-        }) {
-            Err(Error::Open(error))
-                if options.events.is_empty() && error.cause().is_unsupported() =>
-            {
-                let (groups, (mut events, rings)) = open(catalog.parse("cpu-clock")?)?;
+        let is_default = options.events.is_empty() && options.accesses.is_none();
+        let (groups, (mut events, rings)) = match open(wanted) {
+            Err(Error::Open(error)) if is_default && error.cause().is_unsupported() => {
+                let (groups, (mut events, rings)) = open(lineup(&["cpu-clock".into()])?)?;
                 events.notes.insert(
                     0,
                     format!(
@@ -112,6 +114,7 @@ impl<'a> Recorder<'a> {
         }
         events.notes.extend(notes);
         Ok(Self {
+            also_count: (!options.also_count.is_empty()).then(|| AlsoCount::new(&events)),
             regions,
             options,
             command,
@@ -150,9 +153,14 @@ impl<'a> Recorder<'a> {
                 features,
             )
         };
-        let live = header(&Attr::clone, Features::new(Endian::NATIVE));
+        let drained_form = match self.also_count {
+            Some(_) => with_counts,
+            None => Attr::clone,
+        };
+        let kernel = header(&Attr::clone, Features::new(Endian::NATIVE));
+        let live = header(&drained_form, Features::new(Endian::NATIVE));
         let stored = header(
-            &|attr| attrs::stored(attr, options.keep_stacks),
+            &|attr| attrs::stored(&drained_form(attr), options.keep_stacks),
             describe::features(&self.groups)?,
         );
         let path = if options.output == *"-" {
@@ -167,7 +175,7 @@ impl<'a> Recorder<'a> {
 
         let mut watch = Watch::new(&options.target)?;
         let (backlog, mut drain, mut warnings) =
-            (Backlog::default(), Drain::new(&live.events), Vec::new());
+            (Backlog::default(), Drain::new(&kernel.events), Vec::new());
         let (sender, rounds) = crossbeam_channel::unbounded();
         let (keepsakes, to_keep) = crossbeam_channel::unbounded();
         let keepsakes = options.cache_binaries.then_some(keepsakes);
@@ -259,12 +267,13 @@ impl<'a> Recorder<'a> {
         self.rings
             .wake_for(&*watch, epoll::EventFlags::empty())
             .map_err(failed_to("wait"))?;
-        self.events.bulk().try_for_each(OpenEvent::enable)?;
+        // Counters start before the sampler that they belong to.
+        self.events.bulk().rev().try_for_each(OpenEvent::enable)?;
         let start = Instant::now();
         if let Some((_, paused)) = self.command.take() {
             watch.start(paused)?;
         }
-        while outlet.send(self.round(live, drain, outlet.backlog)) && watch.check()?.is_none() {
+        while outlet.send(self.round(live, drain, outlet.backlog)?) && watch.check()?.is_none() {
             self.rings.wait(ROUND).map_err(failed_to("wait"))?;
         }
         let elapsed = start.elapsed();
@@ -278,20 +287,37 @@ impl<'a> Recorder<'a> {
                     .unwrap_or(0),
             );
         }
-        let mut last = self.round(live, drain, &Backlog::default());
+        let mut last = self.round(live, drain, &Backlog::default())?;
+        if let Some(also_count) = &mut self.also_count {
+            also_count.close(&self.events, &live.events, &mut last.records)?;
+        }
         let lost = self.close_accounts(live, &drain.dropped, &mut last);
         outlet.send(last);
         Ok(Drained { elapsed, lost })
     }
 
-    fn round(&mut self, live: &Header, drain: &mut Drain<'_>, backlog: &Backlog) -> Round {
+    fn round(
+        &mut self,
+        live: &Header,
+        drain: &mut Drain<'_>,
+        backlog: &Backlog,
+    ) -> Result<Round, Error> {
         let mut round = drain.round(&mut self.rings, backlog.pressure());
+        if let Some(also_count) = &mut self.also_count {
+            also_count.read(&self.events, drain.events, &round.records)?;
+            let flushed = drain.round(&mut self.rings, backlog.pressure());
+            also_count.read(&self.events, drain.events, &flushed.records)?;
+            round.records.extend(flushed.records);
+            round.files.extend(flushed.files);
+            round.records =
+                also_count.share(&self.events, [drain.events, &live.events], &round.records);
+        }
         let samples = round.records.len();
         if let Some((regions, carrier)) = self.regions.as_mut().zip(live.events.last()) {
             regions.drain(carrier, backlog.has_room_for_regions(), &mut round.records);
         }
         round.region_bytes = round.records.len() - samples;
-        round
+        Ok(round)
     }
 
     fn take_snapshot(&self, snapshot: &mut Snapshot<'_>) {

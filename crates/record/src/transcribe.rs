@@ -131,6 +131,9 @@ impl<'a> Transcriber<'a> {
     fn sample(&mut self, held: Held<'_>, out: &mut Vec<u8>) -> Option<()> {
         let (live, stored) = (&self.live[held.event].attr, &self.stored[held.event].attr);
         let mut sample = Sample::parse(held.record, live)?;
+        if sample.is_remainder() {
+            return sample.encode(stored, Endian::NATIVE, out).then_some(());
+        }
         let (pid, tid) = sample.task?;
         let task = self.machine.task(pid, tid);
         let was_shortened = sample.misc & MISC_SHORTENED != 0;

@@ -13,5 +13,6 @@ pub use header::{header_json, write_header};
 pub use record_counts::{record_counts_json, write_record_counts};
 pub use regions::RegionTable;
 pub use report::{GraphStyle, Layout, cell_text, report_json, write_hottest, write_report};
+pub use report::{attribution_text, groups_json, memory_keys, write_memory_overview};
 pub use script::{Fields, ScriptOptions, SideRecords, write_script};
-pub use text::{function_label, percent, printable};
+pub use text::{function_label, percent, printable, ratio_text};

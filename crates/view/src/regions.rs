@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use corescope_profile::{Counted, Names, Ratio, RegionSummary, Regions};
 use serde_json::{Map, Value, json};
 
-use crate::text::{percent, printable};
+use crate::text::{percent, printable, ratio_text};
 
 const PERCENTILES: [(&str, usize); 5] = [
     ("min", 0),
@@ -201,11 +201,7 @@ impl<'a> RegionTable<'a> {
             }),
         );
         let value = |ratio: &Ratio| ratio.of(&row.counted.counts, row.counted.time);
-        cells.extend(
-            self.ratios
-                .iter()
-                .map(|ratio| value(ratio).map_or(String::from("-"), |value| format!("{value:.2}"))),
-        );
+        cells.extend(self.ratios.iter().map(|ratio| ratio_text(value(ratio))));
         cells.extend(row.thread.map(|(_, tid)| self.thread(tid)));
         cells.push(printable(&row.name).into_owned());
         cells

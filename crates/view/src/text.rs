@@ -40,6 +40,10 @@ pub(crate) fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
+pub fn ratio_text(value: Option<f64>) -> String {
+    value.map_or(String::from("-"), |value| format!("{value:.2}"))
+}
+
 pub fn percent(part: u64, whole: u64) -> f64 {
     if whole == 0 {
         0.0

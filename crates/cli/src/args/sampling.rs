@@ -9,7 +9,10 @@ use corescope_workload::Target;
 pub struct SamplingArgs {
     /// Events to sample, in perf's syntax [default: cycles, or cpu-clock without a PMU]
     #[arg(short, long, value_name = "EVENT,...")]
-    event: Vec<String>,
+    pub event: Vec<String>,
+    /// Count these too: read them at each drain of the buffer, and share that among its samples
+    #[arg(long, value_name = "EVENT,...")]
+    also_count: Vec<String>,
     /// Samples a second, or max
     #[arg(short = 'F', long, value_name = "HZ", value_parser = frequency)]
     freq: Option<Rate>,
@@ -53,11 +56,14 @@ impl SamplingArgs {
         Options {
             target,
             events: self.event.clone(),
+            accesses: None,
+            also_count: self.also_count.clone(),
             rate: self.freq.or(self.count.map(Rate::Period)),
             default_frequency,
             stacks: self.call_graph.unwrap_or(default_stacks),
             keep_stacks: false,
             data_addresses: false,
+            weights: false,
             sample_cpu: false,
             switch_events: false,
             regions: if self.region_events.is_empty() {

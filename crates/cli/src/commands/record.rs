@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use corescope_record::{Options, Recorder, Regions, Stacks, parse_clock};
+use corescope_record::{Accesses, Options, Recorder, Regions, Stacks, parse_clock};
 use corescope_workload::Exit;
 
 use crate::args::is_same_file;
@@ -13,6 +13,14 @@ use crate::print;
 
 /// perf's.
 const DEFAULT_FREQUENCY: u64 = 4000;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Access {
+    #[value(alias = "loads")]
+    Load,
+    #[value(alias = "stores")]
+    Store,
+}
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,6 +35,20 @@ pub struct Args {
     /// Record each sample's data address and source
     #[arg(short, long)]
     data: bool,
+    /// Record each sample's weight, such as a load's latency
+    #[arg(short = 'W', long)]
+    weight: bool,
+    /// Sample loads and stores, or one of the two, with their addresses, sources and latencies
+    #[arg(long, value_name = "ACCESS", num_args = 0..=1, require_equals = true, value_delimiter = ',', ignore_case = true)]
+    mem: Option<Vec<Access>>,
+    /// Leave out the loads that take fewer cycles [default: 30]
+    #[arg(
+        long,
+        value_name = "CYCLES",
+        requires = "mem",
+        conflicts_with = "event"
+    )]
+    ldlat: Option<u32>,
     /// Record each sample's CPU
     #[arg(long)]
     sample_cpu: bool,
@@ -55,11 +77,35 @@ pub struct Args {
     target: TargetArgs,
 }
 
+impl Args {
+    fn accesses(&self) -> anyhow::Result<Option<Accesses>> {
+        let Some(kinds) = &self.mem else {
+            return Ok(None);
+        };
+        anyhow::ensure!(
+            kinds.is_empty() || self.sampling.event.is_empty(),
+            "-e already says what to sample; use plain --mem with it"
+        );
+        let wants = |kind| kinds.is_empty() || kinds.contains(&kind);
+        anyhow::ensure!(
+            self.ldlat.is_none() || wants(Access::Load),
+            "--ldlat concerns loads; drop it, or use plain --mem"
+        );
+        Ok(Some(Accesses {
+            loads: wants(Access::Load),
+            stores: wants(Access::Store),
+            least_latency: self.ldlat,
+        }))
+    }
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (target, launch) = args.target.resolve()?;
     let options = Options {
         keep_stacks: args.keep_stacks,
-        data_addresses: args.data,
+        accesses: args.accesses()?,
+        data_addresses: args.data || args.mem.is_some(),
+        weights: args.weight || args.mem.is_some(),
         sample_cpu: args.sample_cpu,
         switch_events: args.switch_events,
         inherit: !args.no_inherit,

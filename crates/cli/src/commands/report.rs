@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use anyhow::{Context, anyhow};
 use corescope_perfdata::{Records, SampleType};
 use corescope_profile::{
-    Explorer, Filters, GraphOrder, Profile, ProfileOptions, RecordCounts, Recording, SortKey,
-    Table, TableOptions,
+    Explorer, Filters, GraphOrder, Profile, ProfileOptions, RecordCounts, Recording, Scope,
+    SortKey, Table, TableOptions,
 };
 use corescope_tui::{self as tui, Tty};
 use corescope_view::{self as view, GraphStyle, Layout};
@@ -18,6 +18,9 @@ use crate::{print, progress};
 
 const DEFAULT_KEYS: &str = "comm,dso,symbol";
 const BRANCH_KEYS: &str = "comm,dso_from,symbol_from,symbol_to,cycles";
+/// perf's, less the one that only POWER fills in.
+const MEM_MODE_KEYS: &str =
+    "local_weight,mem,symbol,dso,symbol_daddr,dso_daddr,snoop,tlb,locked,blocked,local_ins_lat";
 const GRAPH_THRESHOLD: f64 = 0.5;
 
 #[derive(clap::Args)]
@@ -52,9 +55,18 @@ pub struct Args {
     /// Count samples, even if they have branches
     #[arg(long)]
     no_branch_stack: bool,
+    /// Show loads and stores by cache level, latency, function, data symbol and cache line
+    #[arg(long, conflicts_with_all = ["branch_stack", "stats", "header_only"])]
+    mem: bool,
+    /// Show them in one table, with perf's columns
+    #[arg(long, conflicts_with_all = ["mem", "branch_stack", "stats", "header_only"])]
+    mem_mode: bool,
     /// Leave out entries below this percentage
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     percent_limit: Option<f64>,
+    /// Put the events side by side, even if they were not recorded as a group
+    #[arg(long, overrides_with = "no_group")]
+    group: bool,
     /// Give each event of a group a table of its own
     #[arg(long)]
     no_group: bool,
@@ -101,7 +113,10 @@ fn separator(text: &str) -> Result<String, &'static str> {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let tty = args.terminal()?;
-    let (recording, records) = args.input.open()?;
+    let (mut recording, records) = args.input.open()?;
+    if args.group {
+        recording.group_all_events();
+    }
     let header = &recording.header;
     if args.header_only && args.json {
         print::json(&view::header_json(header))?;
@@ -123,6 +138,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 impl Args {
+    fn is_by_weight(&self) -> bool {
+        self.mem || self.mem_mode
+    }
+
+    /// Whether to print the several tables of `--mem`, which have no room for stacks.
+    fn is_memory_overview(&self) -> bool {
+        let wants_one_table = self.json || self.tui || self.children || self.call_graph.is_some();
+        self.mem && self.sort.is_none() && !wants_one_table
+    }
+
     /// Where to open the interactive view, unless text is wanted or is all that can be had.
     fn terminal(&self) -> anyhow::Result<Option<Tty>> {
         let is_tree = self
@@ -144,6 +169,7 @@ impl Args {
             || self.header_only
             || self.stats
             || self.field_separator.is_some()
+            || self.is_memory_overview()
             || !is_tree;
         let is_wanted = !asks_for_text && tui::is_ours_to_draw_on(io::stdout());
         Ok(is_wanted.then(Tty::open).and_then(Result::ok))
@@ -156,10 +182,14 @@ impl Args {
         });
         let by_branch =
             self.branch_stack || has_branches && !self.no_branch_stack && self.sort.is_none();
-        let defaults = if by_branch { BRANCH_KEYS } else { DEFAULT_KEYS };
+        let defaults = if self.is_by_weight() {
+            self.memory_keys(recording)?
+        } else {
+            String::from(if by_branch { BRANCH_KEYS } else { DEFAULT_KEYS })
+        };
         let list = match self.sort.as_deref().map(str::trim) {
             Some(more) if more.starts_with('+') => format!("{defaults},{}", &more[1..]),
-            list => list.unwrap_or(defaults).to_owned(),
+            list => list.unwrap_or(&defaults).to_owned(),
         };
         let mut keys: Vec<SortKey> = Vec::new();
         for name in list.split([',', ' ']).filter(|name| !name.is_empty()) {
@@ -174,6 +204,26 @@ impl Args {
             "-b needs a key that describes a branch, such as symbol_from"
         );
         Ok(keys)
+    }
+
+    /// Those that the recording has the fields for.
+    fn memory_keys(&self, recording: &Recording) -> anyhow::Result<String> {
+        anyhow::ensure!(
+            recording.has_field(SampleType::ADDR | SampleType::DATA_SRC),
+            "this recording's samples have no data addresses; make one with 'corescope record --mem'"
+        );
+        let keys = match self.mem {
+            true => view::memory_keys(recording),
+            false => MEM_MODE_KEYS
+                .split(',')
+                .flat_map(|name| SortKey::parse(name, recording))
+                .collect(),
+        };
+        Ok(keys
+            .iter()
+            .map(|key| &*key.name)
+            .collect::<Vec<_>>()
+            .join(","))
     }
 
     fn graph(&self, threshold: f64) -> anyhow::Result<Option<GraphStyle>> {
@@ -205,15 +255,18 @@ impl Args {
             self.selection.filters(),
             self.input.threads(),
         );
-        let by_sample = !keys.iter().any(SortKey::is_of_a_branch);
+        let by_sample = !keys.iter().any(SortKey::is_of_a_branch) && !self.is_memory_overview();
         let (children, graph) = (
-            by_sample && !self.no_children,
+            by_sample && !self.no_children && (self.children || !self.is_by_weight()),
             self.graph(threshold)?.filter(|_| by_sample),
         );
         let reading = ProfileOptions {
-            scope: self
-                .selection
-                .scope(recording, threads, children || graph.is_some())?,
+            scope: Scope {
+                by_weight: self.is_by_weight(),
+                ..self
+                    .selection
+                    .scope(recording, threads, children || graph.is_some())?
+            },
             keys: keys
                 .iter()
                 .cloned()
@@ -259,23 +312,26 @@ impl Args {
             });
         }
         if self.json {
-            return print::json(&view::report_json(
-                &profile,
-                &tables,
-                &options.keys,
-                graph.is_some(),
-            ));
+            let mut json = view::report_json(&profile, &tables, &options.keys, graph.is_some());
+            if !self.no_group && recording.header.features.groups().is_some() {
+                json["groups"] = view::groups_json(&profile, &options);
+            }
+            return print::json(&json);
         }
         let layout = Layout {
             keys: &options.keys,
             fixed: fixed_keys(&options.filters, &options.keys),
             sample_counts: self.show_nr_samples,
             periods: self.show_total_period,
+            by_weight: self.is_by_weight(),
             separator: self.field_separator.as_deref(),
             quiet: self.quiet,
             graph,
         };
-        print::result(|out| view::write_report(&profile, &tables, &layout, out))
+        print::result(|out| match self.is_memory_overview() {
+            true => view::write_memory_overview(&profile, &options, &layout, out),
+            false => view::write_report(&profile, &tables, &layout, out),
+        })
     }
 
     fn browse(

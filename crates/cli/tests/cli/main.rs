@@ -1,5 +1,6 @@
 //! Tests of the `corescope` command: one binary, with a module for each topic.
 
+mod also_count;
 mod archive;
 mod binaries;
 mod corpus;
@@ -14,7 +15,9 @@ mod jit;
 mod lab;
 mod layouts;
 mod made_up;
+mod memory;
 mod perf_agreement;
+mod precise;
 mod progress;
 mod record_durability;
 mod record_guest;

@@ -1,5 +1,6 @@
 //! The public interface.
 
+mod companions;
 mod control_page;
 mod counter;
 mod error;
@@ -12,6 +13,7 @@ mod rings;
 mod sampler;
 mod target;
 
+pub use companions::Reads;
 pub use counter::Counter;
 pub use error::{Error, Result};
 pub use event::{Access, Event, Hardware, Software};

@@ -1,7 +1,7 @@
 //! Samplers.
 
 use corescope::perfdata::{ChainItem, Side, chain_items};
-use corescope::{Record, Sampler, Sampling, Target};
+use corescope::{Reads, Record, Sampler, Sampling, Target};
 
 use crate::support::*;
 
@@ -140,4 +140,80 @@ fn a_tracepoint_gives_its_fields() {
     };
     sampler.drain(visit).unwrap();
     assert_eq!(descriptors, [12_345]);
+}
+
+/// What the samples of one drain got of the first counted event, and their number.
+fn drained(sampler: &mut Sampler) -> (u64, u64) {
+    let (mut sum, mut samples) = (0, 0);
+    let visit = |record: Record<'_>, counts: &[u64]| {
+        if let Record::Sample(_) = record {
+            (sum, samples) = (sum + counts[0], samples + 1);
+        }
+    };
+    sampler.drain_with_counts(visit).unwrap();
+    (sum, samples)
+}
+
+#[test]
+fn samples_get_what_other_events_counted() {
+    let Some(_turn) = turn() else { return };
+    static TALLY: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
+    let writes = corescope::Event::watchpoint(TALLY.as_ptr().addr(), 8, corescope::Access::Write)
+        .user_only();
+    if is_in_guest() {
+        return;
+    }
+    for reads in [Reads::InEachSample, Reads::AtEachDrain] {
+        let (sampling, target) = (Sampling::every(1), Target::this_thread());
+        let mut sampler =
+            Sampler::counting("page-faults:upp", sampling, [&writes], reads, &target).unwrap();
+        let mut pages = Pages::new(300);
+        for (faults, writes_each) in [(100, 7), (200, 2)] {
+            sampler.enable().unwrap();
+            for _ in 0..faults {
+                (0..writes_each)
+                    .for_each(|it| TALLY.store(it, std::sync::atomic::Ordering::SeqCst));
+                pages.touch(1);
+            }
+            sampler.disable().unwrap();
+            let (sum, samples) = drained(&mut sampler);
+            assert_eq!(sum, faults * writes_each, "{reads:?}");
+            assert!((faults..faults + 5).contains(&samples), "{samples}");
+        }
+        assert_eq!(
+            sampler.read_others().unwrap(),
+            [corescope::Count::Measured(1100)]
+        );
+    }
+}
+
+#[test]
+fn samples_of_cycles_get_their_instructions() {
+    let Some(_turn) = turn_in_guest() else { return };
+    for reads in [Reads::InEachSample, Reads::AtEachDrain] {
+        let (sampling, target) = (Sampling::every(100_000), Target::this_thread());
+        let mut sampler =
+            Sampler::counting("cycles:upp", sampling, ["instructions:u"], reads, &target).unwrap();
+        assert!(
+            sampler.notes()[0].contains("not precise"),
+            "{:?}",
+            sampler.notes()
+        );
+        sampler.enable().unwrap();
+        spin(5_000_000);
+        sampler.disable().unwrap();
+        let (sum, samples) = drained(&mut sampler);
+        let total = sampler.read_others().unwrap()[0].value().unwrap();
+        assert_eq!(samples, sampler.read().unwrap().value().unwrap() / 100_000);
+        assert!(
+            samples > 0
+                && total - sum
+                    <= if reads == Reads::AtEachDrain {
+                        0
+                    } else {
+                        100_000
+                    },
+            "{sum} of {total}"
+        );
+    }
 }

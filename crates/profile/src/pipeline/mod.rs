@@ -41,6 +41,8 @@ pub struct Scope {
     pub cpus: Option<Vec<u32>>,
     /// Whether to build stacks.
     pub stacks: bool,
+    /// Whether a sample counts for its weight, such as a load's latency, instead of its period.
+    pub by_weight: bool,
     /// Whether consumers also get the records that are not samples.
     pub side_records: bool,
     /// Whether to keep every instance of a region, whatever its time and CPU.
@@ -55,6 +57,7 @@ impl Scope {
             times: None,
             cpus: None,
             stacks: false,
+            by_weight: false,
             side_records: false,
             regions: false,
         }

@@ -127,6 +127,7 @@ pub struct Quality {
     pub(super) throttles: u64,
     pub(super) trace_records: u64,
     pub(super) unwatched: Option<String>,
+    pub(super) has_shared_counts: bool,
     pub(super) of_regions: Vec<String>,
     /// Of a recording with stack copies that cannot be unwound.
     pub(super) unknown_arch: Option<String>,
@@ -173,6 +174,11 @@ impl Quality {
                 .clone()
                 .filter(|_| self.lost() == 0 && !self.notes.is_damaged()),
         );
+        if self.has_shared_counts {
+            warnings.push(String::from(
+                "the events of --also-count have exact totals, but each sample's part of them is an estimate",
+            ));
+        }
         if self.trace_records > 0 {
             warnings.push(format!(
                 "{} buffers of hardware trace are not decoded: only samples are shown",

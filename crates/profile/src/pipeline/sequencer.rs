@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use corescope_perfdata::{
-    AttrFlags, BuildIdEntry, Chunk, CpuMode, Header, Held, KallsymsRecords, Record, RecordType,
-    Records, Sample, SampleId, SampleType, Side,
+    AttrFlags, BuildIdEntry, Chunk, CpuMode, Group, Header, Held, KallsymsRecords, Record,
+    RecordType, Records, Sample, SampleId, SampleType, Side,
 };
 use crossbeam_channel::Sender;
 use rustc_hash::FxHashMap;
@@ -96,6 +96,8 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
         this.resume(abandoned);
         this.end_batch()?;
         this.quality.notes = notes;
+        let groups = header.features.groups().unwrap_or_default();
+        this.quality.has_shared_counts = groups.iter().any(Group::is_read_at_drains);
         this.quality.unwatched = this.machine.unwatched_warning();
         let regions;
         (regions, this.quality.of_regions) = this.regions.finish(this.time, &mut this.machine);

@@ -6,6 +6,7 @@ use super::batch::{Batch, Item};
 use super::quality::Tally;
 use super::sums::{Sum, Sums};
 use super::{Consumer, Observed, Scope};
+use crate::frame::Frame;
 use crate::machine::Task;
 use crate::profile::Weight;
 use crate::recording::Recording;
@@ -32,8 +33,10 @@ impl<'a, C: Consumer> Worker<'a, C> {
             !(has_counters || scope.stacks && recording.has_stacks(event))
         };
         let takes_all = scope.times.is_none() && scope.cpus.is_none() && !scope.side_records;
-        let adds_up =
-            consumer.takes_sums() && takes_all && (0..recording.header.events.len()).all(is_plain);
+        let adds_up = consumer.takes_sums()
+            && takes_all
+            && !scope.by_weight
+            && (0..recording.header.events.len()).all(is_plain);
         Self {
             recording,
             scope,
@@ -122,16 +125,26 @@ impl<'a, C: Consumer> Worker<'a, C> {
         }
         let sample = &Sample::parse(record, attr)?;
         self.in_scope(sample.time, sample.cpu).then_some(())?;
-        let leaf = task.frame(sample.mode(), sample.ip.unwrap_or(0), false, false);
+        let leaf = match sample.is_remainder() {
+            true => Frame::REMAINDER,
+            false => task.frame(sample.mode(), sample.ip.unwrap_or(0), false, false),
+        };
         let stack = (self.scope.stacks && self.recording.has_stacks(layout)).then(|| {
             self.walker.walk(sample, attr, task, leaf);
             &self.walker.stack
         });
-        self.tally.count(leaf, stack);
+        if leaf != Frame::REMAINDER {
+            self.tally.count(leaf, stack);
+        }
+        // As in perf, an access without a latency weighs 1.
+        let weight = self
+            .scope
+            .by_weight
+            .then(|| sample.cost(attr).unwrap_or(0).max(1));
         for item in items {
-            let period = item
-                .delta
-                .map(u64::from)
+            let period = weight
+                .filter(|_| item.event == item.layout)
+                .or(item.delta.map(u64::from))
                 .or(sample.period)
                 .unwrap_or_else(|| fixed_period(attr));
             self.consumer.sample(&Observed {

@@ -8,7 +8,7 @@ use corescope_perfdata::CpuMode;
 use corescope_symbols::demangle;
 
 use super::parallel::map_in_parallel;
-use crate::dso::{DsoId, Dsos};
+use crate::dso::Dsos;
 use crate::frame::Frame;
 use crate::interner::Interner;
 
@@ -129,7 +129,7 @@ impl Naming {
                 .1
             }
             (None, _) => {
-                let name = (frame.dso == DsoId::TRUNCATED).then(|| Arc::clone(dso));
+                let name = frame.is_a_label().then(|| Arc::clone(dso));
                 let offset = if detail.symbols { frame.offset } else { 0 };
                 FunctionId(self.functions.intern(function(name, offset, false)))
             }

@@ -6,6 +6,7 @@ mod explorer;
 mod filters;
 mod graph;
 mod grouping;
+mod side_by_side;
 mod sort_key;
 
 use std::num::NonZeroUsize;
@@ -18,6 +19,7 @@ pub use cell::Cell;
 pub use explorer::Explorer;
 pub use filters::Filters;
 pub use graph::{Branch, GraphOptions, GraphOrder};
+pub use side_by_side::{Attribution, SideBySide};
 pub use sort_key::SortKey;
 
 use crate::profile::parallel::map_in_parallel;

@@ -55,6 +55,7 @@ const KEYS: &[(&str, &str, Option<A>, Facet)] = &[
         Facet::Plain,
     ),
     ("weight", "Weight", Some(A::Weight), Facet::Plain),
+    ("latency", "Latency", Some(A::Latency), Facet::Plain),
     (
         "local_ins_lat",
         "Local INSTR Latency",
@@ -83,6 +84,12 @@ const KEYS: &[(&str, &str, Option<A>, Facet)] = &[
     ("addr", "Address", Some(A::DataAddress), Facet::Hex),
     ("symbol_daddr", "Data Symbol", Some(A::Data), Facet::Symbol),
     ("dso_daddr", "Data Object", Some(A::Data), Facet::Dso),
+    (
+        "dcacheline",
+        "Data Cacheline",
+        Some(A::CacheLine),
+        Facet::Hex,
+    ),
     (
         "phys_daddr",
         "Data Physical Address",

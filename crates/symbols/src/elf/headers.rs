@@ -43,6 +43,7 @@ fn parse_as<H: FileHeader<Endian = Endianness>>(source: Source, start: &[u8]) ->
             offset: it.p_offset(endian).into(),
             address: it.p_vaddr(endian).into(),
             size: it.p_filesz(endian).into(),
+            size_in_memory: it.p_memsz(endian).into(),
             align: it.p_align(endian).into(),
             executable: it.p_flags(endian).0 & elf::PF_X.0 != 0,
         });

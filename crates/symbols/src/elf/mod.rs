@@ -42,6 +42,7 @@ pub(crate) struct Segment {
     pub address: u64,
     /// In the file.
     pub size: u64,
+    size_in_memory: u64,
     align: u64,
     executable: bool,
 }
@@ -139,7 +140,14 @@ impl Elf {
         let holding = self
             .loaded()
             .filter(|it| offset >= it.offset && offset - it.offset < it.size);
-        let segment = holding.min_by_key(|segment| !segment.executable)?;
+        // Zeroed variables have the offsets that they would have if the file held them.
+        let zeroed = || {
+            let last = self.loaded().max_by_key(|it| it.address)?;
+            (offset.checked_sub(last.offset)? < last.size_in_memory).then_some(last)
+        };
+        let segment = holding
+            .min_by_key(|segment| !segment.executable)
+            .or_else(zeroed)?;
         segment.address.checked_add(offset - segment.offset)
     }
 

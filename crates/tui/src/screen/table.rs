@@ -1,8 +1,8 @@
 //! The table, and the calls under its rows.
 
 use anstyle::Style;
-use corescope_profile::{Direction, Entry, Table, Weight};
-use corescope_view::{cell_text, function_label, percent, printable};
+use corescope_profile::{Direction, Entry, Ratio, SideBySide, Table, Weight};
+use corescope_view::{attribution_text, cell_text, function_label, percent, printable, ratio_text};
 
 use super::{ACCENT, BOLD, FAINT, Row, heat, share};
 use crate::app::App;
@@ -24,6 +24,7 @@ enum Number {
 struct Layout {
     /// Each has a column for each event.
     numbers: Vec<Number>,
+    ratios: Vec<Ratio>,
     /// For each sort key.
     widths: Vec<usize>,
 }
@@ -70,6 +71,9 @@ impl Layout {
             periods.then_some(Number::Period),
         ];
         let numbers: Vec<_> = numbers.into_iter().flatten().collect();
+        let together = SideBySide::of(context.table(), context.explorer.profile.recording);
+        let ratios = together.map_or_else(Vec::new, |it| it.ratios);
+        let width = width.saturating_sub(ratios.iter().map(|it| in_column("", it).len()).sum());
         let mut widths = listing.widths.clone();
         // Names in the middle leave room for the last one, until the user scrolls to see more.
         if let Some((last, middle)) = widths.split_last_mut()
@@ -91,7 +95,11 @@ impl Layout {
                 *widest = (*widest - 1).min(room.max(LEAST_COLUMN_WIDTH));
             }
         }
-        Self { numbers, widths }
+        Self {
+            numbers,
+            ratios,
+            widths,
+        }
     }
 
     fn names(&self, texts: impl Iterator<Item = String>) -> String {
@@ -108,6 +116,13 @@ impl Layout {
         }
         line
     }
+}
+
+fn in_column(text: &str, ratio: &Ratio) -> String {
+    format!(
+        "{text:>0$} ",
+        printable(&ratio.name).chars().count().max(7) + 1
+    )
 }
 
 /// Addresses differ at their ends, and names at their starts.
@@ -144,8 +159,12 @@ pub fn title(app: &App<'_>) -> String {
         1 => String::new(),
         count => format!("[{}/{count}] ", position + 1),
     };
+    let together = SideBySide::of(&tables[position], app.page.explorer.profile.recording);
+    let how = together.map_or_else(String::new, |it| {
+        format!("; {}", attribution_text(it.attribution))
+    });
     format!(
-        "{which}{}: {} samples, event count {}",
+        "{which}{}: {} samples, event count {}{how}",
         names.join(", "),
         all.samples,
         all.period
@@ -183,6 +202,12 @@ pub fn headings(app: &mut App<'_>, width: usize) -> Row {
     for number in &layout.numbers {
         numbers.extend(table.totals.iter().map(|&all| number.heading(table, all)));
     }
+    numbers.extend(
+        layout
+            .ratios
+            .iter()
+            .map(|it| in_column(&printable(&it.name), it)),
+    );
     let keys = context.explorer.options.keys.iter();
     let names = layout.names(keys.map(|key| printable(&key.heading).into_owned()));
     Row {
@@ -259,6 +284,8 @@ fn entry_row(position: usize, layout: &Layout, listing: &Listing, context: Conte
         row.fixed
             .extend(events.map(|(event, &all)| number.cell(entry, event, all)));
     }
+    let ratio = |ratio| in_column(&ratio_text(entry.ratio(ratio)), ratio).into();
+    row.fixed.extend(layout.ratios.iter().map(ratio));
     let cells = entry.cells.iter().zip(&context.explorer.options.keys);
     row.rest.push(
         layout

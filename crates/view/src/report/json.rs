@@ -1,7 +1,10 @@
 //! `report --json`
 
 use corescope_perfdata::CpuMode;
-use corescope_profile::{Branch, Cell, Entry, Function, Profile, SortKey, Table, Weight};
+use corescope_profile::{
+    Attribution, Branch, Cell, Entry, Function, Profile, SideBySide, SortKey, Table, TableOptions,
+    Weight,
+};
 use serde_json::{Map, Value, json};
 
 use crate::text::percent;
@@ -34,14 +37,48 @@ pub fn report_json(
     })
 }
 
-fn entry_json(
-    profile: &Profile<'_>,
-    table: &Table,
-    entry: &Entry,
-    keys: &[SortKey],
-    graphs: bool,
-) -> Value {
-    let all = table.totals[0].period;
+/// The tables of several events, with their counts side by side.
+pub fn groups_json(profile: &Profile<'_>, options: &TableOptions) -> Value {
+    let joined = TableOptions {
+        join_groups: true,
+        graph: None,
+        ..options.clone()
+    };
+    let group = |table: &Table| {
+        let together = SideBySide::of(table, profile.recording)?;
+        let events = &profile.recording.header.events[table.events.clone()];
+        let counts = |weights: &[Weight]| weights.iter().map(|it| it.period).collect::<Value>();
+        let entry = |entry: &Entry| {
+            let mut object = cells_json(entry, &options.keys);
+            object.insert("self".into(), counts(&entry.own));
+            if table.children {
+                object.insert("children".into(), counts(&entry.total));
+            }
+            let ratios = together
+                .ratios
+                .iter()
+                .map(|it| (it.name.clone(), entry.ratio(it)));
+            object.insert("ratios".into(), ratios.collect());
+            object
+        };
+        Some(json!({
+            "events": events.iter().map(|event| &event.name).collect::<Vec<_>>(),
+            "attribution": match together.attribution {
+                Attribution::Sampled => "sampled",
+                Attribution::ReadInSamples => "read_in_samples",
+                Attribution::ReadAtDrains => "read_at_drains",
+            },
+            "totals": counts(&table.totals),
+            "entries": table.entries.iter().map(entry).collect::<Vec<_>>(),
+        }))
+    };
+    Table::all(profile, &joined)
+        .iter()
+        .filter_map(group)
+        .collect()
+}
+
+fn cells_json(entry: &Entry, keys: &[SortKey]) -> Map<String, Value> {
     let mut object = Map::new();
     for (key, cell) in keys.iter().zip(&entry.cells) {
         let value = match cell {
@@ -59,6 +96,18 @@ fn entry_json(
         };
         object.insert(key.name.clone(), value);
     }
+    object
+}
+
+fn entry_json(
+    profile: &Profile<'_>,
+    table: &Table,
+    entry: &Entry,
+    keys: &[SortKey],
+    graphs: bool,
+) -> Value {
+    let all = table.totals[0].period;
+    let mut object = cells_json(entry, keys);
     object.insert("self".into(), weight_json(entry.own[0], all).into());
     if table.children {
         object.insert("children".into(), weight_json(entry.total[0], all).into());

@@ -3,27 +3,34 @@
 mod graph;
 mod hottest;
 mod json;
+mod memory;
 mod style;
 
 use std::io::{self, Write};
 
 use corescope_perfdata::CpuMode;
-use corescope_profile::{Cell, Entry, Profile, SortKey, Table, Weight};
+use corescope_profile::{
+    Attribution, Cell, Entry, Profile, Ratio, SideBySide, SortKey, Table, Weight,
+};
 
 pub use hottest::write_hottest;
-pub use json::report_json;
+pub use json::{groups_json, report_json};
+pub use memory::{memory_keys, write_memory_overview};
 pub use style::GraphStyle;
 
-use crate::text::{file_name, function_label, percent, printable};
+use crate::text::{file_name, function_label, percent, printable, ratio_text};
 use graph::GraphPrinter;
 
 /// How tables are shown.
+#[derive(Clone)]
 pub struct Layout<'a> {
     pub keys: &'a [SortKey],
     /// Keys that a filter has fixed to one value, with that value. They get no column.
     pub fixed: Vec<(&'static str, &'a str)>,
     pub sample_counts: bool,
     pub periods: bool,
+    /// Whether the profile was read by weight.
+    pub by_weight: bool,
     /// Replaces the padding between columns.
     pub separator: Option<&'a str>,
     /// Leaves out the comment lines.
@@ -43,6 +50,23 @@ pub fn write_report(
     layout: &Layout<'_>,
     out: &mut impl Write,
 ) -> io::Result<()> {
+    write_preface(profile, layout, out)?;
+    let mut graphs = layout.graph.map(|style| GraphPrinter::new(profile, style));
+    for table in tables {
+        if !layout.quiet {
+            write_totals(profile, table, layout, out)?;
+        }
+        write_table(profile, table, layout, &mut graphs, out)?;
+        writeln!(out, "\n")?;
+    }
+    Ok(())
+}
+
+fn write_preface(
+    profile: &Profile<'_>,
+    layout: &Layout<'_>,
+    out: &mut impl Write,
+) -> io::Result<()> {
     if !layout.quiet {
         writeln!(out, "#")?;
         for (key, value) in &layout.fixed {
@@ -54,55 +78,45 @@ pub fn write_report(
             profile.quality.lost()
         )?;
     }
-    let mut graphs = layout.graph.map(|style| GraphPrinter::new(profile, style));
-    for table in tables {
-        let columns = columns(table, layout);
-        let longest = |column: &Column| {
-            column
-                .cells
-                .iter()
-                .chain([&column.heading])
-                .map(|it| it.chars().count())
-                .max()
-        };
-        let widths: Vec<usize> = columns
-            .iter()
-            .map(|column| longest(column).unwrap_or(0))
-            .collect();
-        let row = |cells: &mut dyn Iterator<Item = &str>| {
-            lay_out(cells, &columns, &widths, layout.separator)
-        };
-        if !layout.quiet {
-            write_totals(profile, table, out)?;
-            writeln!(
-                out,
-                "# {}",
-                row(&mut columns.iter().map(|column| column.heading.as_str()))
-            )?;
-            if layout.separator.is_none() {
-                writeln!(
-                    out,
-                    "# {}\n#",
-                    widths
-                        .iter()
-                        .map(|width| ".".repeat(*width))
-                        .collect::<Vec<_>>()
-                        .join("  ")
-                )?;
-            }
+    Ok(())
+}
+
+fn write_table(
+    profile: &Profile<'_>,
+    table: &Table,
+    layout: &Layout<'_>,
+    graphs: &mut Option<GraphPrinter<'_>>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    // Scripts that split perf's columns find the same ones.
+    let together = SideBySide::of(table, profile.recording).filter(|_| layout.separator.is_none());
+    let columns = columns(
+        table,
+        layout,
+        together.as_ref().map_or(&[], |it| &it.ratios),
+    );
+    let longest = |column: &Column| {
+        let texts = column.cells.iter().chain([&column.heading]);
+        texts.map(|it| it.chars().count()).max().unwrap_or(0)
+    };
+    let widths: Vec<usize> = columns.iter().map(longest).collect();
+    let row =
+        |cells: &mut dyn Iterator<Item = &str>| lay_out(cells, &columns, &widths, layout.separator);
+    if !layout.quiet {
+        let headings = row(&mut columns.iter().map(|column| column.heading.as_str()));
+        writeln!(out, "# {headings}")?;
+        if layout.separator.is_none() {
+            let rules: Vec<_> = widths.iter().map(|width| ".".repeat(*width)).collect();
+            writeln!(out, "# {}\n#", rules.join("  "))?;
         }
-        for (position, entry) in table.entries.iter().enumerate() {
-            let margin = if layout.separator.is_none() { "  " } else { "" };
-            writeln!(
-                out,
-                "{margin}{}",
-                row(&mut columns.iter().map(|column| column.cells[position].as_str()))
-            )?;
-            if let Some(graphs) = &mut graphs {
-                out.write_all(graphs.render(entry, table.totals[0].period))?;
-            }
+    }
+    let margin = if layout.separator.is_none() { "  " } else { "" };
+    for (position, entry) in table.entries.iter().enumerate() {
+        let cells = row(&mut columns.iter().map(|column| column.cells[position].as_str()));
+        writeln!(out, "{margin}{cells}")?;
+        if let Some(graphs) = graphs {
+            out.write_all(graphs.render(entry, table.totals[0].period))?;
         }
-        writeln!(out, "\n")?;
     }
     Ok(())
 }
@@ -135,7 +149,12 @@ fn lay_out(
     line
 }
 
-fn write_totals(profile: &Profile<'_>, table: &Table, out: &mut impl Write) -> io::Result<()> {
+fn write_totals(
+    profile: &Profile<'_>,
+    table: &Table,
+    layout: &Layout<'_>,
+    out: &mut impl Write,
+) -> io::Result<()> {
     let header = &profile.recording.header;
     let names: Vec<_> = header.events[table.events.clone()]
         .iter()
@@ -163,14 +182,34 @@ fn write_totals(profile: &Profile<'_>, table: &Table, out: &mut impl Write) -> i
             (samples, unit) = (samples / 1000, larger);
         }
     }
-    writeln!(
-        out,
-        "# Samples: {samples}{unit} of {subject}\n# Event count (approx.): {}\n#",
-        total.period
-    )
+    writeln!(out, "# Samples: {samples}{unit} of {subject}")?;
+    match layout.by_weight {
+        true => writeln!(out, "# Total weight : {}", total.period)?,
+        false => writeln!(out, "# Event count (approx.): {}", total.period)?,
+    }
+    if let Some(together) = SideBySide::of(table, profile.recording) {
+        writeln!(
+            out,
+            "# Attribution: {}",
+            attribution_text(together.attribution)
+        )?;
+    }
+    writeln!(out, "#")
 }
 
-fn columns(table: &Table, layout: &Layout<'_>) -> Vec<Column> {
+pub fn attribution_text(attribution: Attribution) -> &'static str {
+    match attribution {
+        Attribution::Sampled => "each event has samples of its own",
+        Attribution::ReadInSamples => {
+            "read in each sample, which gets what was counted since the one before"
+        }
+        Attribution::ReadAtDrains => {
+            "estimated: read at each drain of the buffer, and shared among its samples"
+        }
+    }
+}
+
+fn columns(table: &Table, layout: &Layout<'_>, ratios: &[Ratio]) -> Vec<Column> {
     let numbers =
         |heading: &str, weights: fn(&Entry) -> &[Weight], show: fn(&Weight, &Weight) -> String| {
             let cell = |entry| {
@@ -211,6 +250,14 @@ fn columns(table: &Table, layout: &Layout<'_>) -> Vec<Column> {
             |weight, _| format!(" {:11}", weight.period),
         ));
     }
+    for ratio in ratios {
+        let cell = |entry: &Entry| ratio_text(entry.ratio(ratio));
+        columns.push(Column {
+            heading: printable(&ratio.name).into_owned(),
+            cells: table.entries.iter().map(cell).collect(),
+            is_number: true,
+        });
+    }
     for (position, key) in layout.keys.iter().enumerate() {
         if !layout.fixed.iter().any(|(name, _)| *name == key.name) {
             let cells = table
@@ -233,6 +280,7 @@ pub fn cell_text(cell: &Cell, key: &SortKey) -> String {
     match cell {
         Cell::Missing => String::from("N/A"),
         Cell::Number(cpu) if key.name == "cpu" => format!("{cpu:03}"),
+        Cell::Number(least) if key.name == "latency" => format!("{least}-{}", least - 1 + least),
         Cell::Number(number) => number.to_string(),
         Cell::Address(address) => format!("{address:#018x}"),
         Cell::Text(text) => printable(text).into_owned(),

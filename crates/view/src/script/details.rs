@@ -1,6 +1,6 @@
 //! The fields that few recordings have: memory accesses, registers, branches and tracepoints.
 
-use corescope_perfdata::{Attr, Branch, Registers, SampleType};
+use corescope_perfdata::{Attr, Branch, Registers};
 use corescope_profile::{DataSource, Observed, Recording};
 
 use super::fields::{BRANCHES, EventFields, Field};
@@ -94,17 +94,8 @@ impl Details<'_> {
                 " |OP {operation}|LVL {level}|SNP {snoop}|TLB {tlb}|LCK {locked}|BLK  {blocked}"
             ));
         }
-        if let Some(weight) = self.when(Field::WEIGHT, sample.weight) {
-            let in_parts = attr.sample_type.contains(SampleType::WEIGHT_STRUCT);
-            out.decimal(
-                if in_parts {
-                    weight & 0xffff_ffff
-                } else {
-                    weight
-                },
-                16,
-                b' ',
-            );
+        if let Some(weight) = self.when(Field::WEIGHT, sample.cost(attr)) {
+            out.decimal(weight, 16, b' ');
         }
         if let Some(weight) = self.when(Field::INS_LAT, sample.weight) {
             out.decimal(weight >> 32 & 0xffff, 16, b' ');

@@ -104,10 +104,10 @@ impl<'a> Place<'a> {
     pub fn write_symbol(&self, out: &mut Vec<u8>) {
         match self.symbol {
             Some(symbol) => self.write_name(&demangle(symbol.raw_name), out),
-            None => drop(out.text(if self.frame == Frame::TRUNCATED {
-                "[truncated]"
-            } else {
-                "[unknown]"
+            None => drop(out.text(match self.frame {
+                Frame::TRUNCATED => "[truncated]",
+                Frame::REMAINDER => "[after the last sample]",
+                _ => "[unknown]",
             })),
         }
     }
@@ -142,7 +142,7 @@ impl<'a> Place<'a> {
     }
 
     fn write_line(&self, line: Line, inlined: bool, out: &mut Vec<u8>) {
-        if self.fields.contains(Field::SRCLINE) && self.frame != Frame::TRUNCATED {
+        if self.fields.contains(Field::SRCLINE) && !self.frame.is_a_label() {
             match line {
                 Some((path, line)) => out
                     .text("\n  ")

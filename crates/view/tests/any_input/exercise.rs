@@ -105,6 +105,7 @@ fn report(profile: &Profile<'_>, keys: Vec<SortKey>, style: &str) -> io::Result<
         fixed: Vec::new(),
         sample_counts: true,
         periods: true,
+        by_weight: false,
         separator: None,
         quiet: false,
         graph,

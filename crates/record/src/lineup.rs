@@ -1,0 +1,105 @@
+//! From the options to the groups of events, and each event's part in its group.
+
+use std::ops::Range;
+
+use corescope::internal::direct_precise;
+use corescope_events::{Catalog, Event, Group, split_list};
+
+use crate::error::Error;
+use crate::options::Options;
+
+pub(crate) struct Lineup {
+    /// As the file states them.
+    pub groups: Vec<Group>,
+    /// Where the user gets something else than they asked for.
+    pub notes: Vec<String>,
+}
+
+impl Lineup {
+    /// `lists` are of the events to sample, in perf's syntax.
+    pub fn new(catalog: &Catalog, options: &Options, lists: &[String]) -> Result<Self, Error> {
+        let mut groups = Vec::new();
+        for list in lists {
+            groups.extend(catalog.parse(list)?);
+        }
+        if !options.also_count.is_empty() {
+            groups = with_counted(catalog, lists, &groups, &options.also_count)?;
+        }
+        let mut notes = Vec::new();
+        for group in &mut groups {
+            for part in kernel_groups(group, options) {
+                notes.extend(
+                    direct_precise(catalog, &mut group.events[part]).map_err(Error::Usage)?,
+                );
+            }
+        }
+        Ok(Self { groups, notes })
+    }
+}
+
+/// The event whose samples carry its group's counts: the first that is not there only to lead.
+pub(crate) fn reader_of(group: &Group) -> usize {
+    let name = group.events[0].name.to_ascii_lowercase();
+    let only_leads = ["mem-loads-aux", "slots"]
+        .iter()
+        .any(|leader| name.split(['/', ':']).any(|word| word == *leader));
+    usize::from(only_leads && group.events.len() > 1)
+}
+
+/// The parts of `group` that are opened together. Events that are read at each drain stand alone,
+/// as a sampler on another PMU could not lead them.
+pub(crate) fn kernel_groups(group: &Group, options: &Options) -> Vec<Range<usize>> {
+    let together = match options.also_count.is_empty() {
+        true => group.events.len(),
+        false => reader_of(group) + 1,
+    };
+    let alone = (together..group.events.len()).map(|position| position..position + 1);
+    std::iter::once(0..together).chain(alone).collect()
+}
+
+/// The sampled event followed by the counted ones, once for each PMU that can sample it.
+fn with_counted(
+    catalog: &Catalog,
+    lists: &[String],
+    sampled: &[Group],
+    also_count: &[String],
+) -> Result<Vec<Group>, Error> {
+    let names = |lists: &[String]| -> Result<Vec<String>, Error> {
+        let names: Result<Vec<_>, _> = lists.iter().map(|list| split_list(list)).collect();
+        Ok(names?.concat())
+    };
+    let (leaders, counted) = (names(lists)?, names(also_count)?);
+    let first = &sampled[0];
+    let is_one_event = leaders.len() == reader_of(first) + 1
+        && (sampled.len() == 1 || first.events[0].pmu.is_some());
+    if !is_one_event {
+        return Err(Error::Usage(String::from(
+            "--also-count shares its counts among the samples of one event; name only one with -e",
+        )));
+    }
+    let mut groups = catalog.parse(&format!("{{{},{}}}", leaders.join(","), counted.join(",")))?;
+    let is_sampled = |event: &Event| sampled.iter().any(|it| it.events[0].source == event.source);
+    groups.retain(|group| is_sampled(&group.events[0]));
+    for group in &mut groups {
+        group.name = Some(corescope_perfdata::Group::READ_AT_DRAINS.to_owned());
+        if let Some(event) = group.events.iter().find(|it| it.modifiers.sample_read) {
+            return Err(Error::Usage(format!(
+                "'{}' reads counters in each sample, and --also-count at each drain; choose one of the two",
+                event.name
+            )));
+        }
+        let samples = |event: &&Event| {
+            event.modifiers.precision > 0
+                || event.modifiers.max_precision
+                || event.sampling.frequency.is_some()
+                || event.sampling.call_graph.is_some()
+        };
+        if let Some(event) = group.events[reader_of(group) + 1..].iter().find(samples) {
+            return Err(Error::Usage(format!(
+                "--also-count takes no samples of '{}'; drop what concerns them, or name it with -e",
+                event.name
+            )));
+        }
+    }
+    Ok(groups)
+}

@@ -1,0 +1,70 @@
+//! Which events sample this machine's loads and stores.
+
+use corescope::internal::{ibs_event, spe_pmu};
+use corescope_events::Catalog;
+
+use crate::error::Error;
+
+/// In cycles, as in `perf mem`.
+const LEAST_LATENCY: u32 = 30;
+
+/// The accesses to sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Accesses {
+    pub loads: bool,
+    pub stores: bool,
+    /// Faster loads are left out.
+    pub least_latency: Option<u32>,
+}
+
+impl Accesses {
+    /// Lists in perf's syntax.
+    pub(crate) fn events(self, catalog: &Catalog) -> Result<Vec<String>, Error> {
+        let mut lists = Vec::new();
+        for pmu in catalog.core_pmus() {
+            let has = |terms: &str| catalog.parse(&format!("{pmu}/{terms}/")).is_ok();
+            if self.loads && has("mem-loads") {
+                let loads = match self.least_latency {
+                    None if !has("ldlat=1") => format!("{pmu}/mem-loads/"),
+                    least => format!("{pmu}/mem-loads,ldlat={}/", least.unwrap_or(LEAST_LATENCY)),
+                };
+                lists.push(match has("mem-loads-aux") {
+                    true => format!("{{{pmu}/mem-loads-aux/,{loads}}}:P"),
+                    false => format!("{loads}P"),
+                });
+            }
+            if self.stores && has("mem-stores") {
+                lists.push(format!("{pmu}/mem-stores/P"));
+            }
+        }
+        if lists.is_empty() {
+            lists.push(self.operations(catalog).map_err(Error::Usage)?);
+        }
+        Ok(lists)
+    }
+
+    fn operations(self, catalog: &Catalog) -> Result<String, String> {
+        let Some(every_operation) = ibs_event(catalog, &[]) else {
+            return Err(match spe_pmu(catalog) {
+                Some(pmu) => format!(
+                    "this CPU samples loads and stores with SPE ({pmu}), which corescope cannot record"
+                ),
+                None => String::from(
+                    "this machine cannot sample those accesses, which takes Intel's PEBS, AMD's IBS or Arm's SPE; \
+                     '--mem -e page-faults' shows the first access to each page",
+                ),
+            });
+        };
+        if !(self.loads && self.stores) {
+            return Err(String::from(
+                "AMD's IBS samples loads and stores alike; use plain --mem, and 'report --mem --sort +op'",
+            ));
+        }
+        match self.least_latency {
+            None => Ok(every_operation),
+            Some(least) => ibs_event(catalog, &[&format!("ldlat={least}")]).ok_or_else(|| {
+                format!("this CPU's IBS cannot leave out loads under {least} cycles; drop --ldlat")
+            }),
+        }
+    }
+}
