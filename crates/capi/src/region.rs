@@ -24,12 +24,11 @@ pub struct Total {
 /// # Safety
 /// `text` is null, or a string that outlives the result.
 unsafe fn bytes<'a>(text: *const c_char) -> &'a [u8] {
-    // SAFETY: the caller's promise.
     if text.is_null() {
-        &[]
-    } else {
-        unsafe { CStr::from_ptr(text) }.to_bytes()
+        return &[];
     }
+    // SAFETY: the caller's promise.
+    unsafe { CStr::from_ptr(text) }.to_bytes()
 }
 
 #[unsafe(no_mangle)]
