@@ -198,7 +198,7 @@ fn a_stalled_output_shortens_stacks_before_it_drops_samples() {
     std::fs::write(lab.path("perf.data"), stream).unwrap();
     assert_has(
         &lab.remarks("report"),
-        "were shortened so that the recorder could keep up",
+        "shortened so that the recorder could keep up",
     );
     let folded = lab.folded("");
     assert!(

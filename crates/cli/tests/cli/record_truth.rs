@@ -91,7 +91,7 @@ fn deep_stacks_are_whole_or_marked() {
                 "{folded:?}"
             );
             assert_has(&recording, "are [truncated]");
-            assert_has(&lab.remarks("report"), "reach outside the stack copy");
+            assert_has(&lab.remarks("report"), "reaching outside the stack copy");
         }
     });
 }

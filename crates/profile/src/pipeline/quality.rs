@@ -48,18 +48,18 @@ impl StackTally {
 fn reason(cut: ChainCut) -> &'static str {
     match cut {
         ChainCut::CopyExhausted => {
-            "reach outside the stack copy (which --call-graph dwarf,65528 makes largest, and frame pointers can continue)"
+            "reaching outside the stack copy (which --call-graph dwarf,65528 makes largest, and frame pointers can continue)"
         }
-        ChainCut::MissingBinary => "pass through code whose binary is missing",
-        ChainCut::NoUnwindInfo => "pass through code without unwind information",
-        ChainCut::NoCopy => "were taken while the kernel could not read the stack",
+        ChainCut::MissingBinary => "passing through code whose binary is missing",
+        ChainCut::NoUnwindInfo => "passing through code without unwind information",
+        ChainCut::NoCopy => "taken while the kernel could not read the stack",
         ChainCut::TooDeep => {
-            "have more frames than the limit (kernel.perf_event_max_stack, or 1024 in a copy)"
+            "with more frames than the limit (kernel.perf_event_max_stack, or 1024 in a copy)"
         }
         ChainCut::Shortened => {
-            "were shortened so that the recorder could keep up (sample less often)"
+            "shortened so that the recorder could keep up (sample less often)"
         }
-        _ => "have a frame that leads nowhere",
+        _ => "with a frame that leads nowhere",
     }
 }
 
@@ -77,7 +77,10 @@ pub fn throttle_warning(throttles: u64) -> Option<String> {
 }
 
 fn percent(part: u64, whole: u64) -> String {
-    format!("{:.2}%", 100.0 * part as f64 / whole.max(1) as f64)
+    match 100.0 * part as f64 / whole.max(1) as f64 {
+        share if part > 0 && share < 0.005 => String::from("under 0.01%"),
+        share => format!("{share:.2}%"),
+    }
 }
 
 /// What one worker saw.
