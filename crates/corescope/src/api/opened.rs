@@ -12,6 +12,7 @@ use crate::attach::{THREADS_MAY_BE_MISSED, open_inherited_group, open_on_every_t
 use crate::attr::{base_attr, takes_a_counter};
 use crate::descriptor::Descriptor;
 use crate::diagnosis::{Cause, OpenError};
+use crate::precise::{direct_precise, fit_period};
 use crate::site::Site;
 
 /// A read gives the number of events and the two times, and then each count.
@@ -99,15 +100,27 @@ impl Opened {
         needs_ring: bool,
         configure: impl Fn(&mut Attr, &Site),
     ) -> Result<Self> {
-        let variants = resolve(events)?;
+        let mut variants = resolve(events)?;
+        let mut notes = Vec::new();
+        for variant in variants.iter_mut().filter(|_| needs_ring) {
+            let directed = direct_precise(&Catalog::host(), variant);
+            notes.extend(directed.map_err(|why| Error::new(Cause::NotSupported, why))?);
+        }
         let (mut this, is_complete) = open_on_every_thread(
             || target.threads_to_keep_up_with(),
             |_| Self::open_everywhere(events, &variants, target, needs_ring, &configure),
         )?;
-        if !is_complete {
-            this.notes.push(THREADS_MAY_BE_MISSED.to_owned());
-        }
+        notes.extend((!is_complete).then(|| THREADS_MAY_BE_MISSED.to_owned()));
+        this.note(notes);
         Ok(this)
+    }
+
+    fn note(&mut self, notes: impl IntoIterator<Item = String>) {
+        for note in notes {
+            if !self.notes.contains(&note) {
+                self.notes.push(note);
+            }
+        }
     }
 
     fn open_everywhere(
@@ -138,6 +151,9 @@ impl Opened {
             for site in sites.iter().filter(serves) {
                 let mut attrs = attrs(variant, target)?;
                 attrs.iter_mut().for_each(|attr| configure(attr, site));
+                if attrs[0].sample_period != 0 {
+                    this.note(fit_period(&variant[0], &mut attrs[0]));
+                }
                 match this.open_at(variant, &mut attrs, site) {
                     // A thread may end between being listed and being opened.
                     Err(error) if error.cause() == Cause::NoSuchTask => vanished = Some(error),
@@ -187,7 +203,11 @@ impl Opened {
         site: &Site,
     ) -> std::result::Result<Vec<Descriptor>, OpenError> {
         let mut descriptors = Vec::new();
-        for ((event, attr), name) in events.iter().zip(attrs).zip(&mut self.names) {
+        for (position, event) in events.iter().enumerate() {
+            // The leader may have had to give up inheritance, and a group must agree on it.
+            let inherits = attrs[0].flags.contains(AttrFlags::INHERIT);
+            let attr = &mut attrs[position];
+            attr.flags.set(AttrFlags::INHERIT, inherits);
             let (descriptor, fallbacks) = open_adapting(
                 &event.name,
                 attr,
@@ -196,15 +216,10 @@ impl Opened {
                 descriptors.first(),
             )?;
             descriptors.push(descriptor);
-            for fallback in fallbacks {
-                if let Fallback::UserOnly(_) = fallback {
-                    *name = event.user_only_name();
-                }
-                let note = fallback.to_string();
-                if !self.notes.contains(&note) {
-                    self.notes.push(note);
-                }
+            if fallbacks.iter().any(|it| matches!(it, Fallback::UserOnly(_))) {
+                self.names[position] = event.user_only_name();
             }
+            self.note(fallbacks.iter().map(Fallback::to_string));
         }
         Ok(descriptors)
     }
