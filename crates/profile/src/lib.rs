@@ -2,7 +2,7 @@
 //!
 //! [`Machine`] follows processes and their mappings. [`analyse`] runs a recording through it and
 //! hands each sample, with its stack, to workers. [`Profile`] is what those add up to, and
-//! [`Table`] is a profile grouped by sort keys.
+//! [`Table`] is a profile grouped by sort keys. [`Timeline`] keeps the times.
 
 mod attribute;
 mod binaries;
@@ -27,6 +27,7 @@ mod stack;
 mod stored_symbols;
 mod table;
 mod time_ranges;
+mod timeline;
 mod touch;
 mod tracepoint;
 
@@ -54,5 +55,9 @@ pub use table::{
     SortKey, Table, TableOptions,
 };
 pub use time_ranges::TimeRanges;
+pub use timeline::{
+    Call, CallTree, Departure, Loss, Point, Reading, Span, SpanSource, Spans, Stay, Thread,
+    TimedSample, Timeline, Track, Unit,
+};
 pub use touch::touch_all_code;
 pub use tracepoint::{Field, FieldValue, Tracepoint};

@@ -1,6 +1,6 @@
 //! The value of `--time`.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use crate::error::Error;
 
@@ -33,6 +33,13 @@ impl TimeRanges {
                 "--time {text:?} is not a range; give START,STOP in seconds as script prints them, or a part such as 10%/2 or 0%-10%"
             ))
         })
+    }
+
+    /// From the first time to the last.
+    pub(crate) fn hull(&self) -> Range<u64> {
+        let start = self.0.iter().map(|range| *range.start()).min();
+        let last = self.0.iter().map(|range| *range.end()).max();
+        start.unwrap_or(0)..last.unwrap_or(0).saturating_add(1)
     }
 
     #[inline]

@@ -2,6 +2,7 @@
 
 mod folded;
 mod header;
+mod html;
 mod record_counts;
 mod regions;
 mod report;
@@ -10,6 +11,7 @@ mod text;
 
 pub use folded::write_folded;
 pub use header::{header_json, write_header};
+pub use html::Page;
 pub use record_counts::{record_counts_json, write_record_counts};
 pub use regions::RegionTable;
 pub use report::{GraphStyle, Layout, cell_text, report_json, write_hottest, write_report};

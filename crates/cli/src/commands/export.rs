@@ -2,22 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::path::PathBuf;
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use corescope_perfdata::Event;
-use corescope_profile::{Profile, ProfileOptions, SortKey};
-use corescope_view::write_folded;
+use corescope_profile::{Profile, ProfileOptions, SortKey, Timeline};
+use corescope_view::{Page, write_folded};
 
 use crate::args::input::InputArgs;
 use crate::args::selection::SelectionArgs;
 use crate::print;
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
     /// One line for each stack, for flame graph tools
     Folded,
+    /// One page with a timeline, a flame graph and tables, which works offline
+    Html,
 }
 
 #[derive(clap::Args)]
@@ -27,7 +30,7 @@ pub struct Args {
     /// Where to write; - is standard output
     #[arg(short, long, value_name = "FILE", default_value = "-")]
     output: PathBuf,
-    /// Which of the recording's events [default: the first that has samples]
+    /// Which of the recording's events; a page has all, and opens with this one [default: the first that has samples]
     #[arg(short, long, value_name = "NAME")]
     event: Option<String>,
     #[command(flatten)]
@@ -40,6 +43,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.output != *"-" {
         args.input.protect_from(&args.output)?;
     }
+    ensure!(
+        args.format != Format::Html || args.output != *"-" || !std::io::stdout().is_terminal(),
+        "a page is not for a terminal; name a file, as in -o perf.html"
+    );
     let (recording, records) = args.input.open()?;
     let events = &recording.header.events;
     let chosen = args
@@ -58,10 +65,45 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             .collect(),
         inlines: args.selection.inlines(),
     };
-    let profile =
-        Profile::read(&recording, records, &options).with_context(|| args.input.failure())?;
-    print::warnings(&profile.warnings());
+    let failure = || args.input.failure();
+    match args.format {
+        Format::Folded => {
+            let profile = Profile::read(&recording, records, &options).with_context(failure)?;
+            print::warnings(&profile.warnings());
+            let chosen = only_events(&profile, chosen);
+            print::buffered(create(&args.output)?, |out| {
+                write_folded(&profile, &chosen, &filters, out)
+            })?;
+        }
+        Format::Html => {
+            let (timeline, profile) =
+                Timeline::read(&recording, records, &options, &filters).with_context(failure)?;
+            print::warnings(&profile.warnings());
+            let page = Page {
+                profile: &profile,
+                timeline: &timeline,
+                event: chosen.map(|events| events[0]),
+                is_partial: args.selection.is_partial(),
+            };
+            page.check_size()?;
+            print::buffered(create(&args.output)?, |out| page.write(out))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
 
+fn create(output: &Path) -> anyhow::Result<File> {
+    match *output == *"-" {
+        true => Ok(print::raw_stdout()?),
+        false => {
+            File::create(output).with_context(|| format!("cannot create {}", output.display()))
+        }
+    }
+}
+
+/// For a format that has room for one event: those chosen, or else the first that has samples.
+fn only_events(profile: &Profile<'_>, chosen: Option<Vec<usize>>) -> Vec<usize> {
+    let events = &profile.recording.header.events;
     let totals = profile.totals();
     let sampled: Vec<usize> = (0..totals.len())
         .filter(|&event| totals[event].samples > 0)
@@ -77,15 +119,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             sampled.len()
         ));
     }
-    let out = match args.output == *"-" {
-        true => print::raw_stdout()?,
-        false => File::create(&args.output)
-            .with_context(|| format!("cannot create {}", args.output.display()))?,
-    };
-    print::buffered(out, |out| match args.format {
-        Format::Folded => write_folded(&profile, &chosen, &filters, out),
-    })?;
-    Ok(ExitCode::SUCCESS)
+    chosen
 }
 
 /// By its whole name, by that without modifiers, or as one event of each type of core.

@@ -2,18 +2,19 @@
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use corescope_perfdata::Reader;
 use corescope_profile::{
     Filters, GraphOptions, GraphOrder, Profile, ProfileOptions, Recording, Scope, SortKey, Table,
-    TableOptions,
+    TableOptions, Timeline,
 };
 use corescope_record::{Options, Recorder, Regions, Stacks};
 use corescope_stat::{Counters, Format};
 use corescope_symbols::SearchPaths;
-use corescope_view::{RegionTable, report_json, write_hottest};
+use corescope_view::{Page, RegionTable, report_json, write_hottest};
 use corescope_workload::{Launch, Selection, Target};
 
 use super::record::exit_status;
@@ -24,6 +25,8 @@ use crate::print;
 
 /// Just off a round number, so that samples do not keep step with a program's timers.
 const DEFAULT_FREQUENCY: u64 = 999;
+/// A timeline takes memory for each record, so a larger recording gets a page only on request.
+const MOST_BYTES_FOR_A_PAGE: u64 = 512 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,6 +35,9 @@ pub struct Args {
     /// Leave out the regions that the command marks in its source
     #[arg(long, conflicts_with = "region_events")]
     no_regions: bool,
+    /// Write no page beside the recording
+    #[arg(long)]
+    no_page: bool,
     /// Print one JSON object, and send the command's own output to standard error
     #[arg(long)]
     json: bool,
@@ -109,15 +115,26 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         regions: true,
         ..Scope::new(threads)
     };
-    let profile = Profile::read(
-        &recording,
-        records,
-        &ProfileOptions {
-            scope,
-            keys: keys.clone(),
-            inlines: true,
-        },
-    )?;
+    let options = ProfileOptions {
+        scope,
+        keys: keys.clone(),
+        inlines: true,
+    };
+    let is_large = summary.bytes > MOST_BYTES_FOR_A_PAGE;
+    let (profile, page) = if args.no_page || is_large {
+        (Profile::read(&recording, records, &options)?, None)
+    } else {
+        let (timeline, profile) =
+            Timeline::read(&recording, records, &options, &Filters::default())?;
+        let page = write_page(&profile, &timeline, path)
+            .inspect_err(|error| print::warnings(&[format!("{error:#}")]));
+        (profile, page.ok())
+    };
+    if is_large && !args.no_page {
+        print::note(
+            "the recording is large, so there is no page; 'corescope export --format html' makes one",
+        );
+    }
     let mut layout = TableOptions {
         keys,
         filters: Filters::default(),
@@ -133,7 +150,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let printed = if args.json {
         let report = report_json(&profile, &tables, &layout.keys, false);
         print::json(
-            &serde_json::json!({"elapsed_ns": summary.elapsed.as_nanos(), "counts": counts.to_json(), "report": report, "regions": regions.to_json()}),
+            &serde_json::json!({"elapsed_ns": summary.elapsed.as_nanos(), "counts": counts.to_json(), "report": report, "regions": regions.to_json(), "page": page.as_deref().map(Path::to_string_lossy)}),
         )
     } else {
         layout.children = false;
@@ -158,7 +175,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                     writeln!(out, "\n The command deleted {}.", path.display())
                 }
                 false => writeln!(out, "\n All of it: corescope report -i {}", path.display()),
-            }
+            }?;
+            page.iter()
+                .try_for_each(|page| writeln!(out, " In a browser: {}", page.display()))
         })
     };
     print::warnings(&summary.warnings);
@@ -167,4 +186,36 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Err(error) if !print::is_closed_pipe(&error) => Err(error),
         _ => Ok(exit_status(summary.exit)),
     }
+}
+
+/// Beside the recording, and as private: `perf.data` gets `perf.html`.
+fn write_page(
+    profile: &Profile<'_>,
+    timeline: &Timeline,
+    recording: &Path,
+) -> anyhow::Result<PathBuf> {
+    let path = match recording.extension().is_some_and(|it| it == "data") {
+        true => recording.with_extension("html"),
+        false => recording.with_added_extension("html"),
+    };
+    let page = Page {
+        profile,
+        timeline,
+        event: None,
+        is_partial: false,
+    };
+    let write = || {
+        // Nobody named this file, so it may only replace an earlier page.
+        ensure!(
+            path.symlink_metadata().is_err() || Page::is_at(&path),
+            "it is not one of corescope's pages, and is left alone; 'corescope export --format html' can write another file"
+        );
+        page.check_size()?;
+        let folder = Path::new(".").join(&path).with_file_name("");
+        let (file, temporary) = tempfile::NamedTempFile::new_in(folder)?.into_parts();
+        print::buffered(file, |out| page.write(out))?;
+        Ok(temporary.persist(&path)?)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(path)
 }

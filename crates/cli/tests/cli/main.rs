@@ -16,6 +16,7 @@ mod lab;
 mod layouts;
 mod made_up;
 mod memory;
+mod page;
 mod perf_agreement;
 mod precise;
 mod progress;

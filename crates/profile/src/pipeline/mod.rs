@@ -101,6 +101,11 @@ pub trait Consumer: Send {
 
     fn sample(&mut self, observed: &Observed<'_>);
 
+    /// Whether it wants the other records even outside the scope's times and CPUs.
+    fn takes_every_side_record(&self) -> bool {
+        false
+    }
+
     fn side(&mut self, _record: &Side<'_>, _id: &SampleId, _task: &Task) {}
 
     fn end_batch(&mut self) -> io::Result<()> {

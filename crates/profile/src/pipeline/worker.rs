@@ -119,7 +119,9 @@ impl<'a, C: Consumer> Worker<'a, C> {
         let layout = usize::from(items[0].layout);
         let attr = &self.recording.header.events[layout].attr;
         if record.kind != RecordType::SAMPLE {
-            let id = SampleId::parse(record, attr).filter(|id| self.in_scope(id.time, id.cpu))?;
+            let id = SampleId::parse(record, attr).filter(|id| {
+                self.consumer.takes_every_side_record() || self.in_scope(id.time, id.cpu)
+            })?;
             self.consumer.side(&Side::parse(record)?, &id, task);
             return Some(());
         }

@@ -1,6 +1,6 @@
 //! Adding up samples, in memory that follows the number of distinct stacks.
 
-use corescope_perfdata::Branch;
+use corescope_perfdata::{Branch, SampleId, Side};
 use rustc_hash::FxHashMap;
 
 use super::Weight;
@@ -8,8 +8,10 @@ use super::tree::{EMPTY_PATH, PathId, PathTree};
 use crate::attribute::{Attribute, Value};
 use crate::frame::Frame;
 use crate::interner::Interner;
+use crate::machine::Task;
 use crate::pipeline::{Consumer, Observed};
 use crate::recording::Recording;
+use crate::timeline::Chronicle;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Key {
@@ -29,6 +31,8 @@ pub(super) struct Collector<'a> {
     pub weights: FxHashMap<Key, Weight>,
     pub contexts: Interner<Context>,
     pub stacks: PathTree<Frame>,
+    /// Kept for a timeline: each sample, by the number of its key.
+    pub in_time: Option<(Chronicle, Interner<Key>)>,
     /// Consecutive samples mostly share their context and the root of their stack.
     last_context: Context,
     last_context_id: Option<u32>,
@@ -45,6 +49,7 @@ impl<'a> Collector<'a> {
             weights: FxHashMap::default(),
             contexts: Interner::default(),
             stacks: PathTree::default(),
+            in_time: None,
             last_context: (0, vec![Value::Missing; attributes.len()]),
             last_context_id: None,
             last_stack: Vec::new(),
@@ -134,5 +139,18 @@ impl Consumer for Collector<'_> {
             samples: observed.samples,
             period: observed.period,
         };
+        if let Some((chronicle, keys)) = &mut self.in_time {
+            chronicle.sample(observed, keys.intern(key), &self.recording.names);
+        }
+    }
+
+    fn takes_every_side_record(&self) -> bool {
+        true
+    }
+
+    fn side(&mut self, record: &Side<'_>, id: &SampleId, task: &Task) {
+        if let Some((chronicle, _)) = &mut self.in_time {
+            chronicle.side(record, id, task, &self.recording.names);
+        }
     }
 }

@@ -22,7 +22,8 @@ use crate::pipeline::{Analysis, Quality, Scope, analyse};
 use crate::recording::Recording;
 use crate::regions::Regions;
 use crate::table::{Filters, SortKey};
-use collect::{Collector, Context};
+use crate::timeline::Chronicle;
+use collect::{Collector, Context, Key};
 use naming::{Detail, Naming};
 use tree::{EMPTY_PATH, PathId, PathTree};
 
@@ -55,6 +56,9 @@ pub(crate) struct Row {
     pub stack: PathId,
 }
 
+/// A worker's chronicle, and the row for each of its keys.
+pub(crate) type Witness = (Chronicle, Vec<Row>);
+
 pub struct Profile<'a> {
     pub recording: &'a Recording,
     pub quality: Quality,
@@ -73,26 +77,48 @@ impl<'a> Profile<'a> {
         records: Records,
         options: &ProfileOptions,
     ) -> Result<Self, Error> {
+        Ok(Self::collect(recording, records, options, false)?.0)
+    }
+
+    /// With regions and lines, and with what each worker saw and when.
+    pub(crate) fn read_in_time(
+        recording: &'a Recording,
+        records: Records,
+        options: &ProfileOptions,
+    ) -> Result<(Self, Vec<Witness>), Error> {
+        Self::collect(recording, records, options, true)
+    }
+
+    fn collect(
+        recording: &'a Recording,
+        records: Records,
+        options: &ProfileOptions,
+        in_time: bool,
+    ) -> Result<(Self, Vec<Witness>), Error> {
         let mut attributes = vec![Attribute::Comm];
         for attribute in options.keys.iter().filter_map(SortKey::attribute) {
             if !attributes.contains(attribute) {
                 attributes.push(attribute.clone());
             }
         }
-        let scope = &options.scope;
+        let mut scope = options.scope.clone();
+        scope.side_records |= in_time;
+        scope.regions |= in_time;
         let has_stacks = scope.stacks
             && (0..recording.header.events.len()).any(|event| recording.has_stacks(event));
         let detail = Detail {
-            symbols: has_stacks || options.keys.iter().any(SortKey::needs_symbols),
+            symbols: in_time || has_stacks || options.keys.iter().any(SortKey::needs_symbols),
             inlines: has_stacks && options.inlines,
-            lines: options.keys.iter().any(SortKey::needs_lines),
+            lines: in_time || options.keys.iter().any(SortKey::needs_lines),
         };
         let Analysis {
             consumers: collectors,
             quality,
             regions,
-        } = analyse(recording, records, scope, || {
-            Collector::new(recording, &attributes, detail.symbols)
+        } = analyse(recording, records, &scope, || {
+            let mut collector = Collector::new(recording, &attributes, detail.symbols);
+            collector.in_time = in_time.then(Default::default);
+            collector
         })?;
         let mut profile = Self {
             recording,
@@ -105,15 +131,16 @@ impl<'a> Profile<'a> {
             stacks: PathTree::default(),
             naming: Naming::default(),
         };
-        collectors
+        let witnesses = collectors
             .into_iter()
-            .for_each(|collector| profile.absorb(&collector));
+            .filter_map(|collector| profile.absorb(collector))
+            .collect();
 
         profile.naming = Naming::of(&profile.frames, &recording.dsos, detail, scope.threads);
-        Ok(profile)
+        Ok((profile, witnesses))
     }
 
-    fn absorb(&mut self, collector: &Collector<'_>) {
+    fn absorb(&mut self, collector: Collector<'_>) -> Option<Witness> {
         let contexts: Vec<u32> = collector
             .contexts
             .iter()
@@ -127,14 +154,16 @@ impl<'a> Profile<'a> {
         let stacks = collector
             .stacks
             .translate(|path, frame| self.stacks.extend(path, self.frames.intern(frame)));
+        let mut row = |key: &Key| Row {
+            context: contexts[key.context as usize],
+            leaf: self.frames.intern(key.leaf),
+            stack: stacks.of(key.stack),
+        };
         for (key, weight) in &collector.weights {
-            let row = Row {
-                context: contexts[key.context as usize],
-                leaf: self.frames.intern(key.leaf),
-                stack: stacks.of(key.stack),
-            };
-            *self.rows.entry(row).or_default() += *weight;
+            *self.rows.entry(row(key)).or_default() += *weight;
         }
+        let (chronicle, keys) = collector.in_time?;
+        Some((chronicle, keys.iter().map(row).collect()))
     }
 
     pub fn function(&self, id: FunctionId) -> &Function {

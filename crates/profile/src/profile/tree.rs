@@ -27,6 +27,16 @@ impl<T: Copy + Hash + Eq> PathTree<T> {
         self.steps.intern((path, step))
     }
 
+    /// Every path's parent and last step, in order of ID.
+    pub fn steps(&self) -> impl Iterator<Item = (PathId, T)> + '_ {
+        self.steps.iter().copied()
+    }
+
+    /// A path's parent and last step.
+    pub fn step(&self, path: PathId) -> (PathId, T) {
+        self.steps[path]
+    }
+
     /// The steps of `path`, from its end back to the root.
     pub fn towards_root(&self, mut path: PathId) -> impl Iterator<Item = T> + '_ {
         std::iter::from_fn(move || {

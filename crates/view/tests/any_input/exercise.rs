@@ -8,7 +8,7 @@ use corescope_perfdata::Reader;
 use corescope_perfdata::write::Writer;
 use corescope_profile::{
     Filters, GraphOrder, Profile, ProfileOptions, RecordCounts, Recording, Scope, SortKey, Table,
-    TableOptions, rewrite,
+    TableOptions, Timeline, rewrite,
 };
 use corescope_symbols::SearchPaths;
 use corescope_view::{self as view, Fields, GraphStyle, Layout, ScriptOptions, SideRecords};
@@ -61,6 +61,20 @@ pub fn every_output(bytes: &[u8], symfs: PathBuf) -> Option<u64> {
             .unwrap();
         }
     }
+    let options = ProfileOptions {
+        scope: scope.clone(),
+        keys: Vec::new(),
+        inlines: true,
+    };
+    let (timeline, profile) =
+        &Timeline::read(recording, records()?.1, &options, &Filters::default()).ok()?;
+    let page = view::Page {
+        profile,
+        timeline,
+        event: None,
+        is_partial: false,
+    };
+    page.write(&mut sink()).unwrap();
     let is_recorded =
         |field: &String| Fields::parse(std::slice::from_ref(field), recording, true).is_ok();
     let fields: Vec<String> = FIELDS

@@ -3,17 +3,17 @@
 use corescope_perfdata::marks::{Accuracy, encode};
 use corescope_perfdata::write::Writer;
 use corescope_perfdata::{
-    Attr, AttrFlags, Endian, Event, Features, Header, Reader, Sample, SampleType,
+    Attr, AttrFlags, Endian, Event, Features, Header, Reader, Records, Sample, SampleType,
 };
-use corescope_profile::{Recording, Regions};
+use corescope_profile::{Filters, ProfileOptions, Recording, Regions, Scope, Timeline};
 use corescope_symbols::SearchPaths;
-use corescope_view::RegionTable;
+use corescope_view::{Page, RegionTable};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 /// Each batch is a thread and its words.
-fn read(endian: Endian, batches: &[(u32, Vec<u64>)]) -> (Recording, Regions) {
+fn open(endian: Endian, batches: &[(u32, Vec<u64>)]) -> (Recording, Records) {
     let mut attr = Attr::new(Attr::TYPE_SOFTWARE, 0);
     attr.sample_type = SampleType::IDENTIFIER | SampleType::TID | SampleType::TIME;
     attr.flags = AttrFlags::SAMPLE_ID_ALL;
@@ -37,7 +37,14 @@ fn read(endian: Endian, batches: &[(u32, Vec<u64>)]) -> (Recording, Regions) {
     }
     writer.finish().unwrap();
     let (header, records) = Reader::from_file(file).unwrap().split();
-    let recording = Recording::new(header, SearchPaths::default(), None);
+    (
+        Recording::new(header, SearchPaths::default(), None),
+        records,
+    )
+}
+
+fn read(endian: Endian, batches: &[(u32, Vec<u64>)]) -> (Recording, Regions) {
+    let (recording, records) = open(endian, batches);
     let (regions, _) = Regions::read(&recording, records).unwrap();
     (recording, regions)
 }
@@ -106,5 +113,18 @@ proptest! {
         table.write(&mut std::io::sink()).unwrap();
         let calls: u64 = table.to_json()["regions"].as_array().unwrap().iter().map(|row| row["calls"].as_u64().unwrap()).sum();
         prop_assert_eq!(calls as usize, regions.instances.iter().filter(|region| region.is_finished).count());
+    }
+
+    #[test]
+    fn any_marks_give_a_page_whose_rows_never_overlap(batches in vec((0..3_u32, vec(mark(), 0..24).prop_map(|marks| marks.concat())), 0..8)) {
+        let (recording, records) = open(Endian::NATIVE, &batches);
+        let options = ProfileOptions { scope: Scope::new(std::num::NonZeroUsize::MIN), keys: Vec::new(), inlines: true };
+        let (timeline, profile) = &Timeline::read(&recording, records, &options, &Filters::default()).unwrap();
+        Page { profile, timeline, event: None, is_partial: false }.write(&mut std::io::sink()).unwrap();
+        let spans = &timeline.spans.all;
+        for (at, span) in spans.iter().enumerate() {
+            let mut in_row = spans[at + 1..].iter().filter(|it| (it.thread, it.row) == (span.thread, span.row));
+            prop_assert!(in_row.all(|later| later.start >= span.end));
+        }
     }
 }

@@ -1,0 +1,99 @@
+//! The page: how it is written, and the tests of `viewer/test` on recordings that are made here.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use corescope_testkit::{CLibrary, have, repository, shared, skip, succeed};
+
+use crate::lab::*;
+use crate::made_up;
+use crate::support::*;
+
+fn with_workload() -> Option<Lab> {
+    let (library, lab) = (CLibrary::new()?, Lab::new()?);
+    have(&["objcopy"]).then_some(())?;
+    let program = library.compile(&repository().join("tests/workloads/regions/page.c"), &[]);
+    succeed(
+        Command::new("objcopy")
+            .args(["--redefine-sym", "hostile=</script><img src=x>"])
+            .args([program, lab.path("page")]),
+    );
+    Some(lab)
+}
+
+#[test]
+fn in_a_browser_the_page_agrees_with_the_commands() {
+    if !have(&["node", "chromium"]) {
+        return;
+    }
+    let viewer = repository().join("viewer");
+    if !viewer.join("node_modules/playwright-core").exists() {
+        return skip("'npm ci' in viewer/");
+    }
+    let Some(lab) = with_workload() else { return };
+    lab.run("run -e cpu-clock/freq=4000/,page-faults/period=1/ --region-events page-faults,task-clock ./page chain");
+    lab.run("record -o plain.data --call-graph dwarf,64 ./page chain");
+    made_up::kernel(
+        &lab.path("timeless.data"),
+        ("_text", made_up::KERNEL),
+        &[made_up::MODULE; 3],
+        |_, _| {},
+    );
+    let mut node = lab.shell("CORESCOPE=$0 exec node --test-reporter=spec \"$1\"/test/index.js");
+    if let Some(corpus) = shared("corpus/perf-data") {
+        node.env("CORESCOPE_TEST_CORPUS", corpus);
+    }
+    let output = node.arg(viewer).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success(), "{said}\n{}", stderr(&output));
+    println!("{said}");
+}
+
+#[test]
+fn the_page_is_the_same_for_any_number_of_workers_and_from_run() {
+    let Some(lab) = with_workload() else { return };
+    lab.run(
+        "run -e page-faults -c 1 --call-graph fp --region-events page-faults ./page many 20000",
+    );
+    let page = fs::read_to_string(lab.path("perf.html")).unwrap();
+    for threads in [1, 5] {
+        assert!(lab.text(&format!("export --format html --threads {threads}")) == page);
+    }
+}
+
+#[test]
+fn run_writes_a_private_page_and_replaces_only_its_own() {
+    let Some(lab) = Lab::new() else { return };
+    for _ in 0..2 {
+        assert_has(&lab.text("run true"), "In a browser: perf.html");
+    }
+    let mode = lab
+        .path("perf.html")
+        .metadata()
+        .unwrap()
+        .permissions()
+        .mode();
+    assert_eq!(mode & 0o777, 0o600);
+
+    fs::write(lab.path("index.html"), "<!doctype html>mine").unwrap();
+    assert_has(
+        &lab.remarks("run -o index.data true"),
+        "cannot write index.html",
+    );
+    assert_eq!(
+        fs::read(lab.path("index.html")).unwrap(),
+        b"<!doctype html>mine"
+    );
+
+    assert_has(
+        &lab.text("run --json -o odd.html true"),
+        r#""page":"odd.html.html""#,
+    );
+    lab.run("report -i odd.html");
+    assert_has(
+        &lab.text("run --json --no-page -o none.data true"),
+        r#""page":null"#,
+    );
+    assert!(!lab.path("none.html").exists());
+}

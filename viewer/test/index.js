@@ -1,0 +1,6 @@
+// One process, so that all the tests share one browser.
+
+import "./numbers.js";
+import "./flame.js";
+import "./timeline.js";
+import "./input.js";
