@@ -216,7 +216,10 @@ impl Opened {
                 descriptors.first(),
             )?;
             descriptors.push(descriptor);
-            if fallbacks.iter().any(|it| matches!(it, Fallback::UserOnly(_))) {
+            if fallbacks
+                .iter()
+                .any(|it| matches!(it, Fallback::UserOnly(_)))
+            {
                 self.names[position] = event.user_only_name();
             }
             self.note(fallbacks.iter().map(Fallback::to_string));

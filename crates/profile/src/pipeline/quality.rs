@@ -56,9 +56,7 @@ fn reason(cut: ChainCut) -> &'static str {
         ChainCut::TooDeep => {
             "with more frames than the limit (kernel.perf_event_max_stack, or 1024 in a copy)"
         }
-        ChainCut::Shortened => {
-            "shortened so that the recorder could keep up (sample less often)"
-        }
+        ChainCut::Shortened => "shortened so that the recorder could keep up (sample less often)",
         _ => "with a frame that leads nowhere",
     }
 }
