@@ -167,10 +167,10 @@ fn a_new_period_or_a_reset_starts_afresh_without_a_false_overflow() {
         pages.touch(70);
         alarm.set_period(400).unwrap();
         pages.touch(350);
-        assert_eq!(stops(&listener), [], "{delivery:?}");
+        assert!(stops(&listener).is_empty(), "{delivery:?}");
         alarm.reset().unwrap();
         pages.touch(350);
-        assert_eq!(stops(&listener), [], "{delivery:?}");
+        assert!(stops(&listener).is_empty(), "{delivery:?}");
         pages.touch(1000);
         // It has stopped, which nothing has yet taken from the listener.
         alarm.set_period(10).unwrap();
