@@ -8,10 +8,10 @@ import {
   corescope,
   HOSTILE,
   json,
-  numbersIn,
   openTab,
   pageTest,
   rowsOf,
+  selectedSamples,
 } from "./support.js";
 
 const corpus = process.env.CORESCOPE_TEST_CORPUS;
@@ -73,7 +73,7 @@ pageTest("public recordings open with report's samples", { skip: !corpus }, asyn
     corescope(`export --format html ${input} -o public.html`);
     const page = await open("public.html");
     const [first] = json(`report --no-group --no-branch-stack --sort comm ${input}`).events;
-    assert.deepEqual(await numbersIn(page.getByLabel("Selected")), [first?.samples ?? 0], name);
+    assert.equal(await selectedSamples(page), first?.samples ?? 0, name);
     await openTab(page, "Functions");
     await openTab(page, "About");
     await page.close();

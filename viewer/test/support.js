@@ -85,7 +85,8 @@ export const flagsOf = (page) => page.locator(".selection code").textContent();
 export const numbersIn = (locator) =>
   locator.evaluate((node) => [...node.querySelectorAll("data")].map((data) => Number(data.value)));
 
-export const selectedSamples = async (page) => (await numbersIn(page.getByLabel("Selected")))[0];
+export const selectedSamples = async (page) =>
+  (await numbersIn(page.getByRole("status", { name: "Selected" })))[0];
 
 /** For each row: the text of its name, of its other text, and its exact numbers. */
 export async function rowsOf(page, label) {

@@ -38,10 +38,8 @@ fn group_against_raw() -> Result<(), Box<dyn std::error::Error>> {
     let fd = std::os::fd::AsRawFd::as_raw_fd(&std::os::fd::AsFd::as_fd(&leader));
     let mut raw = || {
         // SAFETY: the buffer is as long as stated.
-        assert_eq!(
-            unsafe { libc::read(fd, words.as_mut_ptr().cast(), size_of_val(&words)) },
-            40
-        );
+        let length = unsafe { libc::read(fd, words.as_mut_ptr().cast(), size_of_val(&words)) };
+        assert_eq!(length, 40);
         (words[3], words[4])
     };
     let mut ours = || {

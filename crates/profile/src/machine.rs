@@ -104,7 +104,11 @@ impl Task {
     /// Like [`Self::locate`], but knows that a file's zeroed variables run on into the anonymous
     /// memory after it.
     pub(crate) fn locate_data(&self, address: u64, dsos: &Dsos) -> Frame {
-        let frame = self.locate(address);
+        let mut frame = self.locate(address);
+        // No record maps the kernel's heap.
+        if frame.dso == DsoId::UNKNOWN && address >> 56 == 0xff {
+            frame.mode = CpuMode::Kernel;
+        }
         let variable = || {
             let anonymous = self
                 .user

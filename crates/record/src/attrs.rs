@@ -109,6 +109,8 @@ impl<'a> Planner<'a> {
         if std::ptr::eq(sampled, event) {
             self.set_rate(&mut attr, event);
             self.notes.extend(fit_period(event, &mut attr));
+        } else if !matches!(rate_of(sampled, self.options), Rate::Period(_)) {
+            attr.sample_type |= SampleType::PERIOD;
         }
         self.set_stacks(&mut attr, sampled)?;
         Ok(attr)

@@ -287,8 +287,9 @@ impl Child {
 
     /// Whether the terminal's signals reach it along with us.
     pub fn is_in_our_group(&self) -> bool {
-        rustix::process::getpgid(rustix::process::Pid::from_raw(self.pid))
-            == Ok(rustix::process::getpgrp())
+        // Not rustix's calls: they rule out 0, which is any group outside our PID namespace.
+        // SAFETY: no memory is involved.
+        unsafe { libc::getpgid(self.pid) == libc::getpgrp() }
     }
 
     pub fn try_wait(&mut self) -> io::Result<Option<Exit>> {

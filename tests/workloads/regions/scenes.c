@@ -166,10 +166,11 @@ static void graph(void)
 		pthread_join(tasks[i].thread, NULL);
 }
 
-/* N calls of "done" inside "doomed", which never ends. */
+/* N calls of "done" inside "doomed" and one more "done", which never end. */
 static void crash(void)
 {
 	begin("doomed");
+	begin("done");
 	for (long i = 0; i < n; i++)
 		end(begin("done"));
 	raise(SIGKILL);

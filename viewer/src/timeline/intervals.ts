@@ -24,6 +24,14 @@ export class Intervals {
     this.item.push(item);
   }
 
+  /** Where one item's pieces end, if gaps under `slack` do not count. It looks as far as `until`. */
+  lastPiece(first: number, slack: number, until: number): number {
+    const { start, end, item } = this;
+    let at = first;
+    while (item[at + 1] === item[at] && start[at + 1] - end[at] < slack && end[at] <= until) at++;
+    return at;
+  }
+
   /** The item at `time`, or else one within `slack` of it. */
   find(time: number, slack: number): number | null {
     const at = countBelow(this.end, time);
@@ -78,11 +86,13 @@ export class IntervalBand implements Band {
     const { start, end, item } = this.intervals;
     const grain = view.grain / devicePixelRatio;
     const pixels = strip.cleared(Math.ceil(view.length / grain));
-    const boxes: number[] = [];
+    const boxes: [first: number, last: number][] = [];
     let hasPixels = false;
     for (let at = countBelow(end, view.from); at < start.length && start[at] <= view.to;) {
-      if (end[at] - start[at] >= NARROWEST_BOX * view.grain) {
-        boxes.push(at++);
+      const piece = this.intervals.lastPiece(at, view.grain, view.to);
+      if (end[piece] - start[at] >= NARROWEST_BOX * view.grain) {
+        boxes.push([at, piece]);
+        at = piece + 1;
         continue;
       }
       const first = Math.max(0, Math.floor((start[at] - view.from) / grain));
@@ -93,14 +103,14 @@ export class IntervalBand implements Band {
       at = countBelow(end, view.from + last * grain, at + 1);
     }
     if (hasPixels) strip.draw(pen, view.left, y, this.height - 1);
-    for (const at of boxes) this.box(pen, view, y, at);
+    for (const [first, last] of boxes) this.box(pen, view, y, first, last);
   }
 
-  private box(pen: Pen, view: Viewport, y: number, at: number): void {
+  private box(pen: Pen, view: Viewport, y: number, at: number, last: number): void {
     const { start, end, item } = this.intervals;
     const { style } = this;
     const x = view.nearX(start[at]);
-    const [width, height] = [view.nearX(end[at]) - x - 0.75, this.height - 1];
+    const [width, height] = [view.nearX(end[last]) - x - 0.75, this.height - 1];
     const colour = style.colour(item[at]);
     pen.box(x, y, width, height, colour, height > 10 ? 2 : 0);
     const outline = style.outline?.(item[at]);

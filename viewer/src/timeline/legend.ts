@@ -1,5 +1,5 @@
 import type { Data } from "../data/types";
-import { css, HEAT_GRADIENT, regionColour } from "../ui/colours";
+import { css, HEAT_GRADIENT, regionColour, threadColour } from "../ui/colours";
 import { type Child, element, swatch } from "../ui/dom";
 import { short } from "../ui/format";
 import type { Scale } from "./spans";
@@ -28,10 +28,16 @@ export function legend(data: Data, scale: Scale | null, isByCore: boolean): Chil
     themed("preempted", "Preempted"),
     themed("line", "Blocked"),
   ];
+  const occupant = element(
+    "span",
+    {},
+    ...[0, 1].map((thread) => swatch(css(threadColour(thread)))),
+    "Thread on the core",
+  );
   return [
     ...spans,
     data.criticalPath.span.length > 0 && entry(swatch("none", "critical"), "Critical path"),
-    ...(data.stays.start.length > 0 && !isByCore ? states : []),
+    ...(data.stays.start.length === 0 ? [] : isByCore ? [occupant] : states),
     data.stays.migratedFrom.some((cpu) => cpu >= 0) && themed("text", "Migration", "marker"),
     themed("muted", "Sample", "tick"),
     themed("kernel", "Kernel sample", "tick"),

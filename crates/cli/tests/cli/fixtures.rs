@@ -1,18 +1,26 @@
 //! What a release stored opens, whole, in every later one.
 //!
-//! Each file is a recording of `tests/workloads/arm64/calls.c`, made in the guest with a sample
-//! every 250,000 cycles and a stack copy of 256 bytes. They are never made again.
+//! The files were made in the guest, and are never made again.
 
 use corescope_testkit::repository;
+use serde_json::{Value, json};
 
 use crate::lab::Lab;
 use crate::support::assert_has;
 
-#[test]
-fn recordings_of_the_first_format_open_whole() {
+/// And the flags that read one of them.
+fn with_fixtures() -> (Lab, fn(&str) -> String) {
     let lab = Lab::plain();
     std::os::unix::fs::symlink(repository().join("tests/fixtures"), lab.path("fixtures")).unwrap();
-    let input = |name| format!("-f --symfs fixtures/symfs -i fixtures/v1/{name}");
+    (lab, |name| {
+        format!("-f --symfs fixtures/symfs -i fixtures/v1/{name}")
+    })
+}
+
+/// `tests/workloads/arm64/calls.c`, with a sample every 250,000 cycles and a stack copy of 256 bytes.
+#[test]
+fn recordings_of_the_first_format_open_whole() {
+    let (lab, input) = with_fixtures();
     for name in [
         "unwound.data",
         "kept-stacks.data",
@@ -42,4 +50,39 @@ fn recordings_of_the_first_format_open_whole() {
             4_000_000
         );
     }
+}
+
+/// `calls.c` again, with `--also-count instructions:u`.
+#[test]
+fn counts_at_drains_of_the_first_format_open_whole() {
+    let (lab, input) = with_fixtures();
+    let report = lab.report(&input("also-counted.data"));
+    assert_eq!(report["groups"][0]["attribution"], "read_at_drains");
+    assert_eq!(report["groups"][0]["totals"], json!([4_000_000, 4_000_028]));
+}
+
+/// `order` and `graph` of `tests/workloads/regions/scenes.c`, by `run` and by `record`.
+#[test]
+fn regions_of_the_first_format_open_whole() {
+    let (lab, _) = with_fixtures();
+    let regions = |name| -> Value {
+        serde_json::from_str(&lab.text(&format!("regions -f --json -i fixtures/v1/{name}")))
+            .unwrap()
+    };
+    let order = regions("regions.data");
+    let rows = order["regions"].as_array().unwrap();
+    let faults = |row: &Value| json!([row["name"], row["calls"], row["counts"]["page-faults"]]);
+    assert_eq!(
+        rows[..3].iter().map(faults).collect::<Value>(),
+        json!([["second", 1, 60], ["first", 1, 30], ["self", 3, 15]])
+    );
+    // Two calls of "warm-up" overlap, and neither lies inside the other.
+    assert!(rows[3]["time_ns"].as_u64() >= rows[3]["self_ns"].as_u64());
+
+    let graph = regions("links.data");
+    let path = graph["critical_path"].as_array().unwrap().iter();
+    assert_eq!(
+        path.map(|step| &step["name"]).collect::<Vec<_>>(),
+        ["load", "slow", "join"]
+    );
 }

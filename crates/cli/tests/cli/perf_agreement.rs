@@ -58,10 +58,17 @@ fn named_rows(report: &str) -> Vec<String> {
             || line.starts_with("# Event count")
             || line.contains("% ") && !line.contains("] 0x") && !line.contains("] @plt")
     };
+    // perf has no ratios between the events of a group.
+    let is_ratio = |word: &str| word.contains('.') && word.parse::<f64>().is_ok();
     let mut rows: Vec<String> = report
         .lines()
         .filter(is_compared)
-        .map(|row| row.split_whitespace().collect::<Vec<_>>().join(" "))
+        .map(|row| {
+            row.split_whitespace()
+                .filter(|word| !is_ratio(word))
+                .collect::<Vec<_>>()
+                .join(" ")
+        })
         .collect();
     rows.sort();
     rows

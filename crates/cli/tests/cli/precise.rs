@@ -113,6 +113,8 @@ impl Machine {
     }
 }
 
+/// Not `mem-loads`: perf 6.1 ORs that alias's own `ldlat=3` into the one that is asked for.
+const LOADS: &str = "cpu/event=0xcd,umask=0x1";
 const SKYLAKE: &str = "GenuineIntel-6-55-4";
 const SAPPHIRE_RAPIDS: &str = "GenuineIntel-6-8F-4";
 const ZEN: &str = "AuthenticAMD-25-1-1";
@@ -139,11 +141,11 @@ fn pebs_gets_the_attrs_that_perf_gives_it() {
     );
     machine.assert_same(
         "--mem",
-        "-W -d -e cpu/mem-loads,ldlat=30/P -e cpu/mem-stores/P",
+        &format!("-W -d -e {LOADS},ldlat=30/P -e cpu/mem-stores/P"),
     );
     machine.assert_same(
         "--mem=LOAD --ldlat 128",
-        "-W -d -e cpu/mem-loads,ldlat=128/P",
+        &format!("-W -d -e {LOADS},ldlat=128/P"),
     );
     machine.assert_same("--mem=store", "-W -d -e cpu/mem-stores/P");
 }
@@ -175,7 +177,7 @@ fn loads_get_their_auxiliary_leader() {
     };
     machine.assert_same(
         "--mem=load",
-        "-W -d -e '{cpu/mem-loads-aux/,cpu/mem-loads,ldlat=30/}:P'",
+        &format!("-W -d -e '{{cpu/mem-loads-aux/,{LOADS},ldlat=30/}}:P'"),
     );
     for arguments in [
         "-c 1009 -e '{cpu/mem-loads-aux/,cpu/mem-loads/pp,instructions}:S'",

@@ -262,3 +262,22 @@ fn run_counts_profiles_and_passes_on_the_exit_status() {
         assert_eq!(status(&mut lab.corescope("run no-such-program")), Some(127));
     }
 }
+
+#[test]
+fn run_works_where_its_process_group_is_outside_its_pid_namespace() {
+    let Some(lab) = Lab::new() else { return };
+    let unshare = "unshare --pid --fork --mount-proc";
+    if !lab
+        .shell(&format!("{unshare} true"))
+        .status()
+        .unwrap()
+        .success()
+    {
+        return corescope_testkit::announce_skip("the right to make a PID namespace");
+    }
+    let output = lab
+        .shell(&format!("{unshare} $0 run sh -c 'exit 7'"))
+        .output()
+        .unwrap();
+    assert_eq!(output.status.code(), Some(7), "{}", stderr(&output));
+}

@@ -198,8 +198,9 @@ fn finished_regions_survive_a_crash() {
     assert_eq!(status.code(), Some(128 + 9));
     let json = regions(&lab, "");
     assert_eq!(row(&json, "done")["calls"], 5000);
+    assert_eq!(row(&json, "done")["time_ns"], row(&json, "done")["self_ns"]);
     assert!(rows(&json, "doomed").is_empty());
-    assert_has(&lab.remarks("regions"), "1 regions never ended");
+    assert_has(&lab.remarks("regions"), "2 regions never ended");
 }
 
 #[test]

@@ -284,7 +284,7 @@ fn mistakes_get_a_cause_and_a_next_step() {
         ("report -i absent", "corescope record"),
         ("report -i text", "not a perf.data file"),
         ("report --sort colour", "symbol"),
-        ("report --sort addr", "record with -d"),
+        ("report --sort addr", "record with --mem or -d"),
         ("report -g sideways", "caller or callee"),
         ("report --time 5,4", "START,STOP"),
         ("report --symfs absent", "--symfs absent"),

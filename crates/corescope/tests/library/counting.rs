@@ -77,10 +77,8 @@ fn breakpoints_count_every_hit() {
     let ((), counts) = group
         .measure(|| {
             (1..=7).for_each(|step| {
-                WATCHED.store(
-                    std::hint::black_box(spin as fn(u64))(step).eq(&()).into(),
-                    Ordering::SeqCst,
-                )
+                std::hint::black_box(spin as fn(u64))(step);
+                WATCHED.store(step, Ordering::SeqCst);
             })
         })
         .unwrap();

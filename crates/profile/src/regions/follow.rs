@@ -65,6 +65,8 @@ struct Ledger<'a> {
     regions: Regions,
     /// For each instance.
     ids: Vec<u64>,
+    /// Each instance that ended inside one of its own name, and the nearest such one.
+    recursions: Vec<(usize, usize)>,
     paths: FxHashMap<(RegionPath, NameId), RegionPath>,
     unfinished: u64,
     unmatched: u64,
@@ -79,6 +81,7 @@ impl<'a> Follower<'a> {
                 keeps_instances,
                 regions: Regions::default(),
                 ids: Vec::new(),
+                recursions: Vec::new(),
                 paths: FxHashMap::default(),
                 unfinished: 0,
                 unmatched: 0,
@@ -234,10 +237,14 @@ impl<'a> Follower<'a> {
         let Ledger {
             mut regions,
             ids,
+            recursions,
             unfinished,
             unmatched,
             ..
         } = self.ledger;
+        for (inner, outer) in recursions {
+            regions.instances[inner].is_recursive = regions.instances[outer].is_finished;
+        }
         let index: FxHashMap<u64, usize> = match self.links.is_empty() {
             true => FxHashMap::default(),
             false => ids.into_iter().zip(0..).collect(),
@@ -341,7 +348,7 @@ impl Thread {
                 end_cpu: None,
                 depth: self.open.len() as u16,
                 is_finished: false,
-                is_recursive: self.open.iter().any(|open| open.name == name),
+                is_recursive: false,
                 accuracy: Accuracy::NotCounted,
                 counts: 0,
             });
@@ -359,7 +366,14 @@ impl Thread {
         let Some(position) = self.open.iter().rposition(|open| open.id == step.id) else {
             return ledger.unmatched += 1;
         };
-        if let Some(region) = ledger.instance(&self.open.remove(position)) {
+        let ended = self.open.remove(position);
+        let outer = self.open[..position]
+            .iter()
+            .rfind(|it| it.name == ended.name);
+        if let Some(outer) = outer.filter(|_| ledger.keeps_instances) {
+            ledger.recursions.push((ended.instance, outer.instance));
+        }
+        if let Some(region) = ledger.instance(&ended) {
             (region.end, region.end_cpu, region.is_finished) = (self.time, step.cpu, true);
             (region.accuracy, region.counts) = (accuracy, counts);
         }

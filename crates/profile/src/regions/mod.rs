@@ -38,7 +38,7 @@ pub struct Region {
     /// How many were open on its thread when it began.
     pub depth: u16,
     pub is_finished: bool,
-    /// Whether it began inside another of its name, whose totals include it.
+    /// Whether it lies wholly inside a finished one of its name, whose totals include it.
     pub is_recursive: bool,
     accuracy: Accuracy,
     /// Where its counts start.

@@ -4,7 +4,7 @@ mod signals;
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -28,7 +28,9 @@ fn can_move_cursor() -> bool {
 
 /// Whether `stream` is a terminal that can move its cursor, with this process in its foreground.
 pub fn is_ours_to_draw_on(stream: impl AsFd) -> bool {
-    can_move_cursor() && termios::tcgetpgrp(stream) == Ok(rustix::process::getpgrp())
+    // Not rustix's calls: they rule out 0, which is any group outside our PID namespace.
+    // SAFETY: no memory is involved.
+    can_move_cursor() && unsafe { libc::tcgetpgrp(stream.as_fd().as_raw_fd()) == libc::getpgrp() }
 }
 
 /// A terminal that can show the view, as yet untouched.
