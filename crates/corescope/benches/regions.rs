@@ -2,6 +2,7 @@
 //! `scripts/bench-regions` runs it with and without a recorder.
 
 use std::hint::black_box;
+use std::os::fd::{AsFd, AsRawFd};
 use std::time::Instant;
 
 use corescope::internal::{Site, base_attr, open, restrict_to_user};
@@ -72,7 +73,13 @@ fn compare_with_reads(list: &str) {
     }
     group[0].enable().unwrap();
     let mut bytes = vec![0; 8 * (3 + events.len())];
-    compare("With counters", "raw group reads", 1000, || {
+    let fd = group[0].as_fd().as_raw_fd();
+    compare("With counters", "group reads by libc's read", 1000, || {
+        // SAFETY: the buffer is as long as stated.
+        assert!(unsafe { libc::read(fd, bytes.as_mut_ptr().cast(), bytes.len()) } > 0);
+    });
+    // No return follows these. Under some mitigations, the first after a system call is slow.
+    compare("With counters", "inlined system calls", 1000, || {
         rustix::io::read(&group[0], black_box(&mut bytes[..])).unwrap();
     });
 }

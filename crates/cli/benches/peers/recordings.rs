@@ -37,7 +37,7 @@ pub fn get(lab: &Lab, name: &str) -> anyhow::Result<String> {
         ]
         .map(str::to_owned)
     } else {
-        job.0.extend(Job::new("-c", "20000 --").0);
+        job.0.extend(Job::new("-c", "20000 -m 1024 --").0);
         ["python3.11-dbg", "-c", PARSE, &(30 * scale).to_string()].map(str::to_owned)
     };
     job.0.extend(workload);

@@ -63,7 +63,12 @@ impl Kallsyms {
         if name.starts_with(b"$") || name.is_empty() || !is_named && !matches!(kind, b'r' | b'R') {
             return;
         }
-        if self.modules.last().map(String::as_bytes) != Some(module) {
+        // Not `==`: given empty text, whose pointer dangles, AVX-512's memcmp is very slow.
+        if self
+            .modules
+            .last()
+            .is_none_or(|last| !last.bytes().eq(module.iter().copied()))
+        {
             self.modules
                 .push(String::from_utf8_lossy(module).into_owned());
         }
