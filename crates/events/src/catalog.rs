@@ -326,12 +326,12 @@ impl Catalog {
         if !has_terms {
             known.extend(self.tracefs().iter().flat_map(Tracefs::names));
             let mut otherwise =
-                String::from("give a name from 'corescope list', rNNN, PMU/TERMS/ or mem:ADDRESS");
+                String::from("give a name such as cycles, rNNN, PMU/TERMS/ or mem:ADDRESS");
             let mut cores = self.machine.cores().iter();
             if let Some(core) =
                 cores.find(|core| core.libpfm().is_empty() && core.table().entries().is_empty())
             {
-                otherwise += &format!("; the names of {} need --event-dir", core.title());
+                otherwise += &format!("; the names of {} are not built in", core.title());
             }
             return suggest::unknown("event", typed, known, otherwise);
         }

@@ -29,7 +29,7 @@ impl CpuId {
         let id = named().or_else(|| Self::from_numbers(text));
         id.ok_or_else(|| {
             let names = MODELS.iter().map(|model| model.name.to_owned());
-            let otherwise = "give a name from 'corescope list --cpus', or an ID such as \
+            let otherwise = "give a name such as skylake, or an ID such as \
                              GenuineIntel-6-55-4 or 0x410fd0c0";
             suggest::unknown(format!("CPU {text:?}"), text, names, otherwise)
         })

@@ -99,11 +99,14 @@ impl Family {
         match self.plain {
             Some(plain) if given.is_empty() => Ok(plain),
             _ if is_complete => Ok(combine(given.iter().map(|index| &self.masks[*index]))),
-            _ => invalid(format!(
-                "it needs {} unit mask; 'corescope list {}' shows them",
-                if given.is_empty() { "a" } else { "another" },
-                self.name
-            )),
+            _ => {
+                let names: Vec<_> = self.masks.iter().map(|mask| &*mask.name).collect();
+                invalid(format!(
+                    "it needs {} unit mask; it has {}",
+                    if given.is_empty() { "a" } else { "another" },
+                    names.join(", ")
+                ))
+            }
         }
     }
 }
