@@ -53,10 +53,10 @@ pub fn assert_same_samples(perfs: &str, ours: &str) {
 
 /// The totals of `report`, and the rows of the functions that have names, in a set order.
 fn named_rows(report: &str) -> Vec<String> {
-    let is_compared = |line: &&str| {
-        line.starts_with("# Samples")
-            || line.starts_with("# Event count")
-            || line.contains("% ") && !line.contains("] 0x") && !line.contains("] @plt")
+    // perf ends with a comment that it picks at random, and that may look like a row.
+    let is_compared = |line: &&str| match line.strip_prefix("# ") {
+        Some(comment) => comment.starts_with("Samples") || comment.starts_with("Event count"),
+        None => line.contains("% ") && !line.contains("] 0x") && !line.contains("] @plt"),
     };
     // perf has no ratios between the events of a group.
     let is_ratio = |word: &str| word.contains('.') && word.parse::<f64>().is_ok();
