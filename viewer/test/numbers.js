@@ -65,6 +65,7 @@ pageTest("export's own flags select as report's do", async (open) => {
     corescope(`export --format html -o part.html ${flags}`);
     const page = await open("part.html");
     assert.ok((await assertFunctionsAgree(page, flags)) > 0);
+    assert.doesNotMatch(await page.getByRole("status", { name: "Selected" }).textContent(), /%/);
     assert.match(await page.getByLabel("Notes").textContent(), /part of the recording/);
   }
   corescope("export --format html -o part.html -e page-faults/period=1/");
@@ -169,6 +170,26 @@ pageTest("the regions and their critical path are those of the regions command",
   await assertRows(json("regions --per-thread").regions.filter((row) => row.tid === tid));
   await page.locator("table[aria-label=Regions]").getByText("load").click();
   assert.equal(await flagsOf(page), `--tid ${tid} --region=load`);
+});
+
+pageTest("a recursive region counts once, and without its outer call too", async (open) => {
+  corescope("run -o nest.data ./page nest");
+  const page = await open("nest.html");
+  await openTab(page, "Regions");
+  const callsAndTime = async () => (await rowsOf(page, "Regions"))[0].numbers.slice(0, 2);
+  const [sort] = json("regions -i nest.data").regions;
+  assert.deepEqual(await callsAndTime(), [2, sort.max_ns]);
+  await dragOver(page, 0.2, 0.8);
+  assert.deepEqual(await callsAndTime(), [1, sort.min_ns]);
+});
+
+pageTest("no CPU can be picked where only regions have one", async (open) => {
+  corescope("record -e cpu-clock --regions -o cpuless.data ./page chain");
+  corescope("export --format html -i cpuless.data -o cpuless.html");
+  const page = await open("cpuless.html");
+  assert.ok((await selectedSamples(page)) > 0);
+  assert.equal(await page.getByRole("combobox", { name: "CPU" }).count(), 0);
+  assert.equal(await page.getByText("Cores", { exact: true }).count(), 0);
 });
 
 pageTest("the summary has run's counts, and every warning of report", async (open) => {

@@ -3,6 +3,7 @@
  * Usage: page chain   Two threads take turns at 20 rounds of a "load" region, which touches 50 fresh
  *                     pages, and a region with a hostile name, in which "inner" is nested. Each load
  *                     depends on the region before it, so the critical path has 40 steps.
+ *        page nest    A "sort" region sleeps 0.9 s, and the middle third is another "sort" inside it.
  *        page many N  Four threads have N regions in all. Each touches one fresh page, under one of
  *                     4,096 stacks, and every other one depends on the one before. */
 #define _GNU_SOURCE
@@ -125,12 +126,28 @@ static void *many(void *thread)
 	return NULL;
 }
 
+static void nest(int depth)
+{
+	corescope_region_t sort = corescope_region_begin("sort");
+
+	usleep(300000);
+	if (depth > 0) {
+		nest(depth - 1);
+		usleep(300000);
+	}
+	corescope_region_end(sort);
+}
+
 int main(int argc, char **argv)
 {
 	int is_many = argc == 3 && !strcmp(argv[1], "many");
 	long count = is_many ? THREADS : 2;
 	pthread_t threads[THREADS];
 
+	if (argc == 2 && !strcmp(argv[1], "nest")) {
+		nest(1);
+		return 0;
+	}
 	page = sysconf(_SC_PAGESIZE);
 	n = is_many ? atol(argv[2]) : 0;
 	pthread_barrier_init(&turn, NULL, 2);

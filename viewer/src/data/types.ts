@@ -103,8 +103,8 @@ export interface Tables {
   spanCounts: Record<number, Float64Array>;
   links: Table<never, "span" | "dependency">;
   criticalPath: Table<never, "span">;
-  /** In order of their starts. */
-  stays: Table<"start" | "duration", "thread" | "core" | "migratedFrom" | "departure">;
+  /** In order of their starts. The `wait` after one is 0 if it is not known. */
+  stays: Table<"start" | "duration" | "wait", "thread" | "core" | "migratedFrom" | "departure">;
   losses: Table<"time" | "records", never>;
 }
 

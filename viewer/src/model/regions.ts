@@ -51,14 +51,18 @@ export function summarise(data: Data, { time, thread, core }: Selection): Region
 }
 
 function addUp(data: Data, name: number, instances: number[]): RegionSummary {
-  const { duration, nested, flags } = data.spans;
+  const { duration, nested, flags, thread } = data.spans;
   const counted = { calls: 0, time: 0, counts: data.regionEvents.map(() => 0) };
   const durations = new Float64Array(instances.length);
   const sum = { name, durations, time: 0, selfTime: 0, counted, scaledCalls: 0, uncountedCalls: 0 };
+  let outer = NONE;
   instances.forEach((span, at) => {
     durations[at] = duration[span];
     sum.selfTime += duration[span] - nested[span];
-    if (flags[span] & SpanFlag.recursive) return;
+    // The selection may leave out the instance that a recursive one lies in.
+    const isInOuter = thread[outer] === thread[span] && spanEnd(data, span) <= spanEnd(data, outer);
+    if (flags[span] & SpanFlag.recursive && isInOuter) return;
+    outer = span;
     sum.time += duration[span];
     if (flags[span] & SpanFlag.uncounted) {
       sum.uncountedCalls++;

@@ -98,15 +98,14 @@ export function occupancyBand(app: App, stays: number[], height: number): Band {
 
 /** Whether a thread ran, was preempted or was blocked. */
 export function stateBand(app: App, stays: number[], height: number): Band {
-  const { start, departure } = app.data.stays;
+  const { start, wait, departure } = app.data.stays;
   // Twice the position of a stay stands for it, and one more for the wait after it.
   const intervals = new Intervals();
   const isPreempted = (at: number): boolean => departure[stays[at]] === Departure.preempted;
+  const waitEnd = (stay: number): number => stayEnd(app, stay) + wait[stay];
   stays.forEach((stay, at) => {
     intervals.add(start[stay], stayEnd(app, stay), 2 * at);
-    if (at + 1 < stays.length && departure[stay] <= Departure.blocked) {
-      intervals.add(stayEnd(app, stay), start[stays[at + 1]], 2 * at + 1);
-    }
+    if (wait[stay] > 0) intervals.add(stayEnd(app, stay), waitEnd(stay), 2 * at + 1);
   });
   const style: Style = {
     colour: (item) => {
@@ -117,7 +116,7 @@ export function stateBand(app: App, stays: number[], height: number): Band {
       const at = item >> 1;
       if (item % 2 === 0) return stayHit(app, stays[at]);
       const title = isPreempted(at) ? "Preempted" : "Blocked, and then waiting for a CPU";
-      return stretch(title, stayEnd(app, stays[at]), start[stays[at + 1]]);
+      return stretch(title, stayEnd(app, stays[at]), waitEnd(stays[at]));
     },
   };
   return new WithMigrations(new IntervalBand(height, intervals, style), app, stays);

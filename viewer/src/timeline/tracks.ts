@@ -86,5 +86,9 @@ class TrackBand implements Band {
 
 export function trackLane(track: Track): Lane {
   const band = new TrackBand(track);
-  return { title: track.name, subtitle: () => `up to ${band.format(band.peak)}`, bands: [band] };
+  return {
+    title: track.name,
+    subtitle: () => `all threads · up to ${band.format(band.peak)}`,
+    bands: [band],
+  };
 }

@@ -169,7 +169,8 @@ export class TimelineView implements Scene, Gestures {
   }
 
   private tools(): HTMLElement {
-    const { cores, ratios, links } = this.app.data;
+    const { ratios, links } = this.app.data;
+    const cores = this.app.pickableCores;
     const lanes = segments("Lanes", ["Cores", "Threads"], this.isByCore ? 0 : 1, (choice) => {
       this.isByCore = choice === 0;
       this.arrange();

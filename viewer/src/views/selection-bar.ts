@@ -16,7 +16,7 @@ export function selectionBar(app: App): HTMLElement {
   const threads = data.threads.map((_, thread) => app.threadLabel(thread));
   const menus = [
     menu("thread", "Thread", threads),
-    menu("core", "CPU", data.cores.map(String)),
+    menu("core", "CPU", app.pickableCores.map(String)),
     menu("region", "Region", data.regionNames),
   ];
   const events = data.events.flatMap(({ name, samples }, event): Choice[] =>

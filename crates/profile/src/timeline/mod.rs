@@ -2,6 +2,7 @@
 //!
 //! Times are nanoseconds on the recording's clock. Nothing here depends on the number of workers.
 
+mod blind;
 mod calls;
 mod chronicle;
 mod rates;
@@ -123,7 +124,8 @@ impl Timeline {
         };
         let is_shown =
             |start: u64, end: u64, cpu| start < window.end && end >= window.start && on_cpu(cpu);
-        let mut stays = stays::follow(&moments, sampled.iter().map(|(seen, _)| seen), &lanes);
+        let (mut stays, blind) =
+            stays::follow(&moments, sampled.iter().map(|(seen, _)| seen), &lanes);
         stays.retain(|stay| is_shown(stay.start, stay.end, stay.cpu));
         let spans = Spans::of_regions(profile, &lanes, |region| {
             is_shown(region.start, region.end, region.start_cpu)
@@ -133,7 +135,7 @@ impl Timeline {
 
         sampled.retain(|(seen, row)| is_wanted(seen, row, profile, filters));
         let (calls, samples) = samples(profile, &sampled, &lanes);
-        let mut tracks = tracks::of_stays(&stays);
+        let mut tracks = tracks::of_stays(&stays, &blind);
         tracks.extend(rates::of_regions(&profile.regions, &spans));
 
         let extents = (samples.iter().map(|it| (it.time, it.time, it.cpu)))

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Lanes;
+use super::blind::BlindSpots;
 use super::chronicle::{Change, Moment, Sampled, is_scheduled};
 
 /// Why a thread left its CPU, which is also its state until its next stay.
@@ -27,6 +28,8 @@ pub struct Stay {
     /// The CPU of the thread's stay before, if that was another.
     pub migrated_from: Option<u32>,
     pub departure: Departure,
+    /// When the thread next ran, on any CPU, if no record of that can have been lost.
+    pub resumed: Option<u64>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -48,10 +51,10 @@ pub(super) fn follow<'a>(
     moments: &[Moment],
     samples: impl Iterator<Item = &'a Sampled>,
     lanes: &Lanes,
-) -> Vec<Stay> {
+) -> (Vec<Stay>, BlindSpots) {
     let is_switch = |moment: &Moment| matches!(moment.change, Change::In | Change::Out { .. });
     if !moments.iter().any(is_switch) {
-        return Vec::new();
+        return Default::default();
     }
     let mut all = moments.to_vec();
     all.extend(samples.filter(|seen| seen.time > 0).map(|seen| Moment {
@@ -79,7 +82,18 @@ pub(super) fn follow<'a>(
     }
     scheduler.lose_track(None);
     scheduler.stays.sort_by_key(|stay| (stay.start, stay.end));
-    scheduler.stays
+    let blind = BlindSpots::between(&all);
+    end_waits(&mut scheduler.stays, lanes.len(), &blind);
+    (scheduler.stays, blind)
+}
+
+fn end_waits(stays: &mut [Stay], threads: usize, blind: &BlindSpots) {
+    let mut next_starts = vec![None; threads];
+    for stay in stays.iter_mut().rev() {
+        let next = next_starts[stay.thread as usize].replace(stay.start);
+        let waits = matches!(stay.departure, Departure::Preempted | Departure::Blocked);
+        stay.resumed = next.filter(|&next| waits && !blind.overlap(stay.end..next));
+    }
 }
 
 impl Scheduler {
@@ -119,6 +133,7 @@ impl Scheduler {
             cpu,
             migrated_from: state.last_cpu.filter(|&last| Some(last) != cpu),
             departure: Departure::Unknown,
+            resumed: None,
         });
     }
 
@@ -169,7 +184,7 @@ mod tests {
         };
         let moments: Vec<_> = moments.iter().map(moment).collect();
         let lanes = (0..3).map(|thread| ((1, thread + 1), thread)).collect();
-        follow(&moments, [].iter(), &lanes)
+        follow(&moments, [].iter(), &lanes).0
     }
 
     fn outline(stays: Vec<Stay>) -> Vec<(u64, u64, Option<u32>, Departure)> {
@@ -210,6 +225,25 @@ mod tests {
             outline(found),
             [(10, 15, None, Unknown), (85, 90, None, Blocked)]
         );
+    }
+
+    #[test]
+    fn a_wait_ends_on_any_cpu_and_never_reaches_across_a_loss() {
+        let found = stays(&[
+            (10, In, 0, 0),
+            (20, YIELD, 0, 0),
+            (30, In, 0, 1),
+            (40, SLEEP, 0, 1),
+            (60, In, 0, 0),
+            (70, SLEEP, 0, 0),
+            (80, Lost(2), 0, 1),
+            (85, In, 0, 0),
+            (90, SLEEP, 0, 0),
+            (95, In, 0, 0),
+            (99, Exit, 0, 0),
+        ]);
+        let resumed: Vec<_> = found.iter().map(|stay| stay.resumed).collect();
+        assert_eq!(resumed, [Some(30), None, None, Some(95), None]);
     }
 
     proptest! {

@@ -1,5 +1,6 @@
 //! Quantities that change over time.
 
+use super::blind::BlindSpots;
 use super::{Departure, Stay};
 
 /// A finer track is averaged down to about this many.
@@ -86,32 +87,43 @@ fn average(points: &[Point], resolution: u64) -> Vec<Point> {
 }
 
 /// How many threads were on a CPU, and how many had been pushed off one.
-pub(super) fn of_stays(stays: &[Stay]) -> Vec<Track> {
-    let threads = stays.iter().map(|stay| stay.thread as usize + 1).max();
-    let mut preempted_at = vec![None; threads.unwrap_or(0)];
-    let waits = stays.iter().filter_map(|stay| {
-        let next = (stay.departure == Departure::Preempted).then_some(stay.end);
-        let since = std::mem::replace(&mut preempted_at[stay.thread as usize], next);
-        Some((since?, stay.start))
-    });
-    let running = overlaps("Threads running", stays.iter().map(|it| (it.start, it.end)));
-    let tracks = [running, overlaps("Threads preempted", waits)];
+pub(super) fn of_stays(stays: &[Stay], blind: &BlindSpots) -> Vec<Track> {
+    let running = stays.iter().map(|it| (it.start, it.end));
+    let preempted = (stays.iter())
+        .filter(|it| it.departure == Departure::Preempted)
+        .filter_map(|it| Some((it.end, it.resumed?)));
+    let tracks = [
+        overlaps("Threads running", running, blind),
+        overlaps("Threads preempted", preempted, blind),
+    ];
     tracks.into_iter().flatten().collect()
 }
 
-fn overlaps(name: &str, intervals: impl Iterator<Item = (u64, u64)>) -> Option<Track> {
-    let mut steps: Vec<(u64, i32)> = intervals
-        .flat_map(|(start, end)| [(start, 1), (end, -1)])
+fn overlaps(
+    name: &str,
+    intervals: impl Iterator<Item = (u64, u64)>,
+    blind: &BlindSpots,
+) -> Option<Track> {
+    // A time, and how the numbers of intervals and of blind spots change at it.
+    let mut steps: Vec<(u64, i32, i32)> = intervals
+        .flat_map(|(start, end)| [(start, 1, 0), (end, -1, 0)])
         .collect();
+    if steps.is_empty() {
+        return None;
+    }
+    steps.extend((blind.0.iter()).flat_map(|spot| [(spot.start, 0, 1), (spot.end, 0, -1)]));
     steps.sort_unstable();
-    let mut level = 0;
-    let point = |&(time, step): &(u64, i32)| {
-        level += step;
-        let reading = Reading::Level(level.into());
+    let (mut level, mut spots) = (0, 0);
+    let point = |&(time, step, spot): &(u64, i32, i32)| {
+        (level, spots) = (level + step, spots + spot);
+        let reading = match spots {
+            0 => Reading::Level(level.into()),
+            _ => Reading::Gap("records were lost"),
+        };
         Point { time, reading }
     };
     let points = steps.iter().map(point).collect();
-    (!steps.is_empty()).then(|| Track::new(name.into(), Unit::Number, points))
+    Some(Track::new(name.into(), Unit::Number, points))
 }
 
 #[cfg(test)]
@@ -140,21 +152,23 @@ mod tests {
     }
 
     #[test]
-    fn a_thread_is_preempted_until_its_next_stay() {
-        let stay = |start, end, thread, departure| Stay {
+    fn threads_are_counted_except_where_records_were_lost() {
+        let stay = |start, end, thread, departure, resumed| Stay {
             start,
             end,
             thread,
             cpu: None,
             migrated_from: None,
             departure,
+            resumed,
         };
-        let tracks = of_stays(&[
-            stay(0, 10, 0, Departure::Preempted),
-            stay(10, 30, 1, Departure::Blocked),
-            stay(20, 40, 0, Departure::Exited),
-            stay(50, 60, 1, Departure::Exited),
-        ]);
+        let stays = [
+            stay(0, 10, 0, Departure::Preempted, Some(20)),
+            stay(10, 30, 1, Departure::Blocked, Some(50)),
+            stay(20, 40, 0, Departure::Exited, None),
+            stay(50, 60, 1, Departure::Exited, None),
+        ];
+        let tracks = of_stays(&stays, &BlindSpots::default());
         let levels = |levels: &[(u64, u8)]| {
             let levels = levels.iter().map(|&(time, it)| (time, Level(it.into())));
             points(&levels.collect::<Vec<_>>())
@@ -164,5 +178,12 @@ mod tests {
             levels(&[(0, 1), (20, 2), (30, 1), (40, 0), (50, 1), (60, 0)])
         );
         assert_eq!(tracks[1].points, levels(&[(10, 1), (20, 0)]));
+
+        let tracks = of_stays(&stays, &BlindSpots(vec![25..35, 40..50]));
+        let lost = Gap("records were lost");
+        assert_eq!(
+            tracks[0].points[2..6],
+            points(&[(25, lost), (35, Level(1.0)), (40, lost), (50, Level(1.0))])
+        );
     }
 }

@@ -27,12 +27,15 @@ pub(super) fn of(page: &Page<'_>) -> Value {
     }
     let counts = totals["counts"].as_array().into_iter().flatten();
 
-    let sampled = profile.totals();
+    let mut samples = vec![0_u64; recording.header.events.len()];
+    for sample in &timeline.samples {
+        samples[sample.event as usize] += 1;
+    }
     let event = |(number, event): (usize, &corescope_perfdata::Event)| {
         let Attr { kind, config, .. } = event.attr;
         json!({
             "name": event.name,
-            "samples": sampled[number].samples,
+            "samples": samples[number],
             "isTime": kind == Attr::TYPE_SOFTWARE && matches!(config, CPU_CLOCK | TASK_CLOCK),
             "hasStacks": recording.has_stacks(number),
         })

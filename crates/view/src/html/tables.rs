@@ -117,6 +117,7 @@ fn stays(page: &Page<'_>, columns: &mut Columns) {
         .table("stays", &timeline.stays)
         .times("start", timeline.range.start, |it| it.start)
         .numbers("duration", |it| it.end - it.start)
+        .numbers("wait", |it| it.resumed.map_or(0, |time| time - it.end))
         .indices("thread", |it| it.thread)
         .indices("core", |it| core(page, it.cpu))
         .indices("migratedFrom", |it| it.migrated_from)
