@@ -1,6 +1,6 @@
 /* Asks libpfm4 about the PMU that LIBPFM_FORCE_PMU names.
  *
- * With "list", prints "event NAME CODE PRECISE" for each event, and "mask ..." for its unit masks.
+ * With "list", prints "event NAME PRECISE" for each event, and "mask ..." for its unit masks.
  * Otherwise reads names, and prints "CONFIG CONFIG1 PRECISE_IP EXCLUDE_USER EXCLUDE_KERNEL" or
  * libpfm's negative error number for each. */
 #include <inttypes.h>
@@ -14,13 +14,13 @@ static void list_event(int index)
     pfm_event_info_t event = {.size = sizeof event};
     if (pfm_get_event_info(index, PFM_OS_NONE, &event) != PFM_SUCCESS)
         exit(1);
-    printf("event %s %" PRIu64 " %d\n", event.name, event.code, event.is_precise);
+    printf("event %s %d\n", event.name, event.is_precise);
     for (int position = 0; position < event.nattrs; position++) {
         pfm_event_attr_info_t mask = {.size = sizeof mask};
         if (pfm_get_event_attr_info(index, position, PFM_OS_NONE, &mask) != PFM_SUCCESS)
             exit(1);
         if (mask.type == PFM_ATTR_UMASK)
-            printf("mask %s %" PRIu64 " %d\n", mask.name, mask.code, mask.is_precise);
+            printf("mask %s %d\n", mask.name, mask.is_precise);
     }
 }
 

@@ -13,7 +13,6 @@ pub struct Libpfm(TempDir);
 /// An event, or one of its unit masks.
 pub struct LibpfmEvent {
     pub name: String,
-    pub code: u64,
     pub is_precise: bool,
     pub masks: Vec<LibpfmEvent>,
 }
@@ -63,8 +62,7 @@ impl Libpfm {
             let fields: Vec<_> = line.split(' ').collect();
             let event = LibpfmEvent {
                 name: fields[1].to_owned(),
-                code: fields[2].parse().unwrap(),
-                is_precise: fields[3] == "1",
+                is_precise: fields[2] == "1",
                 masks: Vec::new(),
             };
             match events.last_mut() {

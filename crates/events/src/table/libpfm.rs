@@ -8,7 +8,9 @@ use crate::error::{Problem, invalid};
 
 /// How a unit mask goes with another of its event.
 pub mod pairing {
-    pub const COMPLETE: u8 = b'+';
+    /// They make an event, as they do with each later letter. The distance from this one is the
+    /// position, in the event's `displaced`, of the defaults that the two do away with.
+    pub const COMPLETE: u8 = b'A';
     /// The two need a third, of another kind.
     pub const INCOMPLETE: u8 = b'?';
     pub const CLASH: u8 = b'-';
@@ -20,8 +22,6 @@ pub struct UnitMask {
     pub bits: u128,
     /// The defaults that it brings, for the kinds of mask that were not given.
     pub brings: u128,
-    /// The defaults that it does not replace.
-    pub tolerates: u128,
     pub is_precise: bool,
     /// Its [`pairing`] with each mask of the event, itself included. A clash where this ends.
     pub pairings: String,
@@ -34,17 +34,7 @@ pub struct Family {
     pub plain: Option<u128>,
     pub is_precise: bool,
     pub masks: Vec<UnitMask>,
-}
-
-/// The encoding of masks that do not clash.
-pub fn combine<'a>(masks: impl IntoIterator<Item = &'a UnitMask>) -> u128 {
-    let (mut bits, mut brought, mut tolerated) = (0, 0, u128::MAX);
-    for mask in masks {
-        bits |= mask.bits;
-        brought |= mask.brings;
-        tolerated &= mask.tolerates;
-    }
-    bits | brought & tolerated
+    pub displaced: Vec<u128>,
 }
 
 impl Family {
@@ -61,7 +51,6 @@ impl Family {
                 name: fields.next()?.to_owned(),
                 bits: number(fields.next()?)?,
                 brings: number(fields.next()?)?,
-                tolerates: number(fields.next()?)?,
                 is_precise: fields.next()? == "1",
                 pairings: fields.next()?.to_owned(),
             })
@@ -72,6 +61,7 @@ impl Family {
             name: fields.next()?.to_owned(),
             plain: number(fields.next()?),
             is_precise: fields.next()? == "1",
+            displaced: fields.map(number).collect::<Option<_>>()?,
             masks: lines.map(mask).collect::<Option<_>>()?,
         })
     }
@@ -83,10 +73,13 @@ impl Family {
 
     /// The encoding with the masks at these positions.
     pub(crate) fn encode(&self, given: &[usize]) -> Result<u128, Problem> {
-        let mut is_complete = false;
+        let (mut is_complete, mut displaced) = (false, 0);
         for (&first, &second) in given.iter().flat_map(|a| given.iter().map(move |b| (a, b))) {
             match self.masks[first].pairings.as_bytes().get(second).copied() {
-                Some(pairing::COMPLETE) => is_complete = true,
+                Some(letter @ pairing::COMPLETE..) => {
+                    is_complete = true;
+                    displaced |= self.displaced[usize::from(letter - pairing::COMPLETE)];
+                }
                 Some(pairing::INCOMPLETE) => {}
                 _ => {
                     let (first, second) = (&self.masks[first].name, &self.masks[second].name);
@@ -98,7 +91,10 @@ impl Family {
         }
         match self.plain {
             Some(plain) if given.is_empty() => Ok(plain),
-            _ if is_complete => Ok(combine(given.iter().map(|index| &self.masks[*index]))),
+            _ if is_complete => {
+                let masks = given.iter().map(|index| &self.masks[*index]);
+                Ok(masks.fold(0, |all, mask| all | mask.bits | mask.brings & !displaced))
+            }
             _ => {
                 let names: Vec<_> = self.masks.iter().map(|mask| &*mask.name).collect();
                 invalid(format!(
@@ -115,15 +111,18 @@ impl Family {
 impl fmt::Display for Family {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let plain = self.plain.map_or("-".into(), |bits| format!("{bits:x}"));
-        writeln!(f, "{} {plain} {}", self.name, u8::from(self.is_precise))?;
+        write!(f, "{} {plain} {}", self.name, u8::from(self.is_precise))?;
+        self.displaced
+            .iter()
+            .try_for_each(|bits| write!(f, " {bits:x}"))?;
+        writeln!(f)?;
         self.masks.iter().try_for_each(|mask| {
             writeln!(
                 f,
-                "{} {:x} {:x} {:x} {} {}",
+                "{} {:x} {:x} {} {}",
                 mask.name,
                 mask.bits,
                 mask.brings,
-                mask.tolerates,
                 u8::from(mask.is_precise),
                 mask.pairings.trim_end_matches(char::from(pairing::CLASH))
             )
