@@ -31,7 +31,7 @@ pub fn base_attr(event: &Event) -> Option<Attr> {
         attr.flags.set(flag, is_set);
     }
     attr.set_precise_ip(if given.max_precision {
-        3
+        event.most_precision
     } else {
         given.precision
     });

@@ -14,6 +14,7 @@
 //! |---|---|
 //! | Count one event | [`Counter`] |
 //! | Count several over the same instructions | [`Group`] |
+//! | See which events fit the counters together | [`Planner`] |
 //! | Be told every so many events | [`Listener`] and [`Alarm`] |
 //! | See where events happen | [`Sampler`] |
 //! | See that, and what other events counted there | [`Sampler::counting`] |
@@ -36,8 +37,10 @@ mod diagnosis;
 mod host;
 mod precise;
 mod ring;
+mod schedule;
 mod shares;
 mod site;
+mod trial;
 mod user_page;
 
 #[cfg(feature = "tracing")]
@@ -47,7 +50,7 @@ pub use api::region::{
 };
 pub use api::{
     Access, Alarm, AlarmId, Counter, Counts, Delivery, Error, Event, Group, Hardware, Listener,
-    Overflow, Reads, Record, Result, Sampler, Sampling, Software, Target,
+    Overflow, Placement, Plan, Planner, Reads, Record, Result, Sampler, Sampling, Software, Target,
 };
 /// The types of a [`Record`]'s fields.
 pub use corescope_perfdata as perfdata;
@@ -71,8 +74,10 @@ pub mod internal {
     pub use crate::host::{check_open_is_survivable, online_cpus, sysctl, threads_of};
     pub use crate::precise::{direct_precise, fit_period, ibs_event, spe_pmu};
     pub use crate::ring::Ring;
+    pub use crate::schedule::{Scheduled, host_setting, needs_plan, schedule};
     pub use crate::shares::Shares;
     pub use crate::site::{Site, Task};
+    pub use crate::trial::run_at_once;
     pub use crate::user_page::{read_unshared, read_user_page};
     pub use corescope_events::split_list as split_event_list;
 }

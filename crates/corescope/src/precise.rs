@@ -3,8 +3,10 @@
 //! Intel's counters are precise by themselves. AMD and Arm have a separate unit that samples
 //! operations instead of events, which is the same thing for only a few requests.
 
-use corescope_events::{Catalog, Event, Source};
+use corescope_events::{Catalog, Event, Group, Source};
 use corescope_perfdata::{Attr, AttrFlags};
+
+use crate::schedule::{host_setting, needs_plan};
 
 const IBS: &str = "ibs_op";
 const AMD_CYCLES: u64 = 0x76;
@@ -25,9 +27,25 @@ pub fn spe_pmu(catalog: &Catalog) -> Option<String> {
     catalog.parse("arm_spe//").ok()?[0].events[0].pmu.clone()
 }
 
-/// Gives each precise event of one kernel group to the unit that can sample it. Returns what to
-/// tell the user, or why that is impossible.
+/// Gives each precise event of one kernel group to the unit that can sample it, and each with `P`
+/// the most that fits. Returns what to tell the user, or why that is impossible.
 pub fn direct_precise(catalog: &Catalog, group: &mut [Event]) -> Result<Vec<String>, String> {
+    let mut notes = choose_units(catalog, group)?;
+    let is_explained = !notes.is_empty();
+    if needs_plan(catalog, &*group) {
+        let events = group.to_vec();
+        let plan = catalog.plan(&[Group { name: None, events }], host_setting());
+        for member in plan.members().filter(|it| it.counter.is_some()) {
+            if let Some(position) = member.origin {
+                group[position].most_precision = member.precision;
+                notes.extend(member.caution.clone().filter(|_| !is_explained));
+            }
+        }
+    }
+    Ok(notes)
+}
+
+fn choose_units(catalog: &Catalog, group: &mut [Event]) -> Result<Vec<String>, String> {
     let is_precise = |event: &Event| event.modifiers.precision > 0;
     let takes_any = |event: &Event| event.modifiers.max_precision;
     // The kernel settles a lone `:P` by itself.

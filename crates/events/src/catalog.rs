@@ -325,13 +325,17 @@ impl Catalog {
         known.extend(self.vendor_names_like(typed));
         if !has_terms {
             known.extend(self.tracefs().iter().flat_map(Tracefs::names));
-            let mut otherwise =
-                String::from("give a name such as cycles, rNNN, PMU/TERMS/ or mem:ADDRESS");
+            let mut otherwise = String::from(
+                "give a name that 'corescope list' shows, rNNN, PMU/TERMS/ or mem:ADDRESS",
+            );
             let mut cores = self.machine.cores().iter();
             if let Some(core) =
                 cores.find(|core| core.libpfm().is_empty() && core.table().entries().is_empty())
             {
-                otherwise += &format!("; the names of {} are not built in", core.title());
+                otherwise += &format!(
+                    "; the names of {} are not built in, but --event-dir adds them",
+                    core.title()
+                );
             }
             return suggest::unknown("event", typed, known, otherwise);
         }

@@ -9,7 +9,7 @@ use crate::table::libpfm::Family;
 use crate::table::spelling::{Suffix, is_modifier};
 use crate::table::{Entry, Precision, Table};
 use crate::terms::{self, Term};
-use crate::{CpuId, Encoding, Event, Model, Source};
+use crate::{CpuId, Event, Model};
 
 /// Where the front-end register holds its threshold.
 const FRONTEND_THRESHOLD: u64 = 0xfff << 8;
@@ -30,8 +30,8 @@ pub struct Core {
 
 /// A vendor's event that a name stands for.
 pub struct Found {
-    config: [u64; 2],
-    precision: Precision,
+    pub config: [u64; 2],
+    pub precision: Precision,
     pub suffix: Suffix,
 }
 
@@ -123,8 +123,16 @@ impl Core {
             return Ok(None);
         }
         let parts: Vec<_> = typed.split(':').map(str::trim).collect();
+        let is_mask = |part: &&str| {
+            self.family(parts[0])
+                .is_some_and(|it| it.mask(part).is_some())
+        };
         for length in (1..=parts.len()).rev() {
             let (name, rest) = parts.split_at(length);
+            // `L2_LINES_IN:E:I` has two unit masks, though `I` is a modifier too.
+            if !parts[0].contains('.') && rest.iter().any(is_mask) {
+                break;
+            }
             if let Some(entry) = self.table().get(&name.join(".").to_ascii_lowercase()) {
                 return Ok(Some(Found {
                     config: [entry.config, entry.config1],
@@ -192,9 +200,7 @@ impl Core {
 
     pub fn raw_event(&self, name: &str, config: [u64; 2]) -> Result<Event, Problem> {
         let mut event = self.pmu.blank_event(name)?;
-        if let Source::Kernel(Encoding { config: words, .. }) = &mut event.source {
-            words[..2].copy_from_slice(&config);
-        }
+        event.set_configs(config);
         Ok(event)
     }
 

@@ -37,6 +37,8 @@ pub struct Event {
     pub tracepoint: Option<Tracepoint>,
     /// What the vendor's table says, if the name came from one.
     pub precision: Precision,
+    /// Where `P` starts its search. Above it, the event may open and then never fire.
+    pub most_precision: u8,
     /// It heads a planned group only because the kernel wants it there, and takes no samples.
     pub only_leads: bool,
 }
@@ -134,7 +136,15 @@ impl Event {
             snapshot: false,
             tracepoint: None,
             precision: Precision::Unlisted,
+            most_precision: 3,
             only_leads: false,
+        }
+    }
+
+    /// Sets `config` and `config1`.
+    pub(crate) fn set_configs(&mut self, configs: [u64; 2]) {
+        if let Source::Kernel(encoding) = &mut self.source {
+            encoding.config[..2].copy_from_slice(&configs);
         }
     }
 

@@ -148,15 +148,22 @@ pub fn name_of(encoding: Encoding) -> Option<String> {
     }
 }
 
-/// Every name worth suggesting.
-pub fn names() -> impl Iterator<Item = String> {
-    let simple = HARDWARE.iter().chain(SOFTWARE).copied().flatten().copied();
+/// Each event's name, and its other spelling if it has one.
+pub fn spellings() -> impl Iterator<Item = (String, Option<&'static str>)> {
+    let simple = HARDWARE.iter().chain(SOFTWARE);
+    let simple = simple.map(|row| (row[0], row.get(1).copied()));
     let caches = (0..CACHES.len()).flat_map(|cache| {
         (0..OPERATIONS.len()).flat_map(move |operation| {
             (0..RESULTS.len())
                 .filter_map(move |result| name_of(cache_encoding(cache, operation, result)?))
         })
     });
-    let simple = simple.chain(TOOLS.map(|tool| tool.0));
-    simple.map(str::to_owned).chain(caches)
+    let simple = simple.chain(TOOLS.map(|tool| (tool.0, None)));
+    let simple = simple.map(|(name, other)| (name.to_owned(), other));
+    simple.chain(caches.map(|name| (name, None)))
+}
+
+/// Every name worth suggesting.
+pub fn names() -> impl Iterator<Item = String> {
+    spellings().flat_map(|(name, other)| [name].into_iter().chain(other.map(str::to_owned)))
 }

@@ -1,7 +1,7 @@
 //! What to count: perf's event syntax, PMU descriptions and CPU event tables.
 //!
 //! [`Catalog::parse`] turns the text after `-e` into [`Group`]s of encoded [`Event`]s. It reads
-//! sysfs and tracefs, and opens no event.
+//! sysfs and tracefs, and opens no event. [`Catalog::plan`] gives each event a counter.
 
 mod breakpoint;
 mod catalog;
@@ -11,7 +11,9 @@ mod cpu_list;
 mod error;
 mod event;
 mod generic;
+pub mod listing;
 mod machine;
+mod metrics;
 mod modifiers;
 pub mod plan;
 mod pmu;
@@ -26,6 +28,7 @@ pub use cpu::{CpuId, MODELS, Model};
 pub use cpu_list::parse_cpu_list;
 pub use error::{Error, Problem};
 pub use event::{CallGraph, Encoding, Event, Group, Sampling, Source, Tool, Tracepoint};
+pub use metrics::Metric;
 pub use modifiers::Modifiers;
 pub use syntax::split_list;
 pub use table::Precision;

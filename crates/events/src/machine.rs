@@ -45,7 +45,6 @@ impl Machine {
         machine
     }
 
-    #[cfg(feature = "event-dir")]
     pub fn is_made_up(&self) -> bool {
         self.sysfs.is_none()
     }

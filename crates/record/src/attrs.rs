@@ -101,7 +101,7 @@ impl<'a> Planner<'a> {
                 .set(ReadFormat::GROUP, group.events.len() > 1);
         }
         // The members of a group that its leader reads take no samples, but share the leader's.
-        let sampled = if leader_reads || reads_at_drains {
+        let sampled = if leader_reads || reads_at_drains || event.only_leads {
             &group.events[reader]
         } else {
             event

@@ -24,6 +24,10 @@ pub enum Error {
         "'{0}' found no free counter, so recording stopped; give --also-count fewer events, or stop other profilers"
     )]
     NoCounter(String),
+    #[error(
+        "'{events}' cannot be on the counters at once: {reason}; 'corescope plan' shows what can"
+    )]
+    DoesNotFit { events: String, reason: String },
     #[error("{0}")]
     Usage(String),
     #[error("cannot create {path}: {error}; name another file with -o")]

@@ -12,6 +12,7 @@ mod describe;
 mod drain;
 mod error;
 mod events;
+mod fitting;
 mod group_totals;
 mod lineup;
 mod memory;

@@ -6,6 +6,7 @@ use corescope::internal::direct_precise;
 use corescope_events::{Catalog, Event, Group, split_list};
 
 use crate::error::Error;
+use crate::fitting;
 use crate::options::Options;
 
 pub(crate) struct Lineup {
@@ -33,6 +34,9 @@ impl Lineup {
                 );
             }
         }
+        let regrouped = |group| fitting::regroup(catalog, options, group, &mut notes);
+        let groups: Vec<_> = groups.into_iter().flat_map(regrouped).collect();
+        notes.extend(fitting::confirm(catalog, options, &groups)?);
         Ok(Self { groups, notes })
     }
 }

@@ -59,12 +59,15 @@ pub struct Summary {
 }
 
 impl<'a> Recorder<'a> {
-    pub fn open(options: &'a Options, launch: Option<&'a Launch>) -> Result<Self, Error> {
-        let catalog = Catalog::host();
-        let lineup = |lists: &[String]| Lineup::new(&catalog, options, lists);
+    pub fn open(
+        catalog: &Catalog,
+        options: &'a Options,
+        launch: Option<&'a Launch>,
+    ) -> Result<Self, Error> {
+        let lineup = |lists: &[String]| Lineup::new(catalog, options, lists);
         let wanted = match options.accesses {
             _ if !options.events.is_empty() => lineup(&options.events)?,
-            Some(accesses) => lineup(&accesses.events(&catalog)?)?,
+            Some(accesses) => lineup(&accesses.events(catalog)?)?,
             None => lineup(&["cycles:P".into()])?,
         };
         let mut notes = Vec::new();

@@ -4,23 +4,25 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use corescope::internal::{
-    Cause, Count, Descriptor, Reading, Site, THREADS_MAY_BE_MISSED, open_on_every_thread,
+    Cause, Count, Descriptor, Reading, Scheduled, Site, THREADS_MAY_BE_MISSED, open_on_every_thread,
 };
-use corescope_events::{Event, Source, Tool};
+use corescope_events::{Catalog, Metric, Source, Tool};
 use corescope_perfdata::AttrFlags;
 use corescope_workload::{Exit, Paused, Target, Thread, open_cgroup, thread_name};
 
 use crate::error::{Error, failed_to};
 use crate::group::{Member, OpenGroup};
 use crate::table::{Note, Place, Row, Table};
-use crate::{Breakdown, Request};
+use crate::{Breakdown, Request, Wanted};
 
-const NEVER_SCHEDULED: &str = "not counted: the PMU never had enough free counters\n  \
-    fix: count fewer events at once or for longer; 'corescope doctor' says if the NMI watchdog holds a counter";
+const NEVER_SCHEDULED: &str = "not counted: the PMU never had enough free counters";
+const FEWER_EVENTS: &str = "fix: count fewer events at once or for longer; \
+    'corescope doctor' says if the NMI watchdog holds a counter";
 const SPLIT: &str = "counted apart: their weak group does not fit the PMU";
 
 pub struct Counters {
     groups: Vec<OpenGroup>,
+    metrics: Vec<Metric>,
     breakdown: Breakdown,
     /// Taken at the start, as a thread may be gone by the end.
     thread_names: HashMap<u32, String>,
@@ -30,7 +32,8 @@ pub struct Counters {
 impl Counters {
     /// perf's default events on a command. They start when it execs.
     pub fn open_defaults(command: &Paused) -> Result<Self, Error> {
-        Self::open(&Request::new(Target::Command, &[], 0)?, Some(command), true)
+        let request = Request::new(Catalog::host(), Target::Command, Wanted::default())?;
+        Self::open(&request, Some(command), true)
     }
 
     /// With `on_exec`, events on the command start when it execs. The rest wait for `enable`.
@@ -61,6 +64,7 @@ impl Counters {
             .filter(|_| request.breakdown == Breakdown::PerThread);
         let mut counters = Self {
             groups: Vec::new(),
+            metrics: request.metrics.clone(),
             breakdown: request.breakdown,
             thread_names: named
                 .filter_map(|it| Some((it.tid, thread_name(it.tid)?)))
@@ -68,13 +72,17 @@ impl Counters {
             measures_command: request.target == Target::Command,
         };
         let on_exec = on_exec && counters.measures_command;
-        for (group, cgroup) in &request.groups {
-            let open = |events: &[Event]| open_group(request, threads, events, cgroup, on_exec);
+        for (group, cgroup) in request.scheduled() {
+            let open = |group: &Scheduled| open_group(request, threads, group, cgroup, on_exec);
             let is_weak = group.events.iter().any(|event| event.modifiers.weak);
-            match open(&group.events) {
+            match open(group) {
                 Err(Error::Open(error)) if is_weak && error.cause() == Cause::GroupDoesNotFit => {
-                    for event in group.events.chunks(1) {
-                        let mut alone = open(event)?;
+                    for (event, origin) in group.events.iter().zip(&group.origins) {
+                        let mut alone = open(&Scheduled {
+                            events: vec![event.clone()],
+                            origins: vec![*origin],
+                            hindrance: group.hindrance.clone(),
+                        })?;
                         let split = Note {
                             text: SPLIT.to_owned(),
                             lists_events: true,
@@ -108,6 +116,7 @@ impl Counters {
     pub fn read(&mut self, elapsed: Duration, exit: Option<Exit>) -> Result<Table, Error> {
         let exit = exit.filter(|_| self.measures_command);
         let mut table = Table {
+            metrics: self.metrics.clone(),
             elapsed,
             cpu_times: exit.map(|exit| (exit.user_time, exit.system_time)),
             ..Table::default()
@@ -128,10 +137,11 @@ impl Counters {
                         Source::Kernel(_) => sum.as_ref().map(|readings| readings[index]),
                         Source::Tool(tool) => Some(tool_reading(tool, &table)),
                     };
-                    table.rows.push(row(member, place, &group.cgroup, reading));
+                    table.rows.extend(row(group, member, place, reading));
                 }
             }
         }
+        table.rows.sort_by_key(|row| row.origin);
         table.rows = merge_pmu_families(table.rows);
         Ok(table)
     }
@@ -140,11 +150,11 @@ impl Counters {
 fn open_group(
     request: &Request,
     threads: &[Thread],
-    events: &[Event],
+    group: &Scheduled,
     cgroup: &Option<String>,
     on_exec: bool,
 ) -> Result<OpenGroup, Error> {
-    let mut sites = request.target.sites(threads, events, false);
+    let mut sites = request.target.sites(threads, &group.events, false);
     if let Some(name) = cgroup {
         let task = open_cgroup(name)?;
         sites.iter_mut().for_each(|site| site.task = task.clone());
@@ -154,7 +164,7 @@ fn open_group(
         flags.set(AttrFlags::INHERIT, request.inherit);
         flags.set(AttrFlags::ENABLE_ON_EXEC, on_exec);
     }
-    Ok(OpenGroup::open(events, &sites, flags, cgroup.clone())?)
+    Ok(OpenGroup::open(group, &sites, flags, cgroup.clone())?)
 }
 
 /// The members' readings for each place, or `None` where a pinned group lost its counters.
@@ -194,29 +204,37 @@ fn tool_reading(tool: Tool, table: &Table) -> Reading {
     })
 }
 
-fn row(member: &Member, place: &Place, cgroup: &Option<String>, reading: Option<Reading>) -> Row {
+fn row(group: &OpenGroup, member: &Member, place: &Place, reading: Option<Reading>) -> Option<Row> {
+    let cgroup = &group.cgroup;
     // A thread that kept to another core type, or a cgroup's that slept, lacked no counter.
     let could_run = member.event.cpus.is_none() && cgroup.is_none();
     let starved = reading.is_none_or(|it| could_run && it.time_enabled > 0 && it.time_running == 0);
     let reading = reading
         .filter(|_| member.absence.is_none())
         .unwrap_or_default();
-    let note = match member.absence {
-        None if starved => Some(Note {
-            text: NEVER_SCHEDULED.to_owned(),
-            lists_events: true,
-        }),
-        _ => member.note.clone(),
+    let is_scaled = (1..reading.time_enabled).contains(&reading.time_running);
+    let shortage = match (&group.hindrance, member.absence) {
+        (Some(why), None) if starved => Some(format!("not counted: {why}\n  {FEWER_EVENTS}")),
+        (None, None) if starved => Some(format!("{NEVER_SCHEDULED}\n  {FEWER_EVENTS}")),
+        (Some(why), None) if is_scaled && member.note.is_none() => {
+            Some(format!("scaled, as they took turns: {why}"))
+        }
+        _ => None,
     };
-    Row {
+    let shortage = shortage.map(|text| Note {
+        text,
+        lists_events: true,
+    });
+    Some(Row {
         place: place.clone(),
         event: member.event.clone(),
+        origin: member.origin?,
         cgroup: cgroup.clone(),
         count: member.absence.unwrap_or(reading.count()),
         reading,
         noise: None,
-        note,
-    }
+        note: shortage.or_else(|| member.note.clone()),
+    })
 }
 
 /// One name that stands for several like PMUs, such as memory controllers, is shown as their sum.

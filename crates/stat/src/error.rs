@@ -5,6 +5,8 @@ pub enum Error {
     #[error(transparent)]
     Event(#[from] corescope_events::Error),
     #[error(transparent)]
+    Metric(#[from] corescope_events::Problem),
+    #[error(transparent)]
     Open(#[from] corescope::internal::OpenError),
     #[error("cannot count")]
     Workload(#[from] corescope_workload::Error),

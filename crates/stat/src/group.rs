@@ -3,10 +3,10 @@
 use std::io;
 
 use corescope::internal::{
-    Cause, Count, Descriptor, Fallback, Latitude, OpenError, Reading, Site, base_attr,
+    Cause, Count, Descriptor, Fallback, Latitude, OpenError, Reading, Scheduled, Site, base_attr,
     open_adapting, open_inherited_group,
 };
-use corescope_events::Event;
+use corescope_events::{Event, Precision};
 use corescope_perfdata::{Attr, AttrFlags, ReadFormat};
 
 use crate::table::Note;
@@ -16,10 +16,14 @@ pub struct OpenGroup {
     pub instances: Vec<Instance>,
     pub cgroup: Option<String>,
     pub starts_on_exec: bool,
+    /// Why it may not have its counters, or not all the time.
+    pub hindrance: Option<String>,
 }
 
 pub struct Member {
     pub event: Event,
+    /// `None` for a leader that was added, which gets no row.
+    pub origin: Option<usize>,
     pub note: Option<Note>,
     /// What to show in place of a count, if it could not be opened.
     pub absence: Option<Count>,
@@ -36,10 +40,15 @@ pub struct Instance {
 }
 
 impl Member {
-    fn new(event: &Event) -> Self {
+    fn new((event, origin): (&Event, &Option<usize>)) -> Self {
+        let unreliable = || Note {
+            text: "made for precise sampling, so a plain count means little".into(),
+            lists_events: true,
+        };
         Self {
             event: event.clone(),
-            note: None,
+            origin: *origin,
+            note: (event.precision == Precision::Required).then(unreliable),
             absence: None,
             attr: base_attr(event),
         }
@@ -51,6 +60,7 @@ impl Member {
         site: &Site,
         flags: AttrFlags,
         leader: Option<&Descriptor>,
+        hindrance: Option<&str>,
     ) -> Result<Option<Descriptor>, OpenError> {
         let (Some(attr), None) = (&mut self.attr, self.absence) else {
             return Ok(None);
@@ -77,6 +87,7 @@ impl Member {
                 }
                 return Ok(Some(descriptor));
             }
+            Err(error) if error.cause() == Cause::GroupDoesNotFit => error.because(hindrance),
             Err(error) => error,
         };
         if error.cause().is_unsupported() {
@@ -102,13 +113,15 @@ impl Member {
 impl OpenGroup {
     /// Opens the group disabled, with `flags` added to each attr.
     pub fn open(
-        events: &[Event],
+        scheduled: &Scheduled,
         sites: &[Site],
         flags: AttrFlags,
         cgroup: Option<String>,
     ) -> Result<Self, OpenError> {
+        let members = scheduled.events.iter().zip(&scheduled.origins);
         let mut group = Self {
-            members: events.iter().map(Member::new).collect(),
+            members: members.map(Member::new).collect(),
+            hindrance: scheduled.hindrance.clone(),
             instances: Vec::new(),
             cgroup,
             starts_on_exec: flags.contains(AttrFlags::ENABLE_ON_EXEC),
@@ -145,7 +158,7 @@ impl OpenGroup {
         let mut descriptors: Vec<(usize, Descriptor)> = Vec::new();
         for (index, member) in self.members.iter_mut().enumerate() {
             let leader = descriptors.first().map(|(_, leader)| leader);
-            let opened = member.open(site, flags, leader)?;
+            let opened = member.open(site, flags, leader, self.hindrance.as_deref())?;
             descriptors.extend(opened.map(|descriptor| (index, descriptor)));
         }
         let previous = vec![Reading::default(); self.members.len()];

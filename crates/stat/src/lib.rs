@@ -18,6 +18,6 @@ pub use counters::Counters;
 pub use error::Error;
 pub use output::Output;
 pub use render::Format;
-pub use request::{Breakdown, Request};
+pub use request::{Breakdown, Request, Wanted};
 pub use session::Session;
 pub use table::Table;

@@ -1,4 +1,4 @@
-//! perf's derived ratios.
+//! perf's derived ratios, and the metrics of `-M`.
 
 use std::collections::HashMap;
 
@@ -54,6 +54,8 @@ type Scope<'a> = (&'a Place, &'a Option<String>);
 pub struct Ratios<'a> {
     table: &'a Table,
     generic: HashMap<Scope<'a>, Vec<(String, &'a Row)>>,
+    /// The values that metrics take, by the position of their event.
+    inputs: HashMap<(&'a Place, usize), f64>,
 }
 
 /// Two counts make a ratio only if they cover the same work.
@@ -82,11 +84,53 @@ impl<'a> Ratios<'a> {
                 .or_default()
                 .extend(named);
         }
-        Self { table, generic }
+        let rows = table.rows.iter().filter(|_| !table.metrics.is_empty());
+        let inputs = rows.filter_map(|row| Some(((&row.place, row.origin), row.value()?)));
+        Self {
+            table,
+            generic,
+            inputs: inputs.collect(),
+        }
     }
 
-    /// The ratios to show beside a row. Only `instructions` may have two.
+    /// The ratios to show beside a row.
     pub fn of(&self, row: &Row) -> Vec<Ratio> {
+        match self.is_input(row) {
+            true => self.metrics_at(row),
+            false => self.usual(row),
+        }
+    }
+
+    /// Whether it was counted for a metric.
+    pub fn is_input(&self, row: &Row) -> bool {
+        let mut metrics = self.table.metrics.iter();
+        metrics.any(|metric| metric.inputs.contains(&row.origin))
+    }
+
+    /// A metric has no value unless all of its inputs have one.
+    fn metrics_at(&self, row: &Row) -> Vec<Ratio> {
+        let value = |origin: &usize| self.inputs.get(&(&row.place, *origin)).copied();
+        let own = self
+            .table
+            .metrics
+            .iter()
+            .filter(|it| it.shown_at == row.origin);
+        own.filter_map(|metric| {
+            let inputs: Option<Vec<_>> = metric.inputs.iter().map(value).collect();
+            Some(Ratio {
+                value: metric.evaluate(&inputs?)?,
+                style: match metric.is_percent {
+                    true => Style::Percent,
+                    false => Style::TwoDecimals,
+                },
+                unit: metric.name,
+            })
+        })
+        .collect()
+    }
+
+    /// Only `instructions` may have two.
+    fn usual(&self, row: &Row) -> Vec<Ratio> {
         let Some(count) = row.count.value().map(|count| count as f64) else {
             return Vec::new();
         };

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use corescope::internal::{Count, Reading};
+use corescope_events::Metric;
 
 use crate::table::{Repeats, Row, Table};
 
@@ -10,6 +11,7 @@ use crate::table::{Repeats, Row, Table};
 #[derive(Default)]
 pub struct Runs {
     rows: Vec<RowOverRuns>,
+    metrics: Vec<Metric>,
     elapsed: Spread,
 }
 
@@ -44,6 +46,7 @@ impl Spread {
 
 impl Runs {
     pub fn add(&mut self, table: Table) {
+        self.metrics = table.metrics;
         self.elapsed.add(table.elapsed.as_secs_f64());
         for (index, row) in table.rows.into_iter().enumerate() {
             let (value, reading) = (row.count.value(), row.reading);
@@ -93,6 +96,7 @@ impl Runs {
         };
         Table {
             rows: self.rows.into_iter().map(mean_row).collect(),
+            metrics: self.metrics,
             elapsed: Duration::from_secs_f64(self.elapsed.mean),
             repeats: self.elapsed.error().map(|elapsed_error| Repeats {
                 runs,

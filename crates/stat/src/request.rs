@@ -1,6 +1,9 @@
 //! What to count.
 
-use corescope_events::{Catalog, Group, Sampling};
+use std::cell::OnceCell;
+
+use corescope::internal::{Scheduled, host_setting, online_cpus, schedule};
+use corescope_events::{Catalog, Group, Metric, Sampling};
 use corescope_workload::Target;
 
 use crate::Error;
@@ -23,11 +26,24 @@ pub enum Breakdown {
 /// The events, and where to count them.
 pub struct Request {
     pub(crate) target: Target,
+    catalog: Catalog,
     /// Each with the name of its cgroup.
-    pub(crate) groups: Vec<(Group, Option<String>)>,
+    groups: Vec<(Group, Option<String>)>,
+    /// The same, as they are opened.
+    scheduled: OnceCell<Vec<(Scheduled, Option<String>)>>,
+    pub(crate) metrics: Vec<Metric>,
     pub(crate) breakdown: Breakdown,
     /// Whether to follow new threads and processes.
     pub inherit: bool,
+}
+
+/// The names that the user gave, each a list.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wanted<'a> {
+    pub events: &'a [String],
+    pub metrics: &'a [String],
+    /// How often `-d` was given.
+    pub detail: usize,
 }
 
 fn usage<T>(reason: impl Into<String>) -> Result<T, Error> {
@@ -35,16 +51,20 @@ fn usage<T>(reason: impl Into<String>) -> Result<T, Error> {
 }
 
 impl Request {
-    /// The events of `lists`, or perf's default ones, and then those of `detail` levels of `-d`.
-    pub fn new(target: Target, lists: &[String], detail: usize) -> Result<Self, Error> {
-        let catalog = Catalog::host();
-        let defaults = lists.is_empty().then(|| default_events(&catalog, &target));
-        let given = defaults.iter().chain(lists).map(String::as_str);
+    /// The wanted events or perf's default ones, then those of `-d`, then the metrics' inputs.
+    pub fn new(catalog: Catalog, target: Target, wanted: Wanted<'_>) -> Result<Self, Error> {
+        let wants_defaults = wanted.events.is_empty() && wanted.metrics.is_empty();
+        let defaults = wants_defaults.then(|| default_events(&catalog, &target));
+        let given = defaults.iter().chain(wanted.events).map(String::as_str);
         let mut groups = Vec::new();
-        for list in given.chain(DETAILS.into_iter().take(detail)) {
-            groups.extend(catalog.parse(list)?.into_iter().map(|group| (group, None)));
+        for list in given.chain(DETAILS.into_iter().take(wanted.detail)) {
+            groups.extend(catalog.parse(list)?);
         }
-        for event in groups.iter().flat_map(|(group, _)| &group.events) {
+        let metrics = match wanted.metrics {
+            [] => Vec::new(),
+            lists => catalog.add_metrics(lists, &mut groups, host_setting())?,
+        };
+        for event in groups.iter().flat_map(|group| &group.events) {
             // A period is left alone, as some sysfs aliases bring one.
             let mut sampling = event.sampling;
             sampling.period = None;
@@ -57,10 +77,50 @@ impl Request {
         }
         Ok(Self {
             target,
-            groups,
+            catalog,
+            groups: groups.into_iter().map(|group| (group, None)).collect(),
+            scheduled: OnceCell::new(),
+            metrics,
             breakdown: Breakdown::Total,
             inherit: true,
         })
+    }
+
+    /// The groups to open, each with its cgroup. Those of different cgroups do not compete.
+    pub(crate) fn scheduled(&self) -> &[(Scheduled, Option<String>)] {
+        self.scheduled.get_or_init(|| {
+            let (mut all, mut first) = (Vec::new(), 0);
+            for run in self.groups.chunk_by(|a, b| a.1 == b.1) {
+                let groups: Vec<_> = run.iter().map(|(group, _)| group.clone()).collect();
+                for mut group in schedule(&self.catalog, &groups) {
+                    group
+                        .origins
+                        .iter_mut()
+                        .flatten()
+                        .for_each(|it| *it += first);
+                    all.push((group, run[0].1.clone()));
+                }
+                first += groups.iter().map(|it| it.events.len()).sum::<usize>();
+            }
+            all
+        })
+    }
+
+    /// Some of Intel's top-down events count for both threads of a core.
+    pub(crate) fn check_metrics(&self) -> Result<(), Error> {
+        let Some(metric) = self.metrics.iter().find(|it| it.needs_whole_cores) else {
+            return Ok(());
+        };
+        let covers_all = self.target == Target::Cpus(online_cpus())
+            && self.breakdown == Breakdown::Total
+            && self.groups.iter().all(|(_, cgroup)| cgroup.is_none());
+        match covers_all {
+            true => Ok(()),
+            false => usage(format!(
+                "on this CPU with SMT on, {} holds only for whole cores; use -a, without -A and -G",
+                metric.name
+            )),
+        }
     }
 
     pub fn break_down(&mut self, breakdown: Breakdown) -> Result<(), Error> {

@@ -30,6 +30,7 @@ impl Session {
     /// Counts and prints. Returns how the command ended, in its last run.
     pub fn run(&self, output: &mut Output) -> Result<Option<Exit>, Error> {
         self.check()?;
+        self.request.check_metrics()?;
         let mut watch = Watch::new(&self.request.target)?;
         let mut last = self.run_once(&mut watch, output)?;
         if self.runs > 1 && last.end == End::Finished {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use corescope::internal::{Count, Reading};
-use corescope_events::Event;
+use corescope_events::{Event, Metric};
 
 /// What a row covers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -26,6 +26,8 @@ pub struct Row {
     pub place: Place,
     /// As it was opened, with any `:u` that was forced on it.
     pub event: Event,
+    /// The position of the event among those that were asked for.
+    pub origin: usize,
     pub cgroup: Option<String>,
     pub count: Count,
     pub reading: Reading,
@@ -38,6 +40,7 @@ pub struct Row {
 #[derive(Clone, Debug, Default)]
 pub struct Table {
     pub(crate) rows: Vec<Row>,
+    pub(crate) metrics: Vec<Metric>,
     pub(crate) elapsed: Duration,
     /// The command's user and system time.
     pub(crate) cpu_times: Option<(Duration, Duration)>,

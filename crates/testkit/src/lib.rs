@@ -3,6 +3,7 @@
 mod c_library;
 mod guest;
 mod libpfm;
+mod linux_source;
 mod sysfs;
 mod terminal;
 mod user;
@@ -14,6 +15,7 @@ use std::process::{Command, Output};
 pub use c_library::CLibrary;
 pub use guest::{Guest, GuestOutput, Step};
 pub use libpfm::{Libpfm, LibpfmAttr, LibpfmEvent, Refusal};
+pub use linux_source::pmu_events;
 pub use sysfs::{file_tree, pmu_tree};
 pub use terminal::Terminal;
 pub use user::{Unprivileged, is_root, may_count, paranoid_level};

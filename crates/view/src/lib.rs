@@ -1,17 +1,21 @@
 //! Text, JSON and exports of a profile. Text follows perf's layouts, so that scripts carry over.
 
+mod event_list;
 mod folded;
 mod header;
 mod html;
+mod plan;
 mod record_counts;
 mod regions;
 mod report;
 mod script;
 mod text;
 
+pub use event_list::EventList;
 pub use folded::write_folded;
 pub use header::{header_json, write_header};
 pub use html::Page;
+pub use plan::{plan_json, write_plan};
 pub use record_counts::{record_counts_json, write_record_counts};
 pub use regions::RegionTable;
 pub use report::{GraphStyle, Layout, cell_text, report_json, write_hottest, write_report};

@@ -3,6 +3,7 @@
 mod agreement;
 mod measure;
 mod recordings;
+mod tables;
 
 use std::path::PathBuf;
 
@@ -92,6 +93,9 @@ fn main() -> anyhow::Result<()> {
     }
     if wanted("killed recorder") {
         loss_on_kill(&lab)?;
+    }
+    if wanted("event tables") {
+        tables::cost(&lab)?;
     }
     if wanted("whole stacks") {
         whole_stacks(&lab)?;

@@ -1,5 +1,6 @@
 //! Options that several commands share.
 
+pub mod catalog;
 pub mod input;
 pub mod sampling;
 pub mod selection;

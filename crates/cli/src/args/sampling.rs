@@ -5,11 +5,15 @@ use std::path::PathBuf;
 use corescope_record::{Options, Rate, Regions, Stacks, parse_ring_size};
 use corescope_workload::Target;
 
+use super::catalog::EventDirArgs;
+
 #[derive(clap::Args)]
 pub struct SamplingArgs {
     /// Events to sample, in perf's syntax [default: cycles, or cpu-clock without a PMU]
     #[arg(short, long, value_name = "EVENT,...")]
     pub event: Vec<String>,
+    #[command(flatten)]
+    pub names: EventDirArgs,
     /// Count these too: read them at each drain of the buffer, and share that among its samples
     #[arg(long, value_name = "EVENT,...")]
     also_count: Vec<String>,

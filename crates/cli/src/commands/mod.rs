@@ -4,6 +4,8 @@ mod archive;
 mod doctor;
 mod export;
 mod inject;
+mod list;
+mod plan;
 mod record;
 mod regions;
 mod report;
@@ -21,6 +23,10 @@ pub enum Command {
     Stat(stat::Args),
     /// Sample events into a perf.data file
     Record(record::Args),
+    /// List the events and metrics of this CPU, or of another
+    List(list::Args),
+    /// Show which counter each event gets, or why they do not fit together
+    Plan(plan::Args),
     /// Add up a recording by function, or by other keys
     Report(report::Args),
     /// Print each sample of a recording
@@ -42,6 +48,8 @@ pub fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Run(args) => run::run(args),
         Command::Stat(args) => stat::run(args),
         Command::Record(args) => record::run(args),
+        Command::List(args) => list::run(args),
+        Command::Plan(args) => plan::run(args),
         Command::Report(args) => report::run(args),
         Command::Script(args) => script::run(args),
         Command::Regions(args) => regions::run(args),

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgAction, value_parser};
-use corescope_stat::{Breakdown, Format, Output, Request, Session};
+use corescope_stat::{Breakdown, Format, Output, Request, Session, Wanted};
 
+use crate::args::catalog::EventDirArgs;
 use crate::args::target::TargetArgs;
 
 #[derive(clap::Args)]
@@ -16,6 +17,11 @@ pub struct Args {
     /// Events to count, in perf's syntax
     #[arg(short, long, value_name = "EVENT,...")]
     event: Vec<String>,
+    /// Metrics to compute, such as IPC or TopdownL1; 'corescope list metric' shows them
+    #[arg(short = 'M', long, value_name = "METRIC,...")]
+    metrics: Vec<String>,
+    #[command(flatten)]
+    names: EventDirArgs,
     /// Add cache events; up to three times for more
     #[arg(short, long, action = ArgAction::Count)]
     detailed: u8,
@@ -90,7 +96,12 @@ impl OutputArgs {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (target, command) = args.target.resolve()?;
-    let mut request = Request::new(target, &args.event, args.detailed.into())?;
+    let wanted = Wanted {
+        events: &args.event,
+        metrics: &args.metrics,
+        detail: args.detailed.into(),
+    };
+    let mut request = Request::new(args.names.catalog()?, target, wanted)?;
     request.inherit = !args.no_inherit;
     request.confine(&args.cgroup)?;
     request.break_down(match (args.no_aggr, args.per_thread) {

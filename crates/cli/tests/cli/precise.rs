@@ -1,117 +1,9 @@
-//! The attrs of precise sampling, against perf's. A preloaded library stands in for the PMU.
+//! The attrs of precise sampling, against perf's.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::process::Output;
+use std::collections::BTreeSet;
 
-use corescope_perfdata::SampleType;
-use corescope_testkit::pmu_tree;
-use tempfile::TempDir;
-
-use crate::lab::*;
+use crate::fake_machine::*;
 use crate::support::*;
-
-type Attr = BTreeMap<String, u64>;
-type Files = &'static [(&'static str, &'static str)];
-
-const CORE: Files = &[
-    ("software/type", "1"),
-    ("cpu/type", "4"),
-    ("cpu/format/event", "config:0-7"),
-    ("cpu/format/umask", "config:8-15"),
-];
-const PEBS: Files = &[
-    ("cpu/format/ldlat", "config1:0-15"),
-    ("cpu/events/mem-loads", "event=0xcd,umask=0x1,ldlat=3"),
-    ("cpu/events/mem-stores", "event=0xd0,umask=0x82"),
-];
-const AUXILIARY: Files = &[("cpu/events/mem-loads-aux", "event=0x03,umask=0x82")];
-const IBS: Files = &[
-    ("ibs_op/type", "11"),
-    ("ibs_op/format/cnt_ctl", "config:19"),
-];
-const IBS_FILTER: Files = &[("ibs_op/format/swfilt", "config2:0")];
-const SPE: Files = &[
-    ("armv8_pmuv3_0/type", "8"),
-    ("armv8_pmuv3_0/cpus", "0"),
-    ("arm_spe_0/type", "9"),
-];
-
-struct Machine {
-    lab: Lab,
-    sysfs: TempDir,
-    cpu: &'static str,
-    precision: u8,
-}
-
-impl Machine {
-    fn new(cpu: &'static str, parts: &[Files], precision: u8) -> Option<Self> {
-        let lab = Lab::with_perf()?;
-        lab.build("fake_pmu", &["-shared", "-fPIC"]);
-        let sysfs = pmu_tree(&parts.concat());
-        Some(Self {
-            lab,
-            sysfs,
-            cpu,
-            precision,
-        })
-    }
-
-    fn run(&self, program: &str, arguments: &str) -> Output {
-        std::fs::write(self.lab.path("attrs"), "").unwrap();
-        self.lab
-            .shell(&format!(
-                "LD_PRELOAD=./fake_pmu {program} record -N {arguments} true"
-            ))
-            .env("SYSFS_PATH", self.sysfs.path())
-            .env("PERF_CPUID", self.cpu)
-            .env("FAKE_PMU_LOG", "attrs")
-            .env("FAKE_PMU_PRECISION", self.precision.to_string())
-            .output()
-            .unwrap()
-    }
-
-    /// Those of the events that take part in the recording, and not of probes.
-    fn attrs(&self, program: &str, arguments: &str) -> BTreeSet<Attr> {
-        let output = self.run(program, arguments);
-        assert!(
-            output.status.success(),
-            "{program} {arguments}: {}",
-            stderr(&output)
-        );
-        let field = |word: &str| {
-            let (name, value) = word.split_once('=').unwrap();
-            // Either tells the events of a file apart.
-            let identity = (SampleType::ID | SampleType::IDENTIFIER).bits();
-            let value =
-                value.parse::<u64>().unwrap() & if name == "sample_type" { !identity } else { !0 };
-            (name.to_owned(), value)
-        };
-        let log = std::fs::read_to_string(self.lab.path("attrs")).unwrap();
-        let attrs = log
-            .lines()
-            .map(|line| line.split(' ').map(field).collect::<Attr>());
-        attrs
-            .filter(|attr| attr["sample_type"] & SampleType::IP.bits() != 0)
-            .collect()
-    }
-
-    fn assert_same(&self, ours: &str, perfs: &str) {
-        let attrs = self.attrs("$0", ours);
-        assert!(!attrs.is_empty());
-        assert_eq!(attrs, self.attrs("perf", perfs), "{ours}");
-    }
-
-    fn remarks(&self, arguments: &str, succeeds: bool) -> String {
-        let output = self.run("$0", arguments);
-        assert_eq!(
-            output.status.success(),
-            succeeds,
-            "{arguments}: {}",
-            stderr(&output)
-        );
-        stderr(&output)
-    }
-}
 
 /// Not `mem-loads`: perf 6.1 ORs that alias's own `ldlat=3` into the one that is asked for.
 const LOADS: &str = "cpu/event=0xcd,umask=0x1";
@@ -172,7 +64,7 @@ fn also_count_leaves_the_samples_fit_for_batching() {
 
 #[test]
 fn loads_get_their_auxiliary_leader() {
-    let Some(machine) = Machine::new(SAPPHIRE_RAPIDS, &[CORE, PEBS, AUXILIARY], 3) else {
+    let Some(machine) = Machine::new(SAPPHIRE_RAPIDS, &[CORE, PEBS, AUXILIARY], 2) else {
         return;
     };
     machine.assert_same(
@@ -244,4 +136,39 @@ fn other_machines_say_what_they_lack() {
         return;
     };
     assert_has(&machine.remarks("--mem", false), "--mem -e page-faults");
+}
+
+#[test]
+fn a_missing_leader_is_added_and_takes_no_samples() {
+    let Some(machine) = Machine::new(SAPPHIRE_RAPIDS, &[CORE, PEBS, AUXILIARY], 3) else {
+        return;
+    };
+    let outline = |arguments| -> Vec<_> {
+        let attrs = machine.attrs("$0", arguments).into_iter();
+        attrs
+            .map(|it| ["config", "is_member", "period", "precise_ip"].map(|key| it[key]))
+            .collect()
+    };
+    assert_eq!(
+        outline("-c 1009 -d -e mem-loads:P"),
+        [[0x1cd, 1, 1009, 2], [0x8203, 0, 0, 0]]
+    );
+    assert_eq!(outline("-c 1009 -e mem-loads:pp"), [[0x1cd, 0, 1009, 2]]);
+}
+
+#[test]
+fn the_highest_precision_is_one_that_yields_samples() {
+    let Some(machine) = Machine::new(SKYLAKE, &[CORE, PEBS], 3) else {
+        return;
+    };
+    let precision =
+        |event| machine.attrs("$0", &format!("-e {event}")).first().unwrap()["precise_ip"];
+    assert_eq!(precision("MEM_LOAD_RETIRED:L2_MISS:P"), 3);
+    assert_eq!(precision("l1d.replacement:P"), 0);
+    assert_has(
+        &machine.remarks("-e l1d.replacement:pp", true),
+        "yield no samples",
+    );
+    let pair = "-c 10007 -e '{mem_load_retired.l2_miss:pp,instructions}:S'";
+    machine.assert_same(pair, pair);
 }

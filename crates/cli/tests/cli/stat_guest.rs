@@ -62,7 +62,7 @@ fn hardware_counts_are_exact_and_multiplexed_ones_close() {
 
     assert_eq!(output.step("strong").status, 1);
     assert_has(&output.step("strong").stderr, "add :W");
-    assert_has(&text("weak"), "counted apart");
+    assert_has(&text("weak"), "scaled, as they took turns");
     assert_eq!(
         text("starved")
             .matches("<not counted>,,instructions:u,0,")

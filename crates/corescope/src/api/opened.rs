@@ -13,6 +13,7 @@ use crate::attr::{base_attr, takes_a_counter};
 use crate::descriptor::Descriptor;
 use crate::diagnosis::{Cause, OpenError};
 use crate::precise::{direct_precise, fit_period};
+use crate::schedule::{host_setting, refusal};
 use crate::site::Site;
 
 /// A read gives the number of events and the two times, and then each count.
@@ -163,7 +164,7 @@ impl Opened {
                             || !attrs.iter().any(|attr| takes_a_counter(attr.kind));
                         this.instances.push(Instance {
                             site: site.clone(),
-                            descriptors: descriptors.map_err(Error::opening)?,
+                            descriptors: descriptors.map_err(|it| explained(it, variant))?,
                             repeats_time,
                         });
                         this.attr = attrs.swap_remove(0);
@@ -268,6 +269,11 @@ impl Opened {
         sums[RUNNING] *= u64::from(is_whole);
         Ok(())
     }
+}
+
+fn explained(error: OpenError, events: &[corescope_events::Event]) -> Error {
+    let reason = refusal(&Catalog::host(), events, host_setting());
+    Error::opening(error.because(reason.as_deref()))
 }
 
 fn attrs(events: &[corescope_events::Event], target: &Target) -> Result<Vec<Attr>> {

@@ -149,6 +149,17 @@ impl OpenError {
     pub fn cause(&self) -> Cause {
         self.diagnosis.cause
     }
+
+    /// A plan knows which counters are short, where the kernel only says no.
+    #[must_use]
+    pub fn because(mut self, hindrance: Option<&str>) -> Self {
+        if let (Cause::GroupDoesNotFit | Cause::NotSupported, Some(reason)) =
+            (self.cause(), hindrance)
+        {
+            reason.clone_into(&mut self.diagnosis.reason);
+        }
+        self
+    }
 }
 
 /// The arguments of an open that failed.

@@ -5,6 +5,7 @@ mod counting;
 mod examples;
 mod guest;
 mod overflow;
+mod planning;
 mod resources;
 mod sampling;
 mod signals;

@@ -120,7 +120,7 @@ pub static MODELS: &[Model] = &[
     arm("ampereonex", &[0xc00f_ac40]),
 ];
 
-const OTHER_NAMES: [(&str, &str); 10] = [
+const OTHER_NAMES: [(&str, &str); 19] = [
     ("penryn", "core2"),
     ("nehalem", "nehalemep"),
     ("westmere", "westmereep-sp"),
@@ -131,6 +131,15 @@ const OTHER_NAMES: [(&str, &str); 10] = [
     ("raptorlake", "alderlake"),
     ("tremont", "snowridgex"),
     ("zen", "amdzen1"),
+    ("tgl", "tigerlake"),
+    ("adl", "alderlake"),
+    ("rpl", "alderlake"),
+    ("mtl", "meteorlake"),
+    ("lnl", "lunarlake"),
+    ("arl", "arrowlake"),
+    ("emr", "emeraldrapids"),
+    ("gnr", "graniterapids"),
+    ("srf", "sierraforest"),
 ];
 
 impl Model {

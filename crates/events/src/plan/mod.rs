@@ -17,10 +17,12 @@ use crate::cpu::{FIRST_FIXED, FIRST_METRIC};
 use crate::{Catalog, Encoding, Event, Group, Modifiers};
 
 /// What a plan depends on, besides the CPU.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Setting {
     /// The NMI watchdog holds a counter.
     pub watchdog: bool,
+    /// How many general counters something else holds, such as a hypervisor.
+    pub taken: u32,
     /// Samples of loads say where their data came from.
     pub data_sources: bool,
 }
@@ -29,16 +31,21 @@ pub struct Setting {
 pub struct Plan {
     /// In the order of their first events.
     pub groups: Vec<PlannedGroup>,
-    /// Why there is more than one group.
+    /// Why there is more than one group, and the refusals.
     pub reasons: Vec<String>,
-    /// Why a group in braces had to be split, or an event has no counter.
-    pub refusals: Vec<String>,
+    pub refusals: Vec<Refusal>,
     /// What had to be assumed.
     pub notes: Vec<String>,
-    /// Whether some groups have to take turns on a core.
-    pub is_crowded: bool,
     /// `false` if the search for fewer groups was cut short.
     pub is_fewest: bool,
+}
+
+/// Why a group in braces had to be split, or an event has no counter.
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    /// The position of the given group.
+    pub group: usize,
+    pub reason: String,
 }
 
 #[derive(Clone, Debug)]
@@ -47,6 +54,8 @@ pub struct PlannedGroup {
     pub pmu: Option<String>,
     /// In their given order, after any leader that the kernel wants first.
     pub members: Vec<Member>,
+    /// Why it has to take turns with others on its core, if it has to.
+    pub crowding: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -58,6 +67,8 @@ pub struct Member {
     pub counter: Option<Counter>,
     /// As given, or the highest that fits for `P`.
     pub precision: u8,
+    /// Why its count or its samples may mislead, although it opens.
+    pub caution: Option<String>,
 }
 
 /// Shown as `general0`, `fixed1`, `metric2` (a field of Intel's top-down register) or `ibs`.
@@ -105,6 +116,7 @@ impl Member {
             origin: Some(item.origin),
             counter: None,
             precision: item.event.modifiers.precision,
+            caution: None,
         }
     }
 }
@@ -132,13 +144,13 @@ impl PlannedGroup {
 }
 
 impl Catalog {
-    /// Whether an event takes one of a core's counters.
-    pub fn is_core_event(&self, event: &Event) -> bool {
-        self.machine.core_of(event).is_some()
-    }
-
     fn rules_for(&self, event: &Event) -> Option<Rules<'_>> {
         Rules::of(&self.machine.cores()[self.machine.core_of(event)?])
+    }
+
+    /// The PMU whose counters an event takes, if it is that of a core.
+    pub fn core_pmu_of(&self, event: &Event) -> Option<&str> {
+        Some(&self.machine.cores()[self.machine.core_of(event)?].pmu.name)
     }
 
     /// The highest precision at which an event yields samples by itself. `None` if it is not a
@@ -174,7 +186,6 @@ impl Catalog {
             reasons: Vec::new(),
             refusals: Vec::new(),
             notes: Vec::new(),
-            is_crowded: false,
             is_fewest: true,
         };
         self.plan_cores(&items, setting, &mut plan);
@@ -183,13 +194,13 @@ impl Catalog {
             plan.place_others(given);
         }
         plan.sort();
-        for texts in [&mut plan.reasons, &mut plan.refusals] {
-            let mut seen = std::collections::HashSet::new();
-            texts.retain(|text| seen.insert(text.clone()));
-        }
+        let refusals = plan.refusals.iter().map(|it| it.reason.clone());
+        plan.reasons.extend(refusals);
+        let mut seen = std::collections::HashSet::new();
+        plan.reasons.retain(|text| seen.insert(text.clone()));
         let groups = plan.groups.iter_mut();
         groups.for_each(PlannedGroup::hand_modifiers_to_leader);
-        if plan.groups.len() == 1 {
+        if plan.groups.len() == 1 && plan.refusals.is_empty() {
             plan.reasons.clear();
         }
         plan
@@ -209,6 +220,7 @@ impl Catalog {
                 plan.groups.push(PlannedGroup {
                     pmu: Some(core.pmu.name.clone()),
                     members: own.into_iter().map(Member::of).collect(),
+                    crowding: None,
                 });
                 continue;
             };
@@ -232,15 +244,47 @@ impl Catalog {
                         .next()
                         .is_some_and(|it| cores.any(|other| other != it))
             };
-            if items.chunk_by(|a, b| a.group == b.group).any(spans) {
-                plan.refusals.push(reason.clone());
-            }
+            let given = items.chunk_by(|a, b| a.group == b.group);
+            plan.refusals
+                .extend(given.filter(|it| spans(it)).map(|it| Refusal {
+                    group: it[0].group,
+                    reason: reason.clone(),
+                }));
             plan.reasons.push(reason);
         }
     }
 }
 
 impl Plan {
+    /// Why some groups have to take turns on a core, if they have to.
+    pub fn crowding(&self) -> Option<&str> {
+        self.groups.iter().find_map(|it| it.crowding.as_deref())
+    }
+
+    /// Why the given group at this position cannot be had as it stands.
+    pub fn refusal_of(&self, group: usize) -> Option<&str> {
+        let refusal = self.refusals.iter().find(|it| it.group == group);
+        refusal.map(|it| it.reason.as_str())
+    }
+
+    /// What had to be assumed, and what may mislead.
+    pub fn all_notes(&self) -> Vec<String> {
+        let cautions = self.members().filter_map(|it| it.caution.clone());
+        let gave_up =
+            "the search for fewer groups was cut short, so there may be a plan with fewer";
+        let gave_up = (!self.is_fewest).then(|| gave_up.to_owned());
+        self.notes
+            .iter()
+            .cloned()
+            .chain(cautions)
+            .chain(gave_up)
+            .collect()
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        self.groups.iter().flat_map(|group| &group.members)
+    }
+
     fn sort(&mut self) {
         let first = |group: &PlannedGroup| group.members.iter().filter_map(|it| it.origin).min();
         self.groups.sort_by_key(first);
@@ -272,6 +316,7 @@ impl Plan {
             self.groups.push(PlannedGroup {
                 pmu: None,
                 members: others.map(Member::of).collect(),
+                crowding: None,
             });
             return;
         };

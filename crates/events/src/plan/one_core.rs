@@ -3,11 +3,12 @@
 use super::assign::Contest;
 use super::demand::{Demand, Leader, Rules};
 use super::partition::partition;
-use super::{Counter, Item, Member, Plan, PlannedGroup, Setting, conflict, ratios};
-use crate::cpu::{Pebs, Vendor};
-use crate::{Event, Modifiers};
+use super::{Counter, Item, Member, Plan, PlannedGroup, Refusal, Setting, conflict, ratios};
+use crate::cpu::{GENERAL, Pebs, Vendor};
+use crate::{Event, Modifiers, Precision};
 
 const WATCHDOG: &str = "the NMI watchdog (sudo sysctl kernel.nmi_watchdog=0 frees it)";
+const STRANGER: &str = "something else, such as a hypervisor or another profiler,";
 
 pub struct CorePlanner<'a> {
     rules: Rules<'a>,
@@ -36,7 +37,21 @@ impl<'a> CorePlanner<'a> {
         };
         this.holders
             .extend(setting.watchdog.then(|| WATCHDOG.into()));
+        if setting.taken > 0 {
+            let any = Demand {
+                counters: rules.design.counters & GENERAL,
+                ..Demand::default()
+            };
+            let residents = &mut this.contest.residents;
+            residents.extend(std::iter::repeat_n(any, setting.taken as usize));
+            this.holders.push(STRANGER.into());
+        }
         this.place_all();
+    }
+
+    fn refuse(&mut self, member: usize, reason: String) {
+        let group = self.items[member].group;
+        self.plan.refusals.push(Refusal { group, reason });
     }
 
     fn demand(&self, event: &Event, precision: u8) -> Demand {
@@ -78,7 +93,7 @@ impl<'a> CorePlanner<'a> {
                 continue;
             }
             for group in partition(&self.contest, parts).groups {
-                self.emit(group.clone());
+                self.emit(group.clone(), None);
                 if is_pinned && self.contest.fits(&group) {
                     let held = self.contest.everyone(&group).into_iter().copied().collect();
                     self.contest.residents = held;
@@ -89,14 +104,15 @@ impl<'a> CorePlanner<'a> {
             self.plan.reasons.push(reason);
         }
         let everything: Vec<_> = bundles.concat();
-        if !self.contest.fits(&everything) {
-            self.plan.reasons.push(self.conflict_in(&everything));
-            self.plan.is_crowded = true;
-        }
+        let is_crowded = !everything.is_empty() && !self.contest.fits(&everything);
+        let crowding = is_crowded.then(|| self.conflict_in(&everything));
+        self.plan.reasons.extend(crowding.clone());
         let bundles = self.tie_ratios(bundles);
         let partition = partition(&self.contest, bundles);
         self.plan.is_fewest &= partition.is_fewest;
-        partition.groups.into_iter().for_each(|it| self.emit(it));
+        for group in partition.groups {
+            self.emit(group, crowding.clone());
+        }
     }
 
     fn conflict_in(&self, members: &[usize]) -> String {
@@ -122,16 +138,16 @@ impl<'a> CorePlanner<'a> {
         for member in members.clone() {
             if !self.contest.fits(&[member]) {
                 members.retain(|it| *it != member);
-                self.plan.refusals.push(self.why_never(member));
-                self.emit(vec![member]);
+                self.refuse(member, self.why_never(member));
+                self.emit(vec![member], None);
             }
         }
-        if self.contest.fits(&members) {
+        if members.is_empty() || self.contest.fits(&members) {
             return Vec::from_iter(Some(members).filter(|it| !it.is_empty()));
         }
         let reason = self.conflict_in(&members);
         if !self.items[members[0]].is_weak {
-            self.plan.refusals.push(reason.clone());
+            self.refuse(members[0], reason.clone());
         }
         self.plan.reasons.push(reason);
         members.into_iter().map(|member| vec![member]).collect()
@@ -202,7 +218,7 @@ impl<'a> CorePlanner<'a> {
         group.iter().map(settle).collect()
     }
 
-    fn emit(&mut self, mut group: Vec<usize>) {
+    fn emit(&mut self, mut group: Vec<usize>, crowding: Option<String>) {
         group.sort_unstable();
         let precisions = self.settle_precision(&group);
         let demands = &self.contest.demands;
@@ -217,6 +233,7 @@ impl<'a> CorePlanner<'a> {
                     origin: None,
                     counter: Some(Counter(counter)),
                     precision: 0,
+                    caution: None,
                 };
                 (leader as usize, member)
             }));
@@ -228,6 +245,7 @@ impl<'a> CorePlanner<'a> {
             let member = Member {
                 counter: assignment.as_ref().map(|it| Counter(it.members[position])),
                 precision: precisions[position],
+                caution: self.caution(self.items[*index].event, precisions[position]),
                 ..Member::of(self.items[*index])
             };
             members.push((rank.map_or(usize::MAX, |it| it as usize), member));
@@ -237,7 +255,29 @@ impl<'a> CorePlanner<'a> {
         self.plan.groups.push(PlannedGroup {
             pmu: Some(self.rules.core.pmu.name.clone()),
             members: members.into_iter().map(|(_, member)| member).collect(),
+            crowding,
         });
+    }
+
+    fn caution(&self, event: &Event, precision: u8) -> Option<String> {
+        let (name, cpu) = (&event.name, self.rules.core.title());
+        match precision {
+            0 if event.precision == Precision::Required => Some(format!(
+                "{name} is made for precise sampling, and its count means little without ':p'"
+            )),
+            1.. if self.rules.design.vendor == Vendor::Arm => Some(format!(
+                "{name} is sampled without precision: Arm's counters have no such mode"
+            )),
+            1.. if self.rules.design.vendor == Vendor::Intel
+                && self.rules.highest_precision(event) == 0
+                && self.demand(event, precision).counters != 0 =>
+            {
+                Some(format!(
+                    "{name} is not among the precise events of {cpu}, so it may open and yield no samples; drop the 'p'"
+                ))
+            }
+            _ => None,
+        }
     }
 
     /// It counts at the privilege levels of the event that needs it.

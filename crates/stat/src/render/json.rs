@@ -38,8 +38,9 @@ fn decimals(key: &str) -> usize {
 
 fn objects(table: &Table) -> impl Iterator<Item = Object> {
     let ratios = Ratios::new(table);
-    table.rows.iter().map(move |row| {
-        let ratio = ratios.of(row).into_iter().next();
+    table.rows.iter().flat_map(move |row| {
+        let mut all = ratios.of(row).into_iter();
+        let ratio = all.next();
         let place = match &row.place {
             Place::Everywhere => ("", None),
             Place::Cpu(cpu) => ("cpu", Some(json!(cpu.to_string()))),
@@ -65,7 +66,16 @@ fn objects(table: &Table) -> impl Iterator<Item = Object> {
             ("note", row.note.as_ref().map(|note| json!(note.text))),
         ];
         let present = |(key, value): (&str, Option<Value>)| Some((key.to_owned(), value?));
-        fields.into_iter().filter_map(present).collect()
+        let mut objects: Vec<Object> = vec![fields.into_iter().filter_map(present).collect()];
+        // As in perf, a further metric has an object of its own, without the count.
+        for further in all.filter(|_| ratios.is_input(row)) {
+            let mut object = objects[0].clone();
+            object.retain(|key, _| ["interval", "cpu", "thread", "cgroup"].contains(&key.as_str()));
+            object.insert("metric-value".into(), json!(further.value));
+            object.insert("metric-unit".into(), json!(further.unit));
+            objects.push(object);
+        }
+        objects
     })
 }
 

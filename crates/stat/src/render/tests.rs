@@ -31,6 +31,7 @@ fn table(counts: &[(&str, u64)]) -> Table {
         Row {
             place: Place::Everywhere,
             event: catalog.parse(name).unwrap().remove(0).events.remove(0),
+            origin: 0,
             cgroup: None,
             count: reading.count(),
             reading,

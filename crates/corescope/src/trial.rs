@@ -1,0 +1,116 @@
+//! Asking the kernel whether events really get their counters.
+//!
+//! An open checks a group against an empty PMU. Only running time shows what else holds counters.
+
+use std::time::{Duration, Instant};
+
+use corescope_events::Event;
+use corescope_perfdata::{AttrFlags, ReadFormat};
+use rustix::thread::{CpuSet, sched_setaffinity};
+
+use crate::adapt::{Latitude, open_adapting};
+use crate::attr::{base_attr, restrict_to_user, takes_a_counter};
+use crate::descriptor::Descriptor;
+use crate::diagnosis::Cause;
+use crate::site::Site;
+
+/// Two turns of the kernel's rotation at its slowest, in case other programs count too.
+const PATIENCE: Duration = Duration::from_millis(25);
+/// Precise events must sample. With this period they never do.
+const ENDLESS_PERIOD: u64 = 1 << 40;
+
+/// Whether `groups`, all of one kind of core, were seen on its counters at the same time. `None`
+/// if that cannot be found out, as when this thread may not run on such a core.
+pub fn run_at_once(groups: &[&[Event]]) -> Option<bool> {
+    let first = groups
+        .iter()
+        .copied()
+        .flatten()
+        .find(|it| is_hardware(it))?;
+    let attempt = || {
+        if let Some(cpus) = &first.cpus {
+            let mut allowed = CpuSet::new();
+            let known = cpus.iter().filter(|cpu| (**cpu as usize) < CpuSet::MAX_CPU);
+            known.for_each(|cpu| allowed.set(*cpu as usize));
+            sched_setaffinity(None, &allowed).ok()?;
+        }
+        if are_seen_running(groups)? {
+            return Some(true);
+        }
+        // It is no lack of counters if one event does not run either.
+        are_seen_running(&[std::slice::from_ref(first)])?.then_some(false)
+    };
+    // A thread of its own keeps the caller's affinity and events out of it.
+    std::thread::scope(|threads| {
+        let thread = std::thread::Builder::new().spawn_scoped(threads, attempt);
+        thread.ok()?.join().ok()?
+    })
+}
+
+/// Whether the machine lacks the event, so that it takes no counter.
+pub fn is_absent(event: &Event) -> bool {
+    open(event, None).is_err_and(Cause::is_unsupported)
+}
+
+fn is_hardware(event: &Event) -> bool {
+    event.encoding().is_some_and(|it| takes_a_counter(it.kind))
+}
+
+fn open(event: &Event, leader: Option<&Descriptor>) -> Result<Descriptor, Cause> {
+    let mut attr = base_attr(event).ok_or(Cause::InvalidEvent)?;
+    // That needs no privilege, and takes the same counter.
+    restrict_to_user(&mut attr);
+    attr.flags -= AttrFlags::EXCLUDE_USER;
+    attr.flags.set(AttrFlags::DISABLED, leader.is_none());
+    attr.read_format = ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;
+    if attr.precise_ip() > 0 {
+        attr.sample_period = ENDLESS_PERIOD;
+    }
+    let opened = open_adapting("", &mut attr, Latitude::of(event), &Site::thread(0), leader);
+    opened.map(|it| it.0).map_err(|error| error.cause())
+}
+
+fn are_seen_running(groups: &[&[Event]]) -> Option<bool> {
+    let mut opened = Vec::new();
+    for group in groups {
+        let mut descriptors = Vec::new();
+        for event in group.iter().filter(|it| is_hardware(it)) {
+            match open(event, descriptors.first()) {
+                Ok(descriptor) => descriptors.push(descriptor),
+                Err(Cause::GroupDoesNotFit) => return Some(false),
+                Err(cause) if cause.is_unsupported() => {}
+                Err(_) => return None,
+            }
+        }
+        opened.push(descriptors);
+    }
+    let leaders: Vec<_> = opened.iter().filter_map(|group| group.first()).collect();
+    leaders.iter().try_for_each(|it| it.enable()).ok()?;
+    let start = Instant::now();
+    let mut before = times(&leaders);
+    while start.elapsed() < PATIENCE {
+        // A pinned group that has lost its counters has no times, and never gets them back.
+        let (Some(earlier), Some(now)) = (before, times(&leaders)) else {
+            break;
+        };
+        let ran_throughout = |(earlier, now): (&[u64; 2], &[u64; 2])| {
+            let [enabled, running] = [0, 1].map(|it| now[it].wrapping_sub(earlier[it]));
+            running > 0 && running == enabled
+        };
+        if earlier.iter().zip(&now).all(ran_throughout) {
+            return Some(true);
+        }
+        before = Some(now);
+    }
+    Some(false)
+}
+
+/// How long each group has been enabled, and has run.
+fn times(leaders: &[&Descriptor]) -> Option<Vec<[u64; 2]>> {
+    let read = |leader: &&Descriptor| {
+        let mut words = [0; 3];
+        let has_counters = leader.read_words(&mut words).ok()?;
+        has_counters.then_some([words[1], words[2]])
+    };
+    leaders.iter().map(read).collect()
+}

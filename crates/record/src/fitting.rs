@@ -1,0 +1,132 @@
+//! Whether the groups to sample fit the counters: by the plan, and then by the kernel's word.
+
+use corescope::internal::{host_setting, needs_plan, run_at_once};
+use corescope_events::plan::{Member, Setting};
+use corescope_events::{Catalog, Event, Group};
+
+use crate::error::Error;
+use crate::lineup::kernel_groups;
+use crate::options::Options;
+
+fn setting(options: &Options) -> Setting {
+    Setting {
+        data_sources: options.data_addresses,
+        ..host_setting()
+    }
+}
+
+fn names(events: &[Event]) -> String {
+    let names: Vec<_> = events.iter().map(|event| event.name.as_str()).collect();
+    names.join(",")
+}
+
+/// Gives a group the leader that the kernel wants, and splits a weak one that does not fit.
+pub(crate) fn regroup(
+    catalog: &Catalog,
+    options: &Options,
+    group: Group,
+    notes: &mut Vec<String>,
+) -> Vec<Group> {
+    if !needs_plan(catalog, &group.events) {
+        return vec![group];
+    }
+    let together = kernel_groups(&group, options).swap_remove(0);
+    let (events, counted) = group.events.split_at(together.end);
+    let named = |events: Vec<Event>| Group {
+        name: group.name.clone(),
+        events,
+    };
+    let plan = |taken| {
+        catalog.plan(
+            &[named(events.to_vec())],
+            Setting {
+                taken,
+                ..setting(options)
+            },
+        )
+    };
+    let is_weak = events.len() > 1 && events.iter().any(|event| event.modifiers.weak);
+    let runs = |plan: &corescope_events::plan::Plan| {
+        let mut groups = plan.groups.iter();
+        !is_weak || groups.all(|it| run_at_once(&[&it.events()]) != Some(false))
+    };
+    let mut plans = (0..events.len() as u32).map(plan);
+    let Some(plan) = plans.find(runs).filter(|it| it.refusals.is_empty()) else {
+        return vec![group];
+    };
+    if let Some(why) = plan.crowding() {
+        notes.push(format!(
+            "the weak group {{{}}} is split: {why}",
+            names(events)
+        ));
+    }
+    // A leader that the user named takes samples, as in perf.
+    let event = |member: &Member| {
+        let mut event = member.event.clone();
+        event.only_leads &= member.origin.is_none();
+        event
+    };
+    let planned = plan.groups.iter().map(|it| it.members.iter().map(event));
+    planned
+        .map(|it| named(it.chain(counted.to_vec()).collect()))
+        .collect()
+}
+
+/// Refuses what would open and then never run. Returns what takes turns.
+pub(crate) fn confirm(
+    catalog: &Catalog,
+    options: &Options,
+    groups: &[Group],
+) -> Result<Vec<String>, Error> {
+    let mut parts = Vec::new();
+    for group in groups {
+        parts.extend(kernel_groups(group, options).into_iter().map(|part| Group {
+            name: None,
+            events: group.events[part].to_vec(),
+        }));
+    }
+    parts.retain(|part| needs_plan(catalog, &part.events));
+    let plan = catalog.plan(&parts, setting(options));
+    let unknown =
+        "the kernel finds too few free counters; 'corescope doctor' may say who holds them";
+    for (position, Group { events, .. }) in parts.iter().enumerate() {
+        let refusal = plan.refusal_of(position);
+        let is_doubtful = events.len() > 1 || refusal.is_some();
+        match (is_doubtful.then(|| run_at_once(&[events])), refusal) {
+            (Some(Some(false)), why) | (Some(None), why @ Some(_)) => {
+                return Err(Error::DoesNotFit {
+                    events: names(events),
+                    reason: why.unwrap_or(unknown).to_owned(),
+                });
+            }
+            _ => {}
+        }
+    }
+    let mut notes = Vec::new();
+    for pmu in catalog.core_pmus() {
+        let is_own =
+            |events: &&[Event]| events.iter().any(|it| catalog.core_pmu_of(it) == Some(pmu));
+        let own: Vec<_> = parts
+            .iter()
+            .map(|it| &it.events[..])
+            .filter(is_own)
+            .collect();
+        if own.len() < 2 || run_at_once(&own) != Some(false) {
+            continue;
+        }
+        let planned = plan
+            .groups
+            .iter()
+            .filter(|it| it.pmu.as_deref() == Some(pmu));
+        let reason = planned.filter_map(|it| it.crowding.as_deref()).next();
+        let reason = reason.unwrap_or(unknown).to_owned();
+        if !options.also_count.is_empty() {
+            let events = names(&own.concat());
+            return Err(Error::DoesNotFit { events, reason });
+        }
+        notes.push(format!(
+            "the events take turns, so each is sampled for only a part of the time: {reason}"
+        ));
+    }
+    Ok(notes)
+}
