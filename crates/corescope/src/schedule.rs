@@ -1,6 +1,6 @@
 //! The groups in which to count events: planned first, and then confirmed by the kernel.
 
-use corescope_events::plan::{Plan, PlannedGroup, Setting};
+use corescope_events::plan::{Member, Plan, PlannedGroup, Setting};
 use corescope_events::{Catalog, Event, Group};
 
 use crate::host::{has_core_pmu, sysctl};
@@ -17,6 +17,8 @@ pub struct Scheduled {
     pub origins: Vec<Option<usize>>,
     /// Why it may not have its counters, or not all the time.
     pub hindrance: Option<String>,
+    /// Whether it holds events of several given groups.
+    pub is_merged: bool,
 }
 
 /// What a plan for this machine has to reckon with.
@@ -42,6 +44,7 @@ pub fn schedule(catalog: &Catalog, groups: &[Group]) -> Vec<Scheduled> {
         events: group.events.clone(),
         origins: next.by_ref().take(group.events.len()).map(Some).collect(),
         hindrance: None,
+        is_merged: false,
     });
     let (mut planned, mut rest): (Vec<_>, Vec<_>) =
         as_given.partition(|it| needs_plan(catalog, &it.events));
@@ -55,7 +58,10 @@ pub fn schedule(catalog: &Catalog, groups: &[Group]) -> Vec<Scheduled> {
     let attempt = |taken| arrange(catalog, planned.clone(), Setting { taken, ..setting });
     let is_confirmed = |groups: &Vec<Scheduled>| all_run(catalog, groups);
     let confirmed = (0..=MOST_TAKEN).map(attempt).find(is_confirmed);
-    rest.extend(confirmed.unwrap_or_else(|| attempt(0)));
+    // Unconfirmed groups are worth the risk only for the leaders that they add.
+    let adds_leader = |groups: &Vec<Scheduled>| groups.iter().any(|it| it.origins.contains(&None));
+    let confirmed = confirmed.or_else(|| Some(attempt(0)).filter(adds_leader));
+    rest.extend(confirmed.unwrap_or(planned));
     rest.sort_by_key(|group| group.origins.iter().flatten().min().copied());
     rest
 }
@@ -81,28 +87,31 @@ fn arrange(catalog: &Catalog, mut groups: Vec<Scheduled>, setting: Setting) -> V
     };
     if plan.crowding().is_some() || plan.members().any(|it| it.event.only_leads) {
         let origins: Vec<_> = groups.iter().flat_map(|it| &it.origins).copied().collect();
+        let homes = groups
+            .iter()
+            .zip(0..)
+            .flat_map(|(it, at)| vec![at; it.events.len()]);
+        let homes: Vec<usize> = homes.collect();
+        let home = |member: &Member| Some(homes[member.origin?]);
+        let spans_groups = |group: &PlannedGroup| {
+            let homes = group.members.iter().filter_map(home);
+            homes.clone().min() != homes.max()
+        };
+        // No company was asked for an event outside braces, so it may be parted from it again.
+        let event = |member: &Member| {
+            let mut event = member.event.clone();
+            event.modifiers.weak |= home(member).is_some_and(|it| groups[it].events.len() == 1);
+            event
+        };
         let regroup = |group: &PlannedGroup| Scheduled {
-            events: group
-                .members
-                .iter()
-                .map(|it| weak(&it.event, &groups, it.origin))
-                .collect(),
+            events: group.members.iter().map(event).collect(),
             origins: group.members.iter().map(|it| origins[it.origin?]).collect(),
             hindrance: group.crowding.clone(),
+            is_merged: spans_groups(group),
         };
         groups = plan.groups.iter().map(regroup).collect();
     }
     [groups, refused].concat()
-}
-
-/// The user asked for no company for an event outside braces, so it may be parted from it again.
-fn weak(event: &Event, given: &[Scheduled], origin: Option<usize>) -> Event {
-    let mut sizes = given
-        .iter()
-        .flat_map(|it| it.events.iter().map(|_| it.events.len()));
-    let mut event = event.clone();
-    event.modifiers.weak |= origin.and_then(|it| sizes.nth(it)) == Some(1);
-    event
 }
 
 /// Whether each group that may be split runs, beside the pinned ones of its core.
@@ -111,7 +120,7 @@ fn all_run(catalog: &Catalog, groups: &[Scheduled]) -> bool {
     let is_pinned = |group: &Scheduled| group.events[0].modifiers.pinned;
     let is_ours = |group: &&Scheduled| {
         let is_weak = group.events.iter().any(|it| it.modifiers.weak);
-        is_weak && group.events.len() > 1 && !is_pinned(group)
+        (is_weak || group.is_merged) && group.events.len() > 1 && !is_pinned(group)
     };
     groups.iter().filter(is_ours).all(|group| {
         let pinned = groups

@@ -329,9 +329,7 @@ impl Catalog {
                 "give a name that 'corescope list' shows, rNNN, PMU/TERMS/ or mem:ADDRESS",
             );
             let mut cores = self.machine.cores().iter();
-            if let Some(core) =
-                cores.find(|core| core.libpfm().is_empty() && core.table().entries().is_empty())
-            {
+            if let Some(core) = cores.find(|core| !core.has_names()) {
                 otherwise += &format!(
                     "; the names of {} are not built in, but --event-dir adds them",
                     core.title()

@@ -7,7 +7,7 @@ use crate::error::{Problem, invalid};
 use crate::pmu::Pmu;
 use crate::table::libpfm::Family;
 use crate::table::spelling::{Suffix, is_modifier};
-use crate::table::{Entry, Precision, Table};
+use crate::table::{Entry, Part, Precision, Table};
 use crate::terms::{self, Term};
 use crate::{CpuId, Event, Model};
 
@@ -24,7 +24,7 @@ pub struct Core {
     pub has_folder: bool,
     /// Which of the model's kinds of core it is.
     kind: usize,
-    table: OnceLock<Table>,
+    tables: [OnceLock<Table>; Part::ALL.len()],
     libpfm: OnceLock<Vec<Family>>,
 }
 
@@ -63,15 +63,30 @@ impl Core {
             design,
             has_folder: false,
             kind,
-            table: OnceLock::new(),
+            tables: Default::default(),
             libpfm: OnceLock::new(),
         }
     }
 
-    pub fn table(&self) -> &Table {
-        let unpack = |model: &Model| Table::built_in(model.name, model.pmus()[self.kind]);
-        self.table
-            .get_or_init(|| self.model.map(unpack).unwrap_or_default())
+    pub fn table(&self, part: Part) -> &Table {
+        let unpack = |model: &Model| Table::built_in(model.name, model.pmus()[self.kind], part);
+        self.tables[part as usize].get_or_init(|| self.model.map(unpack).unwrap_or_default())
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        Part::ALL
+            .into_iter()
+            .flat_map(|part| self.table(part).entries())
+    }
+
+    fn entry(&self, name: &str) -> Option<&Entry> {
+        let name = name.to_ascii_lowercase();
+        self.table(Part::of(&name)).get(&name)
+    }
+
+    /// Whether any of its vendor's names is known.
+    pub fn has_names(&self) -> bool {
+        self.entries().next().is_some() || !self.libpfm().is_empty()
     }
 
     pub fn libpfm(&self) -> &[Family] {
@@ -88,7 +103,11 @@ impl Core {
         if let (None, Some(design), 1..) = (self.model, &mut self.design, listed & GENERAL) {
             design.counters = listed | design.counters & 0b111 << FIRST_FIXED;
         }
-        self.table = Table::new([entries, self.table().entries()].concat()).into();
+        for part in Part::ALL {
+            let own = entries.iter().filter(|it| Part::of(&it.name) == part);
+            let all = own.chain(self.table(part).entries()).cloned();
+            self.tables[part as usize] = Table::new(all.collect()).into();
+        }
         self.has_folder = true;
     }
 
@@ -111,7 +130,8 @@ impl Core {
     /// Whether a name starts with one of its events, whatever unit masks follow.
     pub fn has_event(&self, typed: &str) -> bool {
         let event = typed.split(['.', ':']).next().unwrap_or_default().trim();
-        self.table().has_event(&event.to_ascii_lowercase()) || self.family(event).is_some()
+        let lower = event.to_ascii_lowercase();
+        self.table(Part::of(&lower)).has_event(&lower) || self.family(event).is_some()
     }
 
     /// Looks `event.mask:modifiers` or `[pmu::]EVENT:MASK:MASK:modifiers` up. Where both of the
@@ -133,7 +153,7 @@ impl Core {
             if !parts[0].contains('.') && rest.iter().any(is_mask) {
                 break;
             }
-            if let Some(entry) = self.table().get(&name.join(".").to_ascii_lowercase()) {
+            if let Some(entry) = self.entry(&name.join(".")) {
                 return Ok(Some(Found {
                     config: [entry.config, entry.config1],
                     precision: entry.precision,
@@ -145,7 +165,7 @@ impl Core {
             }
         }
         let found = self.find_libpfms(&parts)?;
-        if found.is_none() && self.table().get(&parts[0].to_ascii_lowercase()).is_some() {
+        if found.is_none() && self.entry(parts[0]).is_some() {
             // The name is whole, so what follows is a wrong modifier.
             Suffix::parse(&parts[1..], false)?;
         }
@@ -212,8 +232,7 @@ impl Core {
             let plain = family.plain.map(|_| family.name.clone());
             plain.into_iter().chain(masked)
         });
-        let in_perfs_spelling = |name: &str| name.to_ascii_lowercase().replace(':', ".");
-        names.filter(move |name| self.table().get(&in_perfs_spelling(name)).is_none())
+        names.filter(move |name| self.entry(&name.replace(':', ".")).is_none())
     }
 
     /// Every name worth suggesting, spelled like `typed`.
@@ -223,7 +242,7 @@ impl Core {
             true => entry.name.to_ascii_uppercase().replacen('.', ":", 1),
             false => entry.name.clone(),
         };
-        let perfs = self.table().entries().iter().map(spell);
+        let perfs = self.entries().map(spell);
         perfs.chain(self.libpfm_names())
     }
 }

@@ -114,7 +114,7 @@ impl Catalog {
             .iter()
             .filter(|_| is_wanted(Kind::Vendor))
         {
-            if core.table().entries().is_empty() && core.libpfm().is_empty() {
+            if !core.has_names() {
                 let cpu = core.title();
                 notes.push(format!(
                     "the events of {cpu} are not built in; --event-dir adds them"
@@ -202,7 +202,7 @@ fn vendor_entries(core: &Core) -> Vec<Listed> {
         Some(event)
     };
     let mut entries = Vec::new();
-    for entry in core.table().entries() {
+    for entry in core.entries() {
         let description = entry.details.as_ref().map(|it| it.description.clone());
         let description = description.filter(|text| !text.is_empty());
         // sysfs lists some of Arm's names as well.

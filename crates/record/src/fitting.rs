@@ -1,11 +1,11 @@
 //! Whether the groups to sample fit the counters: by the plan, and then by the kernel's word.
 
 use corescope::internal::{host_setting, needs_plan, run_at_once};
-use corescope_events::plan::{Member, Setting};
+use corescope_events::plan::{Member, Plan, PlannedGroup, Setting};
 use corescope_events::{Catalog, Event, Group};
 
 use crate::error::Error;
-use crate::lineup::kernel_groups;
+use crate::lineup::{kernel_groups, mark_leader};
 use crate::options::Options;
 
 fn setting(options: &Options) -> Setting {
@@ -46,7 +46,7 @@ pub(crate) fn regroup(
         )
     };
     let is_weak = events.len() > 1 && events.iter().any(|event| event.modifiers.weak);
-    let runs = |plan: &corescope_events::plan::Plan| {
+    let runs = |plan: &Plan| {
         let mut groups = plan.groups.iter();
         !is_weak || groups.all(|it| run_at_once(&[&it.events()]) != Some(false))
     };
@@ -60,16 +60,17 @@ pub(crate) fn regroup(
             names(events)
         ));
     }
-    // A leader that the user named takes samples, as in perf.
     let event = |member: &Member| {
         let mut event = member.event.clone();
         event.only_leads &= member.origin.is_none();
         event
     };
-    let planned = plan.groups.iter().map(|it| it.members.iter().map(event));
-    planned
-        .map(|it| named(it.chain(counted.to_vec()).collect()))
-        .collect()
+    let complete = |planned: &PlannedGroup| {
+        let mut sampled: Vec<_> = planned.members.iter().map(event).collect();
+        mark_leader(catalog, options, &mut sampled);
+        named([&sampled, counted].concat())
+    };
+    plan.groups.iter().map(complete).collect()
 }
 
 /// Refuses what would open and then never run. Returns what takes turns.
@@ -87,6 +88,18 @@ pub(crate) fn confirm(
     }
     parts.retain(|part| needs_plan(catalog, &part.events));
     let plan = catalog.plan(&parts, setting(options));
+    let leader_of = |part: &Group| {
+        let alone = catalog.plan(std::slice::from_ref(part), setting(options));
+        let leader = alone.members().find(|it| it.origin.is_none());
+        leader.filter(|_| !options.also_count.is_empty()).cloned()
+    };
+    if let Some(leader) = parts.iter().find_map(leader_of) {
+        return Err(Error::Usage(format!(
+            "--also-count opens each event by itself, and one of them needs '{0}' as its leader; \
+             use -e '{{{0},SAMPLED,COUNTED}}:S'",
+            leader.event.name
+        )));
+    }
     let unknown =
         "the kernel finds too few free counters; 'corescope doctor' may say who holds them";
     for (position, Group { events, .. }) in parts.iter().enumerate() {

@@ -23,6 +23,9 @@ impl Lineup {
         for list in lists {
             groups.extend(catalog.parse(list)?);
         }
+        for group in &mut groups {
+            mark_leader(catalog, options, &mut group.events);
+        }
         if !options.also_count.is_empty() {
             groups = with_counted(catalog, lists, &groups, &options.also_count)?;
         }
@@ -43,11 +46,16 @@ impl Lineup {
 
 /// The event whose samples carry its group's counts: the first that is not there only to lead.
 pub(crate) fn reader_of(group: &Group) -> usize {
-    let name = group.events[0].name.to_ascii_lowercase();
-    let only_leads = ["mem-loads-aux", "slots"]
-        .iter()
-        .any(|leader| name.split(['/', ':']).any(|word| word == *leader));
-    usize::from(only_leads && group.events.len() > 1)
+    group.events.iter().take_while(|it| it.only_leads).count()
+}
+
+/// As in perf, a `slots` or `mem-loads-aux` that the user put first leaves the reading of counters
+/// to the event after it. In any other group it takes samples.
+pub(crate) fn mark_leader(catalog: &Catalog, options: &Options, sampled: &mut [Event]) {
+    if let [leader, next, ..] = sampled {
+        let reads = next.modifiers.sample_read || !options.also_count.is_empty();
+        leader.only_leads |= reads && catalog.is_leader(leader);
+    }
 }
 
 /// The parts of `group` that are opened together. Events that are read at each drain stand alone,
@@ -85,6 +93,7 @@ fn with_counted(
     let is_sampled = |event: &Event| sampled.iter().any(|it| it.events[0].source == event.source);
     groups.retain(|group| is_sampled(&group.events[0]));
     for group in &mut groups {
+        group.events[0].only_leads = first.events[0].only_leads;
         group.name = Some(corescope_perfdata::Group::READ_AT_DRAINS.to_owned());
         if let Some(event) = group.events.iter().find(|it| it.modifiers.sample_read) {
             return Err(Error::Usage(format!(

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use corescope::internal::{
-    Cause, Count, Descriptor, Reading, Scheduled, Site, THREADS_MAY_BE_MISSED, open_on_every_thread,
+    Cause, Count, Descriptor, Reading, Scheduled, Site, THREADS_MAY_BE_MISSED, online_cpus,
+    open_on_every_thread,
 };
 use corescope_events::{Catalog, Metric, Source, Tool};
 use corescope_perfdata::AttrFlags;
@@ -18,6 +19,7 @@ use crate::{Breakdown, Request, Wanted};
 const NEVER_SCHEDULED: &str = "not counted: the PMU never had enough free counters";
 const FEWER_EVENTS: &str = "fix: count fewer events at once or for longer; \
     'corescope doctor' says if the NMI watchdog holds a counter";
+const IMPRECISE: &str = "counted without precision, which concerns only samples";
 const SPLIT: &str = "counted apart: their weak group does not fit the PMU";
 
 pub struct Counters {
@@ -81,7 +83,7 @@ impl Counters {
                         let mut alone = open(&Scheduled {
                             events: vec![event.clone()],
                             origins: vec![*origin],
-                            hindrance: group.hindrance.clone(),
+                            ..group.clone()
                         })?;
                         let split = Note {
                             text: SPLIT.to_owned(),
@@ -92,6 +94,17 @@ impl Counters {
                     }
                 }
                 result => counters.groups.push(result?),
+            }
+        }
+        for member in counters.groups.iter_mut().flat_map(|it| &mut it.members) {
+            if member
+                .origin
+                .is_some_and(|it| request.once_precise.contains(&it))
+            {
+                member.note.get_or_insert(Note {
+                    text: IMPRECISE.to_owned(),
+                    lists_events: true,
+                });
             }
         }
         Ok(counters)
@@ -207,8 +220,10 @@ fn tool_reading(tool: Tool, table: &Table) -> Reading {
 fn row(group: &OpenGroup, member: &Member, place: &Place, reading: Option<Reading>) -> Option<Row> {
     let cgroup = &group.cgroup;
     // A thread that kept to another core type, or a cgroup's that slept, lacked no counter.
-    let could_run = member.event.cpus.is_none() && cgroup.is_none();
-    let starved = reading.is_none_or(|it| could_run && it.time_enabled > 0 && it.time_running == 0);
+    let serves_all = |cpus: &Vec<u32>| online_cpus().iter().all(|cpu| cpus.contains(cpu));
+    let could_run = || member.event.cpus.as_ref().is_none_or(serves_all) && cgroup.is_none();
+    let never_ran = reading.is_some_and(|it| it.time_enabled > 0 && it.time_running == 0);
+    let starved = reading.is_none() || never_ran && could_run();
     let reading = reading
         .filter(|_| member.absence.is_none())
         .unwrap_or_default();
@@ -216,6 +231,9 @@ fn row(group: &OpenGroup, member: &Member, place: &Place, reading: Option<Readin
     let shortage = match (&group.hindrance, member.absence) {
         (Some(why), None) if starved => Some(format!("not counted: {why}\n  {FEWER_EVENTS}")),
         (None, None) if starved => Some(format!("{NEVER_SCHEDULED}\n  {FEWER_EVENTS}")),
+        (Some(why), None) if never_ran => Some(format!(
+            "not counted: either the target never ran where they count, or {why}"
+        )),
         (Some(why), None) if is_scaled && member.note.is_none() => {
             Some(format!("scaled, as they took turns: {why}"))
         }

@@ -42,7 +42,8 @@ pub struct Instance {
 impl Member {
     fn new((event, origin): (&Event, &Option<usize>)) -> Self {
         let unreliable = || Note {
-            text: "made for precise sampling, so a plain count means little".into(),
+            text: "made for precise sampling ('corescope record'), so its count means little"
+                .into(),
             lists_events: true,
         };
         Self {

@@ -32,6 +32,8 @@ pub struct Request {
     /// The same, as they are opened.
     scheduled: OnceCell<Vec<(Scheduled, Option<String>)>>,
     pub(crate) metrics: Vec<Metric>,
+    /// The positions of the events that were given with a precision.
+    pub(crate) once_precise: Vec<usize>,
     pub(crate) breakdown: Breakdown,
     /// Whether to follow new threads and processes.
     pub inherit: bool,
@@ -76,6 +78,7 @@ impl Request {
             }
         }
         Ok(Self {
+            once_precise: drop_precision(&catalog, &mut groups),
             target,
             catalog,
             groups: groups.into_iter().map(|group| (group, None)).collect(),
@@ -184,6 +187,20 @@ impl Request {
         }
         Ok(())
     }
+}
+
+/// x86 refuses to count a precise event. Returns the positions of those that were.
+fn drop_precision(catalog: &Catalog, groups: &mut [Group]) -> Vec<usize> {
+    let mut positions = Vec::new();
+    for (position, event) in groups.iter_mut().flat_map(|it| &mut it.events).enumerate() {
+        let given = event.modifiers;
+        if (given.precision > 0 || given.max_precision) && catalog.core_pmu_of(event).is_some() {
+            (event.modifiers.precision, event.modifiers.max_precision) = (0, false);
+            event.modifiers.host |= given.excludes_guest();
+            positions.push(position);
+        }
+    }
+    positions
 }
 
 fn default_events(catalog: &Catalog, target: &Target) -> String {

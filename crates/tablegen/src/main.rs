@@ -11,7 +11,7 @@ use std::io::Write as _;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use corescope_events::table::{Table, folder};
+use corescope_events::table::{Part, Table, folder};
 use corescope_events::{CpuId, MODELS, Model};
 use corescope_testkit::{Libpfm, repository};
 use flate2::Compression;
@@ -63,14 +63,21 @@ fn kernel_tables(pmu_events: &Path, model: &Model) -> Result<Vec<(String, String
         return Ok(Vec::new());
     }
     let found = folder::read(pmu_events, &id)?;
-    let table = |pmu: &&str| {
+    let mut tables = Vec::new();
+    for pmu in model.pmus() {
         let entries = found.get(*pmu).or(found.get(folder::ANY_CORE));
         let entries = entries.with_context(|| format!("no {pmu} events for {}", model.name))?;
         let table = Table::new(entries.clone());
-        let lines = table.entries().iter().map(|entry| format!("{entry}\n"));
-        Ok((format!("{}/{pmu}", model.name), lines.collect()))
-    };
-    model.pmus().iter().map(table).collect()
+        for part in Part::ALL {
+            let own = table
+                .entries()
+                .iter()
+                .filter(|it| Part::of(&it.name) == part);
+            let text: String = own.map(|entry| format!("{entry}\n")).collect();
+            tables.extend((!text.is_empty()).then(|| (part.name(model.name, pmu), text)));
+        }
+    }
+    Ok(tables)
 }
 
 /// The tables as gzip members, equal ones once, and the lines of their index.

@@ -7,9 +7,9 @@ const ROUNDS: usize = 300;
 /// A name from the table against its raw number; Cascade Lake's table is the largest.
 pub fn cost(lab: &Lab) -> anyhow::Result<()> {
     for (cpu, name, raw) in [
-        ("skylakex", "mem_load_retired.l2_miss", "r10d1"),
         ("cascadelakex", "mem_load_retired.l2_miss", "r10d1"),
         ("cascadelakex", "INSTRUCTIONS_RETIRED", "rc0"),
+        ("cascadelakex", "ocr.all_reads.l3_miss.any_snoop", "r1b7"),
     ] {
         let job = |event| {
             let mut job = Job::new("env", &format!("PERF_CPUID={cpu}"));

@@ -196,8 +196,18 @@ fn each_rule_of_the_drivers_is_kept() {
         ),
         (
             "zen4 cycles:pp instructions".into(),
-            "ibs=0pp general0=1",
+            "ibs=0pp | general0=1",
+            "runs beside the counters",
+        ),
+        (
+            "zen4 {cycles:P,instructions}".into(),
+            "general0=0 general1=1",
             "",
+        ),
+        (
+            "icelake slots topdown-retiring:u".into(),
+            "fixed3=400 | fixed3=400 metric0=8000",
+            "different privilege levels",
         ),
         (
             "zen3 fp_ret_sse_avx_ops.all instructions".into(),
@@ -223,6 +233,14 @@ fn what_is_impossible_or_doubtful_is_said() {
         (
             "--cpu zen4 instructions:p",
             "IBS samples only cycles and operations",
+        ),
+        (
+            "--cpu zen4 {cycles:pp,instructions}:S",
+            "cannot share a group",
+        ),
+        (
+            "--cpu icelake {slots,topdown-retiring:u}",
+            "privilege levels",
         ),
         ("--cpu core2 cycles:ppp", "at most ':pp'"),
         ("--cpu skylake r400", "a counter that skylake does not have"),

@@ -82,6 +82,43 @@ fn top_down_events_get_their_leader() {
 }
 
 #[test]
+fn slots_takes_samples_unless_it_only_leads() {
+    let Some(machine) = Machine::new("GenuineIntel-6-7E-5", &[CORE, TOPDOWN], 0) else {
+        return;
+    };
+    let sampled = |arguments: &str| -> Vec<_> {
+        let attrs = machine
+            .attrs("$0", &format!("-c 1009 {arguments}"))
+            .into_iter();
+        attrs
+            .filter(|it| it["period"] > 0)
+            .map(|it| it["config"])
+            .collect()
+    };
+    assert_eq!(sampled("-e slots --also-count instructions"), [0x400]);
+    assert_eq!(
+        sampled("-e '{topdown.slots,instructions,topdown-retiring}:S'"),
+        [1]
+    );
+    assert_eq!(sampled("-e '{instructions,topdown-retiring,slots}:S'"), [1]);
+    assert_eq!(sampled("-e '{instructions,topdown-retiring}:S'"), [1]);
+    assert_has(
+        &machine.remarks("-e cycles --also-count topdown-retiring", false),
+        "needs 'slots'",
+    );
+}
+
+#[test]
+fn a_precise_event_is_counted_without_precision() {
+    let Some(machine) = Machine::for_stat("GenuineIntel-6-17", &[CORE]) else {
+        return;
+    };
+    let text = machine.remarks("-e MEM_LOAD_RETIRED:L2_MISS:p,INSTRUCTIONS_RETIRED", true);
+    assert!(count(&text, "MEM_LOAD_RETIRED:L2_MISS:p") > 0.0);
+    assert_has(&text, "counted without precision");
+}
+
+#[test]
 fn a_metric_of_whole_cores_needs_them() {
     let Some(machine) = Machine::for_stat("GenuineIntel-6-55-4", &[CORE, BUBBLES]) else {
         return;
@@ -132,6 +169,20 @@ fn a_real_kernel_has_the_last_word() {
         .step(
             "strong-beside",
             &format!("{stranger} {stat} -e '{{{}}}' loop", many(6)),
+        )
+        .step(
+            "braces-beside",
+            &format!(
+                "{stranger} {stat} -e '{{{0}}},{{{0}}},{{{0}}}' loop",
+                many(3)
+            ),
+        )
+        .step(
+            "named-beside",
+            &format!(
+                "{stranger} {stat} -e '{{{}}}' loop",
+                ["inst_retired"; 6].join(",")
+            ),
         )
         .step(
             "metrics",
@@ -197,6 +248,8 @@ fn a_real_kernel_has_the_last_word() {
     assert_all_counted("beside", 12);
     assert_has(&text("beside"), "another profiler");
     assert_all_counted("weak-beside", 6);
+    assert_all_counted("braces-beside", 9);
+    assert_has(&text("named-beside"), "never had enough free counters");
     assert_eq!(text("strong-beside").matches("<not counted>").count(), 6);
 
     let metrics = text("metrics");

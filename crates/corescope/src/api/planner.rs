@@ -133,20 +133,16 @@ impl Planner {
                 (name.clone(), event)
             }));
         }
-        let levels = |it: &corescope_events::Event| {
-            let it = it.modifiers;
-            (
-                it.user,
-                it.kernel,
-                it.hypervisor,
-                it.precision,
-                it.max_precision,
-            )
-        };
+        // A group that is split by kind of core keeps its order on each.
         let name = |event: &corescope_events::Event| {
-            let mut all = candidates.iter();
-            let same = all.find(|(_, it)| it.source == event.source && levels(it) == levels(event));
-            same.map_or(&event.name, |(name, _)| name).clone()
+            let is_same =
+                |it: &corescope_events::Event| (it.source, &it.pmu) == (event.source, &event.pmu);
+            let mut same = (0..candidates.len()).filter(|it| is_same(&candidates[*it].1));
+            match (same.next(), same.next()) {
+                (Some(first), Some(_)) => candidates.remove(first).0,
+                (Some(only), None) => candidates[only].0.clone(),
+                _ => event.name.clone(),
+            }
         };
         Ok(parsed.iter().flat_map(|it| &it.events).map(name).collect())
     }

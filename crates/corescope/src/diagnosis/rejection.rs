@@ -173,6 +173,9 @@ fn unsupported_use(attempt: Attempt<'_>) -> Option<Diagnosis> {
     };
     let mut lower = (0..attempt.attr.precise_ip()).rev();
     if let Some(level) = lower.find(|level| attempt.opens_with(|it| it.set_precise_ip(*level))) {
+        if attempt.attr.sample_period == 0 {
+            return unsupported("precision is for samples, and not for counts", "drop the p");
+        }
         let reason = format!("the PMU offers precision {level} at most for this event");
         return unsupported(
             &reason,

@@ -58,6 +58,15 @@ fn each_placed_event_stands_for_itself() {
             "cpu_atom/cycles/u@fixed1 cpu_atom/instructions/u@fixed0"
         ]
     );
+    let ice_lake = Planner::for_cpu("icelake").unwrap();
+    assert_eq!(
+        outline(
+            &ice_lake
+                .plan(["cycles:G,cycles:H", "topdown-retiring:u"])
+                .unwrap()
+        ),
+        ["slots:u@fixed3 cycles:G@fixed1 cycles:H@general0 topdown-retiring:u@metric0"]
+    );
     assert_eq!(
         alder_lake.plan(["cylces"]).unwrap_err().cause(),
         Cause::InvalidEvent

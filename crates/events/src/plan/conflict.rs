@@ -2,7 +2,7 @@
 
 use super::Counter;
 use super::assign::{Contest, bits, registers_suffice};
-use super::demand::{Demand, OFFCORE_REGISTERS};
+use super::demand::{Demand, OFFCORE_REGISTERS, SLOTS_CONTROL};
 use super::partition::{reach, unions};
 
 /// `members` must not fit. Any set that does not is too many for some counters or a register, or
@@ -88,6 +88,9 @@ pub fn explain(contest: &Contest, set: &[usize], names: &[&str], holders: &[Stri
     let extra = all.iter().find_map(|demand| demand.extra);
     let registers_are_short = !registers_suffice(&contest.everyone(set));
     let mut text = match (loner, extra) {
+        (_, Some(extra)) if registers_are_short && extra.registers[0] == SLOTS_CONTROL => {
+            format!("{events} need the one slots counter at different privilege levels")
+        }
         (_, Some(extra)) if registers_are_short => format!(
             "{events} need different values in {}",
             match extra.registers {

@@ -2,7 +2,7 @@
 
 use crate::core_pmu::Core;
 use crate::cpu::{Design, FIRST_FIXED, FIRST_METRIC, Finest, GENERAL, Limit, Pebs, Vendor};
-use crate::table::Details;
+use crate::table::{Details, Part};
 use crate::{Encoding, Event, Precision};
 
 const CYCLES: u64 = 0x3c;
@@ -23,6 +23,9 @@ const ARM_CYCLES: u64 = 0x11;
 pub const IBS: u64 = 1 << 63;
 
 pub const OFFCORE_REGISTERS: [u16; 2] = [0x1a6, 0x1a7];
+
+/// Holds the privilege levels of `slots`, which all top-down events are shares of.
+pub const SLOTS_CONTROL: u16 = 0x38d;
 
 /// An event that the kernel wants ahead of certain others in their group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -214,8 +217,10 @@ impl<'a> Rules<'a> {
         if !self.core.has_folder {
             return;
         }
-        let entries = self.core.table().entries().iter();
-        let same = entries.filter(|entry| entry.config == config[0]);
+        let same = self
+            .core
+            .entries()
+            .filter(|entry| entry.config == config[0]);
         let same = same.filter_map(|it| Some((it.config1, it.details.as_deref()?)));
         let same: Vec<(u64, &Details)> = same.collect();
         demand.runs_alone = same.iter().any(|it| it.0 == config[1] && it.1.runs_alone);
@@ -245,7 +250,7 @@ impl<'a> Rules<'a> {
         let [config, _] = self.lower(encoding);
         // Before Ice Lake the kernel opens any event as precise, though most then never fire.
         let is_listed = || {
-            let mut entries = self.core.table().entries().iter();
+            let mut entries = self.core.table(Part::Main).entries().iter();
             event.precision != Precision::Unlisted
                 || [CYCLES, INSTRUCTIONS].contains(&config)
                 || entries.any(|it| it.config == config && it.precision != Precision::Unlisted)

@@ -153,6 +153,14 @@ impl Catalog {
         Some(&self.machine.cores()[self.machine.core_of(event)?].pmu.name)
     }
 
+    /// Whether it is Intel's `slots` or `mem-loads-aux`, however it was spelled.
+    pub fn is_leader(&self, event: &Event) -> bool {
+        let leads = |(rules, encoding): (Rules<'_>, _)| rules.demand(encoding, 0).leads.is_some();
+        self.rules_for(event)
+            .zip(event.encoding())
+            .is_some_and(leads)
+    }
+
     /// The highest precision at which an event yields samples by itself. `None` if it is not a
     /// core's event, or nothing is known of the core.
     pub fn highest_precision(&self, event: &Event) -> Option<u8> {

@@ -1,7 +1,7 @@
 //! Plans the events of one kind of core.
 
 use super::assign::Contest;
-use super::demand::{Demand, Leader, Rules};
+use super::demand::{Demand, Extra, IBS, Leader, Rules, SLOTS_CONTROL};
 use super::partition::partition;
 use super::{Counter, Item, Member, Plan, PlannedGroup, Refusal, Setting, conflict, ratios};
 use crate::cpu::{GENERAL, Pebs, Vendor};
@@ -31,7 +31,7 @@ impl<'a> CorePlanner<'a> {
             plan,
         };
         this.contest = Contest {
-            demands: this.items.iter().map(|it| this.loosest(it.event)).collect(),
+            demands: this.items.iter().map(|it| this.loosest(it)).collect(),
             residents: Vec::from_iter(setting.watchdog.then(|| rules.watchdog())),
             leaders: Leader::ALL.map(|leader| rules.leader(leader)),
         };
@@ -59,17 +59,43 @@ impl<'a> CorePlanner<'a> {
         let mut demand = self.rules.demand(encoding, precision);
         let is_excused = |it: &Leader| *it == Leader::LoadsAux && !self.setting.data_sources;
         demand.needs = demand.needs.filter(|it| !is_excused(it));
+        if demand.needs.or(demand.leads) == Some(Leader::Slots) {
+            let given = event.modifiers;
+            let is_counted = |level: bool| u64::from(level || !given.selects_levels());
+            demand.extra = Some(Extra {
+                registers: [SLOTS_CONTROL; 2],
+                value: is_counted(given.user) | is_counted(given.kernel) << 1,
+            });
+        }
         demand
     }
 
+    /// The most that `P` may come to. AMD's IBS cannot share a group with counters.
+    fn highest(&self, item: &Item<'_>) -> u8 {
+        let has_company = || {
+            self.items
+                .iter()
+                .filter(|it| it.group == item.group)
+                .count()
+                > 1
+        };
+        match self.rules.design.vendor == Vendor::Amd && has_company() {
+            true => 0,
+            false => self.rules.highest_precision(item.event),
+        }
+    }
+
     /// With `P`, whatever any precision allows.
-    fn loosest(&self, event: &Event) -> Demand {
+    fn loosest(&self, item: &Item<'_>) -> Demand {
+        let event = item.event;
         if !event.modifiers.max_precision {
             return self.demand(event, event.modifiers.precision);
         }
-        let highest = self.rules.highest_precision(event);
+        let highest = self.highest(item);
         let mut demand = self.demand(event, highest);
-        (0..highest).for_each(|lower| demand.counters |= self.demand(event, lower).counters);
+        if demand.counters != IBS {
+            (0..highest).for_each(|lower| demand.counters |= self.demand(event, lower).counters);
+        }
         demand
     }
 
@@ -77,6 +103,7 @@ impl<'a> CorePlanner<'a> {
         let all: Vec<_> = (0..self.items.len()).collect();
         let is_same_group = |a: &usize, b: &usize| self.items[*a].group == self.items[*b].group;
         let mut given: Vec<_> = all.chunk_by(is_same_group).map(<[_]>::to_vec).collect();
+        self.place_ibs(&mut given);
         given.sort_by_key(|members| !self.items[members[0]].leader.pinned);
         let mut bundles = Vec::new();
         for members in given {
@@ -115,6 +142,33 @@ impl<'a> CorePlanner<'a> {
         }
     }
 
+    /// Takes the events that go to AMD's IBS out of their groups. They run beside the counters.
+    fn place_ibs(&mut self, given: &mut Vec<Vec<usize>>) {
+        let (mut sampled, has_others) = (Vec::new(), self.items.len() > 1);
+        for members in given.iter_mut() {
+            let has_company = members.len() > 1;
+            let own = members.extract_if(.., |it| self.contest.demands[*it].counters == IBS);
+            for member in Vec::from_iter(own) {
+                let Item { event, is_weak, .. } = self.items[member];
+                let reason = format!(
+                    "{} needs AMD's IBS, which cannot share a group, though it runs beside the counters",
+                    event.name
+                );
+                if has_company && !is_weak {
+                    self.refuse(member, reason.clone());
+                }
+                self.plan.reasons.extend(has_others.then_some(reason));
+                sampled.push(member);
+            }
+        }
+        given.retain(|members| !members.is_empty());
+        let crowding = (sampled.len() > 1).then(|| self.conflict_in(&sampled));
+        self.plan.reasons.extend(crowding.clone());
+        for member in sampled {
+            self.emit(vec![member], crowding.clone());
+        }
+    }
+
     fn conflict_in(&self, members: &[usize]) -> String {
         let names: Vec<_> = self.items.iter().map(|it| it.event.name.as_str()).collect();
         let set = conflict::smallest(&self.contest, members);
@@ -127,7 +181,8 @@ impl<'a> CorePlanner<'a> {
         for member in &set {
             relaxed.demands[*member] = self.demand(self.items[*member].event, 0);
         }
-        if set.iter().any(is_narrowed) && relaxed.fits(&set) {
+        let has_pebs = self.rules.design.vendor == Vendor::Intel;
+        if has_pebs && set.iter().any(is_narrowed) && relaxed.fits(&set) {
             text += "; precise sampling (PEBS) sets that limit, so they fit with fewer 'p's";
         }
         text
@@ -207,7 +262,7 @@ impl<'a> CorePlanner<'a> {
             if !event.modifiers.max_precision {
                 return event.modifiers.precision;
             }
-            let fitting = (0..=self.rules.highest_precision(event))
+            let fitting = (0..=self.highest(self.items[*member]))
                 .rev()
                 .find(|precision| {
                     self.contest.demands[*member] = self.demand(event, *precision);
@@ -283,9 +338,17 @@ impl<'a> CorePlanner<'a> {
     /// It counts at the privilege levels of the event that needs it.
     fn leader_for(&self, leader: Leader, follower: &Event) -> Option<Event> {
         let core = self.rules.core;
-        let name = match core.pmu.is_hybrid() {
-            true => format!("{}/{}/", core.pmu.name, leader.name()),
-            false => leader.name().to_owned(),
+        let given = follower.modifiers;
+        let levels = [
+            (given.user, 'u'),
+            (given.kernel, 'k'),
+            (given.hypervisor, 'h'),
+        ];
+        let levels: String = levels.iter().filter(|it| it.0).map(|it| it.1).collect();
+        let name = match (core.pmu.is_hybrid(), leader.name()) {
+            (true, name) => format!("{}/{name}/{levels}", core.pmu.name),
+            (false, name) if levels.is_empty() => name.to_owned(),
+            (false, name) => format!("{name}:{levels}"),
         };
         let mut event = core.raw_event(&name, [leader.config(), 0]).ok()?;
         event.modifiers = Modifiers {

@@ -96,7 +96,38 @@ impl fmt::Display for Entry {
     }
 }
 
-/// The entries of one kind of core, by name.
+/// Off-core events are up to nine in ten of a CPU's, and seldom wanted, so they are packed apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Main,
+    Ocr,
+    /// Intel's older name for the same, which some CPUs have as well.
+    OffcoreResponse,
+}
+
+impl Part {
+    pub const ALL: [Self; 3] = [Self::Main, Self::Ocr, Self::OffcoreResponse];
+
+    /// The part that has a name, in lower case.
+    pub fn of(name: &str) -> Self {
+        match name {
+            _ if name.starts_with("ocr") => Self::Ocr,
+            _ if name.starts_with("offcore_response") => Self::OffcoreResponse,
+            _ => Self::Main,
+        }
+    }
+
+    /// The name of its built-in table.
+    pub fn name(self, model: &str, pmu: &str) -> String {
+        match self {
+            Self::Main => format!("{model}/{pmu}"),
+            Self::Ocr => format!("{model}/{pmu}/ocr"),
+            Self::OffcoreResponse => format!("{model}/{pmu}/offcore"),
+        }
+    }
+}
+
+/// Entries of one kind of core, by name.
 #[derive(Debug, Default)]
 pub struct Table(Vec<Entry>);
 
@@ -108,8 +139,8 @@ impl Table {
         Self(entries)
     }
 
-    pub fn built_in(model: &str, pmu: &str) -> Self {
-        let text = unpack(&format!("{model}/{pmu}"));
+    pub(crate) fn built_in(model: &str, pmu: &str, part: Part) -> Self {
+        let text = unpack(&part.name(model, pmu));
         Self(text.lines().filter_map(Entry::parse).collect())
     }
 
