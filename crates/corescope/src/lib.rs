@@ -18,6 +18,7 @@
 //! | Be told every so many events | [`Listener`] and [`Alarm`] |
 //! | See where events happen | [`Sampler`] |
 //! | See that, and what other events counted there | [`Sampler::counting`] |
+//! | See who fills the last-level cache, and their memory traffic | [`CacheMonitor`] |
 //! | Mark parts of the program, for `corescope run` or for its own totals | [`region()`] |
 //! | Watch another thread, a process, a CPU or a cgroup | [`Target`] |
 //!
@@ -36,6 +37,7 @@ mod descriptor;
 mod diagnosis;
 mod host;
 mod precise;
+mod resctrl;
 mod ring;
 mod schedule;
 mod shares;
@@ -49,13 +51,16 @@ pub use api::region::{
     Region, RegionHandle, RegionTotal, keep_region_totals, region, region_totals,
 };
 pub use api::{
-    Access, Alarm, AlarmId, Counter, Counts, Delivery, Error, Event, Group, Hardware, Listener,
-    Overflow, Placement, Plan, Planner, Reads, Record, Result, Sampler, Sampling, Software, Target,
+    Access, Alarm, AlarmId, CacheMonitor, Counter, Counts, Delivery, Error, Event, Group, Hardware,
+    Listener, Overflow, Placement, Plan, Planner, Reads, Record, Result, Sampler, Sampling,
+    Software, Target,
 };
+pub use corescope_events::CacheEvent;
 /// The types of a [`Record`]'s fields.
 pub use corescope_perfdata as perfdata;
 pub use count::Count;
 pub use diagnosis::{Cause, Fix};
+pub use resctrl::{CacheReading, CacheUsage, CacheValue, Gap};
 
 /// What corescope's own crates build on. Nothing here is stable.
 #[doc(hidden)]
@@ -71,8 +76,11 @@ pub mod internal {
     pub use crate::count::{Count, Reading};
     pub use crate::descriptor::{Descriptor, open};
     pub use crate::diagnosis::{Cause, Diagnosis, Fix, OpenError, diagnose_mmap};
-    pub use crate::host::{check_open_is_survivable, online_cpus, sysctl, threads_of};
+    pub use crate::host::{
+        TaskState, check_open_is_survivable, online_cpus, sysctl, task_status, threads_of,
+    };
     pub use crate::precise::{direct_precise, fit_period, ibs_event, spe_pmu};
+    pub use crate::resctrl::{Resctrl, Scope as CacheScope, spare_rmids};
     pub use crate::ring::Ring;
     pub use crate::schedule::{Scheduled, host_setting, needs_plan, schedule};
     pub use crate::shares::Shares;

@@ -9,7 +9,10 @@ use crate::syntax::{self, EventSyntax, GroupSyntax};
 use crate::table::spelling::is_modifier;
 use crate::terms::{self, Term};
 use crate::tracefs::Tracefs;
-use crate::{CpuId, Error, Event, Group, Modifiers, Problem, Source, breakpoint, generic, suggest};
+use crate::{
+    CacheEvent, CpuId, Error, Event, Group, Modifiers, Problem, Source, breakpoint, generic,
+    suggest,
+};
 
 /// The events that one machine offers. Nothing is read or unpacked until a name needs it.
 pub struct Catalog {
@@ -125,6 +128,11 @@ impl Catalog {
         for event in &group.events {
             members.push(self.event(event).map_err(|it| (Some(event.text), it))?);
         }
+        if group.braced && members.iter().flatten().any(Event::is_from_resctrl) {
+            let reason =
+                "cache monitoring is read apart from the counters; put it after the braces";
+            return invalid(reason).map_err(|problem| (None, problem));
+        }
         let parts = match group.braced {
             true => split_by_pmu(members),
             false => members.into_iter().flatten().map(|it| vec![it]).collect(),
@@ -148,6 +156,11 @@ impl Catalog {
         for event in &mut events {
             if matches!(event.source, Source::Tool(_)) && modifiers != Modifiers::default() {
                 return invalid("this time is not a kernel event, and takes no modifiers");
+            }
+            if event.is_from_resctrl() && modifiers != Modifiers::default() {
+                return invalid(
+                    "the cache cannot tell in which mode a line was loaded, so this takes no modifiers",
+                );
             }
             event.modifiers = modifiers;
         }
@@ -180,6 +193,17 @@ impl Catalog {
                 event.name = format!("{}:{shown}", event.name);
             }
             return Ok((with_common_terms(events, terms)?, modifiers.into()));
+        }
+        if let (true, [term]) = (first.eq_ignore_ascii_case("intel_cqm"), terms) {
+            // Until Linux 4.14, perf had these as `intel_cqm/llc_occupancy/` and `/total_bytes/`.
+            let event =
+                CacheEvent::named(term.key).or(CacheEvent::named(&format!("mbm_{}", term.key)));
+            if let Some(event) = event {
+                return Ok((
+                    vec![Event::new(name, Source::Resctrl(event, None))],
+                    rest.into(),
+                ));
+            }
         }
         let mut events = Vec::new();
         if syntax.terms.is_some() {

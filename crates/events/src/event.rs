@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{Modifiers, Precision};
+use crate::{CacheEvent, Modifiers, Precision};
 
 /// Events that the kernel schedules together. An event outside braces is a group of one.
 #[derive(Clone, Debug, PartialEq)]
@@ -48,6 +48,8 @@ pub struct Event {
 pub enum Source {
     Kernel(Encoding),
     Tool(Tool),
+    /// resctrl, in one cache domain or in all.
+    Resctrl(CacheEvent, Option<u32>),
 }
 
 /// The fields of `perf_event_attr` that select an event.
@@ -120,6 +122,7 @@ impl Event {
     pub(crate) fn new(name: &str, source: Source) -> Self {
         let (scale, unit) = match source {
             Source::Tool(_) => (1.0, "ns"),
+            Source::Resctrl(..) => (1.0, "Bytes"),
             Source::Kernel(encoding) if crate::generic::is_clock(encoding) => (1e-6, "msec"),
             Source::Kernel(_) => (1.0, ""),
         };
@@ -148,11 +151,30 @@ impl Event {
         }
     }
 
-    /// `None` for the times that `stat` measures itself.
+    /// The same cache event, in one domain.
+    pub fn in_domain(&self, domain: u32) -> Option<Self> {
+        let (event, _) = self.cache_source()?;
+        let name = format!("{event}/domain={domain}/");
+        Some(Self::new(&name, Source::Resctrl(event, Some(domain))))
+    }
+
+    /// The event of cache monitoring that it is, and its domain if it has only one.
+    pub fn cache_source(&self) -> Option<(CacheEvent, Option<u32>)> {
+        match self.source {
+            Source::Resctrl(event, domain) => Some((event, domain)),
+            _ => None,
+        }
+    }
+
+    pub fn is_from_resctrl(&self) -> bool {
+        self.cache_source().is_some()
+    }
+
+    /// `None` for what `perf_event_open` does not count.
     pub fn encoding(&self) -> Option<Encoding> {
         match self.source {
             Source::Kernel(encoding) => Some(encoding),
-            Source::Tool(_) => None,
+            Source::Tool(_) | Source::Resctrl(..) => None,
         }
     }
 

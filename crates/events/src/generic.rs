@@ -1,6 +1,6 @@
-//! The names that need no PMU description: hardware, software, cache, raw and tool events.
+//! The names that need no PMU description: hardware, software, cache, raw, tool and resctrl events.
 
-use crate::{Encoding, Source, Tool};
+use crate::{CacheEvent, Encoding, Source, Tool};
 
 /// Spellings, indexed by `config`.
 type Table = &'static [&'static [&'static str]];
@@ -66,6 +66,9 @@ const TOOLS: [(&str, Tool); 3] = [
 pub fn lookup(name: &str) -> Option<Source> {
     if let Some((_, tool)) = TOOLS.iter().find(|tool| tool.0.eq_ignore_ascii_case(name)) {
         return Some(Source::Tool(*tool));
+    }
+    if let Some(event) = CacheEvent::named(name) {
+        return Some(Source::Resctrl(event, None));
     }
     let whole = |kind, table: Table| {
         let named = |row: &&[&str]| row.iter().any(|it| it.eq_ignore_ascii_case(name));
@@ -159,6 +162,7 @@ pub fn spellings() -> impl Iterator<Item = (String, Option<&'static str>)> {
         })
     });
     let simple = simple.chain(TOOLS.map(|tool| (tool.0, None)));
+    let simple = simple.chain(CacheEvent::ALL.iter().map(|event| (event.name(), None)));
     let simple = simple.map(|(name, other)| (name.to_owned(), other));
     simple.chain(caches.map(|name| (name, None)))
 }

@@ -4,6 +4,7 @@
 //! sysfs and tracefs, and opens no event. [`Catalog::plan`] gives each event a counter.
 
 mod breakpoint;
+mod cache;
 mod catalog;
 mod core_pmu;
 mod cpu;
@@ -23,6 +24,7 @@ pub mod table;
 mod terms;
 mod tracefs;
 
+pub use cache::CacheEvent;
 pub use catalog::Catalog;
 pub use cpu::{CpuId, MODELS, Model};
 pub use cpu_list::parse_cpu_list;
@@ -30,5 +32,5 @@ pub use error::{Error, Problem};
 pub use event::{CallGraph, Encoding, Event, Group, Sampling, Source, Tool, Tracepoint};
 pub use metrics::Metric;
 pub use modifiers::Modifiers;
-pub use syntax::split_list;
+pub use syntax::{split_groups, split_list};
 pub use table::Precision;

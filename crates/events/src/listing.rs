@@ -10,6 +10,8 @@ pub enum Kind {
     Software,
     Tool,
     Cache,
+    /// Cache occupancy and memory bandwidth.
+    Resctrl,
     /// An alias in sysfs.
     Pmu,
     /// A name from the table of the CPU's vendor.
@@ -21,10 +23,11 @@ pub enum Kind {
 }
 
 /// The words that select kinds, as in perf.
-const SELECTORS: [(&[&str], &[Kind]); 8] = [
+const SELECTORS: [(&[&str], &[Kind]); 9] = [
     (&["hw", "hardware"], &[Kind::Hardware]),
     (&["sw", "software"], &[Kind::Software, Kind::Tool]),
     (&["cache", "hwcache"], &[Kind::Cache]),
+    (&["resctrl"], &[Kind::Resctrl]),
     (&["pmu"], &[Kind::Pmu, Kind::Vendor, Kind::Libpfm]),
     (&["vendor"], &[Kind::Vendor]),
     (&["pfm", "libpfm"], &[Kind::Libpfm]),
@@ -177,8 +180,10 @@ impl Catalog {
 
 fn generic_entry((name, other_name): (String, Option<&str>)) -> Option<Listed> {
     let source = generic::lookup(&name)?;
-    let Source::Kernel(encoding) = source else {
-        return Some(Listed::new(name, Kind::Tool));
+    let encoding = match source {
+        Source::Kernel(encoding) => encoding,
+        Source::Tool(_) => return Some(Listed::new(name, Kind::Tool)),
+        Source::Resctrl(..) => return Some(Listed::new(name, Kind::Resctrl)),
     };
     let kind = match encoding.kind {
         Encoding::HARDWARE => Kind::Hardware,

@@ -3,6 +3,7 @@
 use crate::error::{Error, Problem, invalid};
 
 pub struct GroupSyntax<'a> {
+    pub text: &'a str,
     pub name: Option<&'a str>,
     pub braced: bool,
     pub events: Vec<EventSyntax<'a>>,
@@ -50,6 +51,11 @@ pub fn split_list(list: &str) -> Result<Vec<String>, Error> {
         .collect())
 }
 
+/// The text of each event outside braces, and of each group.
+pub fn split_groups(list: &str) -> Result<Vec<&str>, Error> {
+    Ok(parse(list)?.iter().map(|group| group.text).collect())
+}
+
 /// Splits at each `separator` outside single quotes.
 pub fn split_unquoted(text: &str, separator: char) -> impl Iterator<Item = &str> {
     let mut quoted = false;
@@ -90,10 +96,12 @@ impl<'a> Scanner<'a> {
         let name = self.until_delimiter();
         if !self.eat('{') {
             self.rest = start;
+            let event = self.event()?;
             return Ok(GroupSyntax {
+                text: event.text,
                 name: None,
                 braced: false,
-                events: vec![self.event()?],
+                events: vec![event],
                 modifiers: "",
             });
         }
@@ -109,6 +117,7 @@ impl<'a> Scanner<'a> {
             braced: true,
             events,
             modifiers: self.modifiers(),
+            text: self.since(start),
         })
     }
 

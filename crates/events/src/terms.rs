@@ -55,6 +55,17 @@ pub fn apply_common(event: &mut Event, term: Term<'_>) -> Result<bool, Problem> 
         encoding.config[word] = term.number()?;
         return Ok(true);
     }
+    if let (Source::Resctrl(_, domain), false) =
+        (&mut event.source, term.key.eq_ignore_ascii_case("name"))
+    {
+        return match term.value.map(number).transpose()?.map(u32::try_from) {
+            Some(Ok(id)) if term.key.eq_ignore_ascii_case("domain") => {
+                *domain = Some(id);
+                Ok(true)
+            }
+            _ => invalid("its only terms are 'domain=N' and 'name=TEXT'"),
+        };
+    }
     let sampling = &mut event.sampling;
     match term.key.to_ascii_lowercase().as_str() {
         "name" => match term.value {

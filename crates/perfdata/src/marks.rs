@@ -1,4 +1,4 @@
-//! Marks: what a program says about its own regions.
+//! Marks: what a program says about its own regions, and the recorder's readings of the cache.
 //!
 //! They travel in the raw data of a dummy event's samples, which perf passes over. A sample holds
 //! marks of one thread, in order, and is no later than the first of them unless that came late.
@@ -18,6 +18,12 @@ const LINK: u8 = 3;
 const EVENT: u8 = 4;
 const NOTE: u8 = 5;
 const MISSED: u8 = 6;
+const READING: u8 = 7;
+
+const IS_LEVEL: u64 = 1;
+const IS_WARMING_UP: u64 = 2;
+/// In the carrier's `config2`: the recorder did not listen for regions.
+const WITHOUT_REGIONS: u64 = 1;
 
 /// How far the counts of a region can be trusted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,7 +47,24 @@ impl Miss {
     pub const THREAD_IN_OTHER_NAMESPACE: Self = Self(5);
 }
 
+/// Bytes that were measured over a stretch of time, such as a cache's occupancy or its traffic.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Gauge<'a> {
+    pub name: &'a [u8],
+    /// One word for why some or all of the time was not measured, or nothing.
+    pub gap: &'a [u8],
+    pub start: u64,
+    pub end: u64,
+    /// The nanoseconds that were measured. With none, `bytes` means nothing.
+    pub covered: u64,
+    /// The last level, or the amount for the whole time.
+    pub bytes: u64,
+    pub is_level: bool,
+    pub is_warming_up: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Mark<'a> {
     Begin {
         time: u64,
@@ -67,6 +90,7 @@ pub enum Mark<'a> {
     Note(&'a [u8]),
     /// So many more.
     Missed(Miss, u64),
+    Reading(Gauge<'a>),
     /// Of a later version.
     Unknown,
 }
@@ -89,6 +113,17 @@ impl Event {
         }
     }
 
+    /// The same, where the marks are only readings.
+    pub fn for_readings(first: &Attr, id: u64) -> Self {
+        let mut event = Self::for_marks(first, id);
+        (event.name, event.attr.config2) = (String::from("readings"), WITHOUT_REGIONS);
+        event
+    }
+
+    pub fn carries_regions(&self) -> bool {
+        self.carries_marks() && self.attr.config2 & WITHOUT_REGIONS == 0
+    }
+
     pub fn carries_marks(&self) -> bool {
         self.is_dummy() && self.attr.config1 == SIGNATURE
     }
@@ -108,6 +143,7 @@ pub mod encode {
     /// The words before a name, or before counts.
     pub const FIXED_WORDS: usize = 3;
     pub const LINK_WORDS: usize = 4;
+    pub(super) const READING_WORDS: usize = 6;
 
     /// Is followed by the [`text`] of the name.
     #[inline]
@@ -147,6 +183,23 @@ pub mod encode {
 
     pub fn missed(what: Miss, count: u64) -> [u64; 2] {
         [head(MISSED, 2, what.0, None), count]
+    }
+
+    pub fn reading(gauge: &Gauge<'_>) -> Vec<u64> {
+        let label = [gauge.gap, b" ", gauge.name].concat();
+        let words = READING_WORDS + label.len().div_ceil(8);
+        let flags = (u64::from(gauge.is_level) * IS_LEVEL)
+            | (u64::from(gauge.is_warming_up) * IS_WARMING_UP);
+        let first = head(READING, words, label.len() as u16, None);
+        let fixed = [
+            first,
+            gauge.start,
+            gauge.end,
+            gauge.covered,
+            gauge.bytes,
+            flags,
+        ];
+        fixed.into_iter().chain(text(&label)).collect()
     }
 
     fn only_text(kind: u8, value: &str) -> impl Iterator<Item = u64> {
@@ -224,6 +277,19 @@ impl<'a> Iterator for Marks<'a> {
             EVENT => Mark::Event(text(1)?),
             NOTE => Mark::Note(text(1)?),
             MISSED => Mark::Missed(Miss(detail), words.get(1)?),
+            READING => {
+                let mut label = text(encode::READING_WORDS)?.splitn(2, |byte| *byte == b' ');
+                Mark::Reading(Gauge {
+                    gap: label.next()?,
+                    name: label.next()?,
+                    start: words.get(1)?,
+                    end: words.get(2)?,
+                    covered: words.get(3)?,
+                    bytes: words.get(4)?,
+                    is_level: words.get(5)? & IS_LEVEL != 0,
+                    is_warming_up: words.get(5)? & IS_WARMING_UP != 0,
+                })
+            }
             _ => Mark::Unknown,
         };
         self.rest = rest;

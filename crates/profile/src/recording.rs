@@ -86,7 +86,7 @@ impl Recording {
             .header
             .events
             .iter()
-            .find(|event| event.carries_marks());
+            .find(|event| event.carries_regions());
         carrier.map(drop).ok_or_else(|| Error::Usage(advice.into()))
     }
 

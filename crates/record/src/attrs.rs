@@ -9,7 +9,7 @@ use corescope_workload::Target;
 use crate::backlog::SHORT_COPY;
 use crate::error::Error;
 use crate::lineup::reader_of;
-use crate::options::{Options, Rate, Regions, Stacks};
+use crate::options::{Options, Rate, Stacks};
 
 const DEFAULT_COPY: u32 = 32 << 10;
 const SOFTWARE_TASK_CLOCK: u64 = 1;
@@ -51,7 +51,7 @@ impl<'a> Planner<'a> {
         let mut common_fields = SampleType::TID | SampleType::TIME;
         common_fields.set(
             SampleType::IDENTIFIER,
-            events().count() > 1 || options.regions != Regions::Off,
+            events().count() > 1 || options.has_marks(),
         );
         let by_cpu =
             matches!(options.target, Target::Cpus(_)) || events().any(|it| it.tracepoint.is_some());

@@ -11,9 +11,11 @@ pub enum Error {
     #[error(transparent)]
     Open(#[from] OpenError),
     #[error(transparent)]
-    Rings(#[from] Diagnosis),
+    Diagnosed(#[from] Diagnosis),
     #[error(transparent)]
     Workload(#[from] corescope_workload::Error),
+    #[error(transparent)]
+    Cache(corescope::Error),
     #[error("--region-events: {0}")]
     RegionEvents(#[from] corescope::Error),
     #[error(

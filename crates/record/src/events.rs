@@ -136,7 +136,7 @@ impl OpenEvents {
     /// perf's files, and so stay out of reports.
     pub fn described(
         &self,
-        has_regions: bool,
+        carrier: Option<fn(&Attr, u64) -> corescope_perfdata::Event>,
         attr_of: impl Fn(&Attr) -> Attr,
     ) -> Vec<corescope_perfdata::Event> {
         let describe = |event: &OpenEvent| {
@@ -153,7 +153,7 @@ impl OpenEvents {
             events[0].ids.extend(tracker.ids());
             events[0].attr.flags |= tracker.attr.flags - shared;
         }
-        if has_regions {
+        if let Some(carrier) = carrier {
             let unused_id = self
                 .all()
                 .chain(&self.understudy)
@@ -161,10 +161,7 @@ impl OpenEvents {
                 .max()
                 .unwrap_or(0)
                 + 1;
-            events.push(corescope_perfdata::Event::for_marks(
-                &events[0].attr,
-                unused_id,
-            ));
+            events.push(carrier(&events[0].attr, unused_id));
         }
         events
     }

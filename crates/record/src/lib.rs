@@ -8,6 +8,7 @@ mod also_count;
 mod archive;
 mod attrs;
 mod backlog;
+mod cache;
 mod describe;
 mod drain;
 mod error;

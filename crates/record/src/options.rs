@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 pub use corescope_events::CallGraph;
+use corescope_events::Event;
 use corescope_workload::Target;
 
 use crate::memory::Accesses;
@@ -130,6 +131,8 @@ pub struct Options {
     pub accesses: Option<Accesses>,
     /// Lists of events to read at each drain, and share among its samples.
     pub also_count: Vec<String>,
+    /// The events of cache monitoring. The recorder moves those in the lists here.
+    pub monitored: Vec<Event>,
     pub rate: Option<Rate>,
     /// For events other than tracepoints and breakpoints, if there is no `rate`.
     pub default_frequency: u64,
@@ -156,11 +159,15 @@ pub struct Options {
 }
 
 impl Options {
-    /// A program cannot read the kernel's own clock for events, so regions need another.
+    /// Whether the recording may get regions or readings.
+    pub(crate) fn has_marks(&self) -> bool {
+        self.regions != Regions::Off || !self.monitored.is_empty()
+    }
+
+    /// A program cannot read the kernel's own clock for events, so marks need another.
     pub(crate) fn clock(&self) -> Option<i32> {
         const MONOTONIC: i32 = 1;
-        self.clock
-            .or((self.regions != Regions::Off).then_some(MONOTONIC))
+        self.clock.or(self.has_marks().then_some(MONOTONIC))
     }
 }
 

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use corescope::internal::{REGIONS_VARIABLE, diagnose_mmap};
 use corescope_events::{Catalog, Group};
-use corescope_perfdata::{Attr, AttrFlags, Endian, Features, Header, SampleId, SampleType, Side};
+use corescope_perfdata::{
+    Attr, AttrFlags, Endian, Event, Features, Header, SampleId, SampleType, Side,
+};
 use corescope_workload::{Exit, Launch, Paused, Target, Thread, Watch};
 use crossbeam_channel::Sender;
 use rustix::event::epoll;
@@ -13,6 +15,7 @@ use rustix::event::epoll;
 use crate::also_count::{AlsoCount, with_counts};
 use crate::archive::archive;
 use crate::backlog::{Backlog, Round};
+use crate::cache::{self, CacheSource};
 use crate::drain::Drain;
 use crate::error::{Error, failed_to};
 use crate::events::{OpenEvent, OpenEvents};
@@ -32,7 +35,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 /// A recording whose events are open, and have not started.
 pub struct Recorder<'a> {
-    options: &'a Options,
+    options: Options,
     command: Option<(&'a Launch, Paused)>,
     threads: Vec<Thread>,
     groups: Vec<Group>,
@@ -40,6 +43,7 @@ pub struct Recorder<'a> {
     rings: Rings,
     regions: Option<RegionSource>,
     also_count: Option<AlsoCount>,
+    cache: Option<CacheSource>,
 }
 
 /// How a recording went.
@@ -61,9 +65,13 @@ pub struct Summary {
 impl<'a> Recorder<'a> {
     pub fn open(
         catalog: &Catalog,
-        options: &'a Options,
+        mut options: Options,
         launch: Option<&'a Launch>,
     ) -> Result<Self, Error> {
+        for lists in [&mut options.events, &mut options.also_count] {
+            options.monitored.extend(cache::extract(catalog, lists)?);
+        }
+        let options = &options;
         let lineup = |lists: &[String]| Lineup::new(catalog, options, lists);
         let wanted = match options.accesses {
             _ if !options.events.is_empty() => lineup(&options.events)?,
@@ -118,8 +126,9 @@ impl<'a> Recorder<'a> {
         events.notes.extend(notes);
         Ok(Self {
             also_count: (!options.also_count.is_empty()).then(|| AlsoCount::new(&events)),
+            cache: None,
             regions,
-            options,
+            options: options.clone(),
             command,
             threads,
             groups,
@@ -148,11 +157,19 @@ impl<'a> Recorder<'a> {
         mut self,
         totals: impl FnOnce(Duration, Option<Exit>, &[String]) -> Option<String>,
     ) -> Result<Summary, Error> {
-        let options = self.options;
+        let options = &self.options.clone();
+        let mut watch = Watch::new(&options.target)?;
+        // From here on, a signal leaves no group behind.
+        self.cache = CacheSource::open(options, self.command())?;
+        let carrier: Option<fn(&Attr, u64) -> Event> = match (&self.regions, &self.cache) {
+            (Some(_), _) => Some(Event::for_marks),
+            (_, Some(_)) => Some(Event::for_readings),
+            _ => None,
+        };
         let header = |attr_of: &dyn Fn(&Attr) -> Attr, features| {
             Header::new(
                 Endian::NATIVE,
-                self.events.described(self.regions.is_some(), attr_of),
+                self.events.described(carrier, attr_of),
                 features,
             )
         };
@@ -176,7 +193,6 @@ impl<'a> Recorder<'a> {
             Err(error) => return Err(Error::Create { path, error }),
         };
 
-        let mut watch = Watch::new(&options.target)?;
         let (backlog, mut drain, mut warnings) =
             (Backlog::default(), Drain::new(&kernel.events), Vec::new());
         let (sender, rounds) = crossbeam_channel::unbounded();
@@ -196,6 +212,8 @@ impl<'a> Recorder<'a> {
             let drained = urgently(|| {
                 self.drain_to_the_end(&live, &mut drain, &mut watch, &outlet, &mut warnings)
             });
+            // Its groups go now, while signals are still caught.
+            warnings.extend(self.cache.take().iter().flat_map(CacheSource::warnings));
             let exit = watch.finish();
             if drain.shortened > 0 {
                 warnings.push(format!(
@@ -272,6 +290,7 @@ impl<'a> Recorder<'a> {
             .map_err(failed_to("wait"))?;
         // Counters start before the sampler that they belong to.
         self.events.bulk().rev().try_for_each(OpenEvent::enable)?;
+        self.cache.iter_mut().for_each(CacheSource::start);
         let start = Instant::now();
         if let Some((_, paused)) = self.command.take() {
             watch.start(paused)?;
@@ -294,6 +313,9 @@ impl<'a> Recorder<'a> {
         if let Some(also_count) = &mut self.also_count {
             also_count.close(&self.events, &live.events, &mut last.records)?;
         }
+        if let Some((cache, carrier)) = self.cache.as_mut().zip(live.events.last()) {
+            cache.drain(carrier, true, &mut last.records);
+        }
         let lost = self.close_accounts(live, &drain.dropped, &mut last);
         outlet.send(last);
         Ok(Drained { elapsed, lost })
@@ -314,6 +336,9 @@ impl<'a> Recorder<'a> {
             round.files.extend(flushed.files);
             round.records =
                 also_count.share(&self.events, [drain.events, &live.events], &round.records);
+        }
+        if let Some((cache, carrier)) = self.cache.as_mut().zip(live.events.last()) {
+            cache.drain(carrier, false, &mut round.records);
         }
         let samples = round.records.len();
         if let Some((regions, carrier)) = self.regions.as_mut().zip(live.events.last()) {

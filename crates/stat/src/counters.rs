@@ -11,6 +11,7 @@ use corescope_events::{Catalog, Metric, Source, Tool};
 use corescope_perfdata::AttrFlags;
 use corescope_workload::{Exit, Paused, Target, Thread, open_cgroup, thread_name};
 
+use crate::cache::CacheCounters;
 use crate::error::{Error, failed_to};
 use crate::group::{Member, OpenGroup};
 use crate::table::{Note, Place, Row, Table};
@@ -24,6 +25,7 @@ const SPLIT: &str = "counted apart: their weak group does not fit the PMU";
 
 pub struct Counters {
     groups: Vec<OpenGroup>,
+    cache: CacheCounters,
     metrics: Vec<Metric>,
     breakdown: Breakdown,
     /// Taken at the start, as a thread may be gone by the end.
@@ -40,6 +42,16 @@ impl Counters {
 
     /// With `on_exec`, events on the command start when it execs. The rest wait for `enable`.
     pub(crate) fn open(
+        request: &Request,
+        command: Option<&Paused>,
+        on_exec: bool,
+    ) -> Result<Self, Error> {
+        let mut counters = Self::open_kernels(request, command, on_exec)?;
+        counters.cache = CacheCounters::open(request, command)?;
+        Ok(counters)
+    }
+
+    fn open_kernels(
         request: &Request,
         command: Option<&Paused>,
         on_exec: bool,
@@ -66,6 +78,7 @@ impl Counters {
             .filter(|_| request.breakdown == Breakdown::PerThread);
         let mut counters = Self {
             groups: Vec::new(),
+            cache: CacheCounters::default(),
             metrics: request.metrics.clone(),
             breakdown: request.breakdown,
             thread_names: named
@@ -75,6 +88,9 @@ impl Counters {
         };
         let on_exec = on_exec && counters.measures_command;
         for (group, cgroup) in request.scheduled() {
+            if group.events[0].is_from_resctrl() {
+                continue;
+            }
             let open = |group: &Scheduled| open_group(request, threads, group, cgroup, on_exec);
             let is_weak = group.events.iter().any(|event| event.modifiers.weak);
             match open(group) {
@@ -110,7 +126,8 @@ impl Counters {
         Ok(counters)
     }
 
-    pub(crate) fn enable(&self) -> Result<(), Error> {
+    pub(crate) fn enable(&mut self) -> Result<(), Error> {
+        self.cache.restart();
         let waiting = self.groups.iter().filter(|group| !group.starts_on_exec);
         let result = waiting
             .flat_map(OpenGroup::leaders)
@@ -147,13 +164,14 @@ impl Counters {
             for (index, member) in group.members.iter().enumerate() {
                 for (place, sum) in &sums {
                     let reading = match member.event.source {
-                        Source::Kernel(_) => sum.as_ref().map(|readings| readings[index]),
                         Source::Tool(tool) => Some(tool_reading(tool, &table)),
+                        _ => sum.as_ref().map(|readings| readings[index]),
                     };
                     table.rows.extend(row(group, member, place, reading));
                 }
             }
         }
+        self.cache.read(&mut table.rows, &mut table.remarks);
         table.rows.sort_by_key(|row| row.origin);
         table.rows = merge_pmu_families(table.rows);
         Ok(table)
@@ -252,6 +270,7 @@ fn row(group: &OpenGroup, member: &Member, place: &Place, reading: Option<Readin
         reading,
         noise: None,
         note: shortage.or_else(|| member.note.clone()),
+        cache: None,
     })
 }
 

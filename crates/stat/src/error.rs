@@ -8,6 +8,10 @@ pub enum Error {
     Metric(#[from] corescope_events::Problem),
     #[error(transparent)]
     Open(#[from] corescope::internal::OpenError),
+    #[error(transparent)]
+    Resctrl(#[from] corescope::internal::Diagnosis),
+    #[error(transparent)]
+    Cache(#[from] corescope::Error),
     #[error("cannot count")]
     Workload(#[from] corescope_workload::Error),
     /// The options make no sense together.

@@ -3,6 +3,7 @@
 //! A [`Request`] is opened as [`Counters`], whose readings make a [`Table`], which a [`Format`]
 //! lays out. [`Session`] runs all of that for `corescope stat`.
 
+mod cache;
 mod counters;
 mod error;
 mod group;

@@ -136,6 +136,16 @@ impl<'a> Ratios<'a> {
         };
         let ratio =
             |value: f64, style, unit| value.is_finite().then_some(Ratio { value, style, unit });
+        if let Some(cache) = row.cache {
+            let per_second = count * 1e9 / row.reading.time_enabled as f64;
+            return Vec::from_iter(match (cache.is_level, cache.capacity) {
+                (true, Some(size)) => {
+                    ratio(100.0 * count / size as f64, Style::Percent, "of the cache")
+                }
+                (true, None) => None,
+                (false, _) => ratio(per_second / 1e6, Style::ThreeDecimals, "MB/sec"),
+            });
+        }
         let peer = |wanted: &str| {
             self.find(row, |name, other| {
                 name == wanted && covers_same_work(row, other)

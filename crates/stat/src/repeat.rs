@@ -49,7 +49,7 @@ impl Runs {
         self.metrics = table.metrics;
         self.elapsed.add(table.elapsed.as_secs_f64());
         for (index, row) in table.rows.into_iter().enumerate() {
-            let (value, reading) = (row.count.value(), row.reading);
+            let (value, reading, status) = (row.count.value(), row.reading, row.status());
             if index == self.rows.len() {
                 self.rows.push(RowOverRuns {
                     first: row,
@@ -59,6 +59,9 @@ impl Runs {
             }
             let over_runs = &mut self.rows[index];
             over_runs.times = over_runs.times + reading;
+            if let (Some(first), Some(status)) = (&mut over_runs.first.cache, status) {
+                first.status.get_or_insert(status);
+            }
             // A run in which the event was not counted says nothing about its mean.
             value
                 .into_iter()

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use corescope::internal::{Scheduled, host_setting, online_cpus, schedule};
-use corescope_events::{Catalog, Group, Metric, Sampling};
+use corescope_events::{Catalog, Event, Group, Metric, Sampling};
 use corescope_workload::Target;
 
 use crate::Error;
@@ -37,6 +37,7 @@ pub struct Request {
     pub(crate) breakdown: Breakdown,
     /// Whether to follow new threads and processes.
     pub inherit: bool,
+    pub(crate) per_domain: bool,
 }
 
 /// The names that the user gave, each a list.
@@ -86,7 +87,23 @@ impl Request {
             metrics,
             breakdown: Breakdown::Total,
             inherit: true,
+            per_domain: false,
         })
+    }
+
+    /// Every event that was asked for, with its cgroup.
+    pub(crate) fn events(&self) -> impl Iterator<Item = (&Event, &Option<String>)> {
+        let groups = self.groups.iter();
+        groups.flat_map(|(group, cgroup)| group.events.iter().map(move |event| (event, cgroup)))
+    }
+
+    /// Gives each cache its own rows of cache monitoring.
+    pub fn split_domains(&mut self) -> Result<(), Error> {
+        if !self.events().any(|(event, _)| event.is_from_resctrl()) {
+            return usage("--per-domain is for llc_occupancy and the mbm events; add one with -e");
+        }
+        self.per_domain = true;
+        Ok(())
     }
 
     /// The groups to open, each with its cgroup. Those of different cgroups do not compete.

@@ -34,6 +34,17 @@ pub struct Row {
     /// Over repeated runs, the standard error of the mean in percent.
     pub noise: Option<f64>,
     pub note: Option<Note>,
+    pub cache: Option<CacheFacts>,
+}
+
+/// What a reading of cache monitoring has besides its count.
+#[derive(Clone, Copy, Debug)]
+pub struct CacheFacts {
+    /// `warming up`, or why some or all of it was not measured.
+    pub status: Option<&'static str>,
+    /// For occupancy, the size of the caches that it is in.
+    pub capacity: Option<u64>,
+    pub is_level: bool,
 }
 
 /// The result of a run, an interval, or repeated runs.
@@ -41,6 +52,8 @@ pub struct Row {
 pub struct Table {
     pub(crate) rows: Vec<Row>,
     pub(crate) metrics: Vec<Metric>,
+    /// Notes that belong to no row.
+    pub(crate) remarks: Vec<String>,
     pub(crate) elapsed: Duration,
     /// The command's user and system time.
     pub(crate) cpu_times: Option<(Duration, Duration)>,
@@ -57,6 +70,10 @@ pub struct Repeats {
 }
 
 impl Row {
+    pub fn status(&self) -> Option<&'static str> {
+        self.cache?.status
+    }
+
     /// The count in the event's unit.
     pub fn value(&self) -> Option<f64> {
         Some(self.count.value()? as f64 * self.event.scale)
@@ -102,6 +119,10 @@ impl Table {
             }
             _ => format!("{}: {}", names.join(", "), note.text),
         };
-        notes.into_iter().map(describe).collect()
+        notes
+            .into_iter()
+            .map(describe)
+            .chain(self.remarks.clone())
+            .collect()
     }
 }

@@ -1,4 +1,4 @@
-//! Running shell steps in one boot of `scripts/arm64-guest`.
+//! Running shell steps in one boot of `scripts/arm64-guest` or `scripts/resctrl-guest`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -21,8 +21,16 @@ nobody() {
 }
 "#;
 
-/// A guest that has yet to boot. It has an emulated PMU, and `corescope` and `perf` on its `PATH`.
+/// The same in the guest with resctrl, whose shell is bash.
+const RESCTRL_PRELUDE: &str = r#"
+export PATH=$(dirname "$0"):$PATH HOME=/var/tmp
+nobody() { setpriv --reuid 65534 --regid 65534 --clear-groups "$@"; }
+"#;
+
+/// A guest that has yet to boot, with `corescope` on its `PATH`.
 pub struct Guest {
+    /// `None` for the arm64 guest, which has an emulated PMU and perf.
+    resctrl_options: Option<String>,
     folder: TempDir,
     script: String,
     cpus: u32,
@@ -51,19 +59,37 @@ impl Guest {
         if !have(&["qemu-system-aarch64", "cpio", COMPILER]) {
             return None;
         }
-        let folder = TempDir::new().unwrap();
-        let mut install = Command::new("install");
-        succeed(
-            install
-                .arg("-D")
-                .arg(binary)
-                .arg(folder.path().join("files/corescope")),
-        );
-        Some(Self {
-            folder,
-            script: PRELUDE.to_owned(),
+        Some(Self::with(binary.as_ref(), PRELUDE, None))
+    }
+
+    /// An x86-64 guest with two caches of 16 MiB. `options` are those of `scripts/resctrl-guest`.
+    pub fn with_resctrl(corescope: &str, options: &str) -> Option<Self> {
+        if std::env::var_os("CORESCOPE_TEST_RESCTRL").is_none() {
+            announce_skip("a guest with resctrl (scripts/test --guests, on x86-64)");
+            return None;
+        }
+        Some(Self::with(
+            corescope.as_ref(),
+            RESCTRL_PRELUDE,
+            Some(options.into()),
+        ))
+    }
+
+    fn with(corescope: &Path, prelude: &str, resctrl_options: Option<String>) -> Self {
+        let mut this = Self {
+            resctrl_options,
+            folder: TempDir::new().unwrap(),
+            script: prelude.to_owned(),
             cpus: 1,
-        })
+        };
+        this.add(corescope, "corescope");
+        this
+    }
+
+    /// Adds shell functions and variables for the steps after it.
+    pub fn define(&mut self, definitions: &str) -> &mut Self {
+        self.script += definitions;
+        self
     }
 
     /// Counts are exact only with one CPU, the default.
@@ -72,10 +98,10 @@ impl Guest {
         self
     }
 
-    /// Cross-compiles `tests/workloads/SOURCE` to `/files/NAME`, which is on the guest's `PATH`.
+    /// Compiles `tests/workloads/SOURCE` to `/files/NAME`, which is on the guest's `PATH`.
     pub fn compile(&mut self, source: &str, flags: &[&str], name: &str) -> &mut Self {
         compile(
-            COMPILER,
+            self.resctrl_options.as_ref().map_or(COMPILER, |_| "gcc"),
             source,
             flags,
             &self.folder.path().join("files").join(name),
@@ -96,7 +122,7 @@ impl Guest {
 
     /// Adds shell commands. `nobody COMMAND` runs a command without privilege.
     pub fn step(&mut self, name: &str, commands: &str) -> &mut Self {
-        let to = format!("'/out/{name}'");
+        let to = format!("'{name}'");
         self.script +=
             &format!("(\n{commands}\n) >{to}.stdout 2>{to}.stderr\necho $? >{to}.status\n");
         self
@@ -107,12 +133,18 @@ impl Guest {
         let files = self.folder.path().join("files");
         fs::write(files.join("steps"), &self.script).unwrap();
         succeed(Command::new("chmod").args(["-R", "a+rX"]).arg(&files));
-        let mut boot = Command::new(repository().join("scripts/arm64-guest"));
-        boot.arg("--files")
-            .arg(files)
-            .arg("--out")
-            .arg(self.folder.path().join("out"));
-        succeed(boot.args(["--smp", &self.cpus.to_string(), "--", "sh", "/files/steps"]));
+        let out = self.folder.path().join("out");
+        if let Some(options) = &self.resctrl_options {
+            fs::create_dir(&out).unwrap();
+            succeed(Command::new("chmod").arg("a+rX").arg(self.folder.path()));
+            let mut boot = Command::new(repository().join("scripts/resctrl-guest"));
+            boot.args(options.split_whitespace()).current_dir(out);
+            succeed(boot.args(["--", "bash"]).arg(files.join("steps")));
+        } else {
+            let mut boot = Command::new(repository().join("scripts/arm64-guest"));
+            boot.arg("--files").arg(files).arg("--out").arg(out);
+            succeed(boot.args(["--smp", &self.cpus.to_string(), "--", "sh", "/files/steps"]));
+        }
         GuestOutput {
             folder: self.folder,
         }

@@ -16,7 +16,7 @@ pub use c_library::CLibrary;
 pub use guest::{Guest, GuestOutput, Step};
 pub use libpfm::{Libpfm, LibpfmAttr, LibpfmEvent, Refusal};
 pub use linux_source::pmu_events;
-pub use sysfs::{file_tree, pmu_tree};
+pub use sysfs::{add_resctrl, file_tree, pmu_tree, resctrl_group};
 pub use terminal::Terminal;
 pub use user::{Unprivileged, is_root, may_count, paranoid_level};
 

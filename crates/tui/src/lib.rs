@@ -22,7 +22,7 @@ use std::time::{Duration, Instant};
 use corescope_profile::Explorer;
 use corescope_view::GraphStyle;
 
-pub use terminal::{Tty, is_ours_to_draw_on};
+pub use terminal::{Board, Tty, is_ours_to_draw_on};
 
 use app::App;
 use terminal::Session;

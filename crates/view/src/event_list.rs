@@ -21,6 +21,7 @@ fn kind_name(kind: Kind) -> &'static str {
         Kind::Software => "Software event",
         Kind::Tool => "Tool event",
         Kind::Cache => "Hardware cache event",
+        Kind::Resctrl => "Cache monitoring event",
         Kind::Pmu => "Kernel PMU event",
         Kind::Vendor => "Vendor event",
         Kind::Libpfm => "libpfm4 event",

@@ -21,4 +21,4 @@ pub use regions::RegionTable;
 pub use report::{GraphStyle, Layout, cell_text, report_json, write_hottest, write_report};
 pub use report::{attribution_text, groups_json, memory_keys, write_memory_overview};
 pub use script::{Fields, ScriptOptions, SideRecords, write_script};
-pub use text::{function_label, percent, printable, ratio_text};
+pub use text::{csv_field, csv_name, function_label, percent, printable, ratio_text};

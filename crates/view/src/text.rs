@@ -23,6 +23,23 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
+/// One field of a CSV line.
+pub fn csv_field(text: &str, separator: &str) -> String {
+    let field = printable(text).into_owned();
+    match field.contains(separator) || field.contains('"') {
+        true => format!("\"{}\"", field.replace('"', "\"\"")),
+        false => field,
+    }
+}
+
+/// The same for a name that a spreadsheet could run as a formula, or a script skip as a comment.
+pub fn csv_name(name: &str, separator: &str) -> String {
+    match name.starts_with(['=', '+', '-', '@', '#']) {
+        true => csv_field(&format!("'{name}"), separator),
+        false => csv_field(name, separator),
+    }
+}
+
 pub(crate) fn printable_bytes(bytes: &[u8]) -> String {
     printable(&String::from_utf8_lossy(bytes)).into_owned()
 }

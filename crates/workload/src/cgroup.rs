@@ -1,5 +1,6 @@
 //! Finding a cgroup by name.
 
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,6 +11,15 @@ use crate::Error;
 
 /// Opens a cgroup, named from the root of the hierarchy that has the `perf_event` controller.
 pub fn open_cgroup(name: &str) -> Result<Task, Error> {
+    Ok(Task::Cgroup(Arc::new(find(name)?.1)))
+}
+
+/// The folder of such a cgroup.
+pub fn cgroup_folder(name: &str) -> Result<PathBuf, Error> {
+    Ok(find(name)?.0)
+}
+
+fn find(name: &str) -> Result<(PathBuf, OwnedFd), Error> {
     let mounts = std::fs::read_to_string("/proc/self/mounts").unwrap_or_default();
     let root = hierarchy(&mounts).ok_or_else(|| {
         let reason =
@@ -19,7 +29,7 @@ pub fn open_cgroup(name: &str) -> Result<Task, Error> {
     let relative = Path::new(name).strip_prefix(&root);
     let path = root.join(relative.unwrap_or(Path::new(name.trim_start_matches('/'))));
     match rustix::fs::open(&path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()) {
-        Ok(folder) => Ok(Task::Cgroup(Arc::new(folder))),
+        Ok(folder) => Ok((path, folder)),
         Err(error) => Err(Error::Target(format!(
             "cannot open cgroup '{name}': {error}; give a folder under {}",
             root.display()

@@ -12,7 +12,7 @@ mod signals;
 mod target;
 mod watch;
 
-pub use cgroup::open_cgroup;
+pub use cgroup::{cgroup_folder, open_cgroup};
 pub use error::Error;
 pub use launch::{Exit, Launch, Paused};
 pub use procfs::{thread_name, threads_of};

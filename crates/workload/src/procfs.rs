@@ -1,6 +1,7 @@
 //! What `/proc` says about other processes.
 
 pub use corescope::internal::threads_of;
+use corescope::internal::{TaskState, task_status};
 
 /// A thread's name, which may hold any character.
 pub fn thread_name(tid: u32) -> Option<String> {
@@ -9,17 +10,12 @@ pub fn thread_name(tid: u32) -> Option<String> {
 }
 
 pub(crate) fn process_of(tid: u32) -> Option<u32> {
-    let status = read(tid, "status")?;
-    status
-        .lines()
-        .find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())
+    task_status(&tid.to_string(), "Tgid")
 }
 
 /// Whether the thread exists and is no zombie.
 pub(crate) fn is_alive(tid: u32) -> bool {
-    let stat = read(tid, "stat").unwrap_or_default();
-    stat.rsplit_once(") ")
-        .is_some_and(|(_, state)| !state.starts_with(['Z', 'X']))
+    TaskState::of(tid).is_some_and(|it| !it.is_zombie)
 }
 
 fn read(tid: u32, file: &str) -> Option<String> {

@@ -1,6 +1,6 @@
 //! From `-p`, `-t`, `-a` and `-C` to the places where events are opened.
 
-use corescope::internal::{Site, Task, check_open_is_survivable, online_cpus};
+use corescope::internal::{CacheScope, Site, Task, check_open_is_survivable, online_cpus};
 use corescope_events::{Event, parse_cpu_list};
 
 use crate::{Error, Paused, limits, procfs};
@@ -112,6 +112,15 @@ impl Target {
         threads.sort_unstable();
         threads.dedup();
         threads
+    }
+
+    /// All of it, under one RMID.
+    pub fn cache_scope(&self, command: Option<&Paused>, inherits: bool) -> CacheScope {
+        match self {
+            Self::Command => CacheScope::command(command.map_or(0, Paused::pid), inherits),
+            Self::Tasks { pids, tids } => CacheScope::tasks(pids, tids, inherits),
+            Self::Cpus(cpus) => CacheScope::cpus(cpus),
+        }
     }
 
     /// The CPUs on which the target may run.

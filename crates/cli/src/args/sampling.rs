@@ -62,6 +62,7 @@ impl SamplingArgs {
             events: self.event.clone(),
             accesses: None,
             also_count: self.also_count.clone(),
+            monitored: Vec::new(),
             rate: self.freq.or(self.count.map(Rate::Period)),
             default_frequency,
             stacks: self.call_graph.unwrap_or(default_stacks),

@@ -2,6 +2,8 @@
 
 use std::process::ExitCode;
 
+use corescope::internal::Resctrl;
+use corescope_events::listing::Kind;
 use corescope_view::EventList;
 
 use crate::args::catalog::CpuArgs;
@@ -9,7 +11,7 @@ use crate::print;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Kinds (hw, sw, cache, pmu, vendor, pfm, tracepoint, metric), and parts of names or patterns
+    /// Kinds (hw, sw, cache, resctrl, pmu, vendor, pfm, tracepoint, metric), and parts of names or patterns
     #[arg(value_name = "WORD")]
     words: Vec<String>,
     #[command(flatten)]
@@ -49,6 +51,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         (true, _) => print::json(&list.to_json())?,
         (_, true) => print::result(|out| list.write_names(out))?,
         _ => print::result(|out| list.write(args.details, out))?,
+    }
+    if listing.entries.iter().any(|it| it.kind == Kind::Resctrl) && args.names.cpu.is_none() {
+        listing
+            .notes
+            .extend(Resctrl::find().err().map(|why| why.to_string()));
     }
     listing.notes.iter().for_each(|note| print::note(note));
     match (listing.entries.len(), found) {

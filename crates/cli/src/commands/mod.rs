@@ -1,6 +1,7 @@
 //! One module per subcommand, each with its `Args` and a `run`.
 
 mod archive;
+mod cache;
 mod doctor;
 mod export;
 mod inject;
@@ -23,6 +24,8 @@ pub enum Command {
     Stat(stat::Args),
     /// Sample events into a perf.data file
     Record(record::Args),
+    /// Show who fills the last-level cache, and their memory bandwidth, live
+    Cache(cache::Args),
     /// List the events and metrics of this CPU, or of another
     List(list::Args),
     /// Show which counter each event gets, or why they do not fit together
@@ -48,6 +51,7 @@ pub fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Run(args) => run::run(args),
         Command::Stat(args) => stat::run(args),
         Command::Record(args) => record::run(args),
+        Command::Cache(args) => cache::run(args),
         Command::List(args) => list::run(args),
         Command::Plan(args) => plan::run(args),
         Command::Report(args) => report::run(args),

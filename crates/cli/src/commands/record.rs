@@ -130,7 +130,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         || is_same_file(&options.output, "/dev/stdout")
             && !is_same_file(&options.output, "/dev/null");
     let launch = launch.map(|launch| launch.stdout_to_stderr(shares_stdout));
-    let recorder = Recorder::open(&args.sampling.names.catalog()?, &options, launch.as_ref())?;
+    let recorder = Recorder::open(
+        &args.sampling.names.catalog()?,
+        options.clone(),
+        launch.as_ref(),
+    )?;
     recorder.notes().iter().for_each(|note| print::note(note));
     let summary = recorder.record()?;
     print::warnings(&summary.warnings);

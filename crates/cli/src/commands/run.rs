@@ -73,7 +73,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             regions,
         )
     };
-    let recorder = Recorder::open(&args.sampling.names.catalog()?, &options, Some(&launch))?;
+    let recorder = Recorder::open(&args.sampling.names.catalog()?, options, Some(&launch))?;
     let mut counters = Counters::open_defaults(
         recorder
             .command()

@@ -37,6 +37,9 @@ pub struct Args {
     /// Show each thread
     #[arg(long, conflicts_with = "no_aggr")]
     per_thread: bool,
+    /// Show each last-level cache, for llc_occupancy and the mbm events
+    #[arg(long)]
+    per_domain: bool,
     /// Print the counts of every so many milliseconds
     #[arg(short = 'I', long, value_name = "MS", value_parser = value_parser!(u32).range(1..))]
     interval_print: Option<u32>,
@@ -109,6 +112,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         (_, true) => Breakdown::PerThread,
         _ => Breakdown::Total,
     })?;
+    if args.per_domain {
+        request.split_domains()?;
+    }
     let milliseconds = |count: u32| Duration::from_millis(count.into());
     let session = Session {
         request,

@@ -3,6 +3,8 @@
 mod also_count;
 mod archive;
 mod binaries;
+mod cache;
+mod cache_guest;
 mod corpus;
 mod damaged;
 mod doctor;

@@ -56,7 +56,11 @@ impl Error {
         Self::new(Cause::InvalidUse, message)
     }
 
-    pub(super) fn diagnosed(diagnosis: Diagnosis, errno: Option<i32>) -> Self {
+    pub(super) fn of(diagnosis: Diagnosis) -> Self {
+        Self::diagnosed(diagnosis, None)
+    }
+
+    pub(crate) fn diagnosed(diagnosis: Diagnosis, errno: Option<i32>) -> Self {
         Self(Box::new(Details {
             cause: diagnosis.cause,
             message: diagnosis.to_string(),

@@ -1,5 +1,6 @@
 //! The public interface.
 
+mod cache;
 mod companions;
 mod control_page;
 mod counter;
@@ -14,6 +15,7 @@ mod rings;
 mod sampler;
 mod target;
 
+pub use cache::CacheMonitor;
 pub use companions::Reads;
 pub use counter::Counter;
 pub use error::{Error, Result};

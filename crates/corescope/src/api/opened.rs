@@ -281,10 +281,13 @@ fn attrs(events: &[corescope_events::Event], target: &Target) -> Result<Vec<Attr
         let not_the_kernels = || {
             Error::new(
                 Cause::InvalidEvent,
-                format!(
-                    "only 'corescope stat' measures '{}'; use a clock",
-                    event.name
-                ),
+                match event.is_from_resctrl() {
+                    true => format!("'{}' is not a counter; use a CacheMonitor", event.name),
+                    false => format!(
+                        "only 'corescope stat' measures '{}'; use a clock",
+                        event.name
+                    ),
+                },
             )
         };
         let mut attr = base_attr(event).ok_or_else(not_the_kernels)?;

@@ -99,7 +99,7 @@ impl Planner {
         }
         let place = |member: &Member| {
             let name = member.origin.map_or(&member.event.name, |it| &names[it]);
-            let not_the_kernels = || invalid(format!("only 'corescope stat' measures '{name}'"));
+            let not_the_kernels = || invalid(format!("'{name}' is not a counter"));
             let encoding = member.event.encoding().ok_or_else(not_the_kernels)?;
             Ok(Placement {
                 event: name.into(),

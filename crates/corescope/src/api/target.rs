@@ -8,6 +8,7 @@ use rustix::fs::{Mode, OFlags};
 use super::error::{Error, Result, failed_to};
 use crate::diagnosis::Cause;
 use crate::host::{online_cpus, threads_of};
+use crate::resctrl::Scope;
 use crate::site::{Site, Task};
 
 /// A thread, a process, CPUs or a cgroup. The default is the thread that opens the event.
@@ -128,6 +129,35 @@ impl Target {
 
     pub(super) fn is_a_task_on_one_cpu(&self) -> bool {
         self.cpu.is_some() && !matches!(self.subject, Subject::Everything | Subject::Cgroup(_))
+    }
+
+    /// Whose cache lines these are.
+    pub(super) fn scope(&self) -> Result<Scope> {
+        let inherits = self.inherits;
+        match (&self.subject, self.cpu) {
+            (Subject::Everything, None) => Ok(Scope::machine()),
+            (Subject::Everything, Some(cpu)) if online_cpus().contains(&cpu) => {
+                Ok(Scope::cpus(&[cpu]))
+            }
+            (Subject::Everything, Some(cpu)) => {
+                Err(Error::misuse(format!("CPU {cpu} is not online")))
+            }
+            (_, Some(_)) => Err(Error::misuse(
+                "a task has one RMID on all CPUs; drop on_cpu",
+            )),
+            (Subject::ThisThread | Subject::Thread(0), _) => {
+                Ok(Scope::tasks(&[], &[own_thread()], inherits))
+            }
+            (Subject::Thread(id), _) => Ok(Scope::tasks(&[], &[*id], inherits)),
+            (Subject::Process(id), _) => Ok(Scope::tasks(&[*id], &[], inherits)),
+            (Subject::Cgroup(folder), _) if folder.join("cgroup.procs").exists() => {
+                Ok(Scope::cgroup(folder))
+            }
+            (Subject::Cgroup(folder), _) => Err(Error::misuse(format!(
+                "{} is not a cgroup's folder",
+                folder.display()
+            ))),
+        }
     }
 
     /// A ring cannot be mapped for an inherited event on all CPUs at once.

@@ -76,6 +76,7 @@ pub fn checkup() -> Vec<Finding> {
         ("locked-memory", probe(probes::locked_memory)),
         ("kernel-symbols", settings::kernel_symbols()),
         ("nmi-watchdog", settings::nmi_watchdog()),
+        ("cache-monitor", probes::cache_monitor()),
     ];
     let name = |(check, Verdict(status, summary, fix))| Finding {
         check,

@@ -9,6 +9,7 @@ use crate::attr::{base_attr, restrict_to_user};
 use crate::descriptor::{Descriptor, open};
 use crate::diagnosis::{Diagnosis, Fix, diagnose_mmap};
 use crate::host;
+use crate::resctrl::{Resctrl, spare_rmids};
 use crate::site::{Site, Task};
 
 const SELF: Site = Site::thread(0);
@@ -154,4 +155,18 @@ pub fn locked_memory() -> Verdict {
         format!("a {} KiB ring buffer maps on each CPU", RING_BYTES >> 10),
         Status::Limited,
     )
+}
+
+pub fn cache_monitor() -> Verdict {
+    let look = || {
+        let resctrl = Resctrl::find()?;
+        resctrl.check_writable()?;
+        let (spare, total) = (spare_rmids(&resctrl)?, resctrl.rmids);
+        let events: Vec<_> = resctrl.events.iter().map(|event| event.name()).collect();
+        Ok(format!(
+            "{}; {spare} of {total} RMIDs are free",
+            events.join(", ")
+        ))
+    };
+    look().map_or_else(|why| Verdict::failed(Status::Limited, why), Verdict::ok)
 }

@@ -44,6 +44,14 @@ pub enum Cause {
     NoSuchTask,
     /// The ring buffers exceed the memory that this user may lock.
     LockedMemory,
+    /// resctrl, which cache monitoring needs, is not mounted.
+    NotMounted,
+    /// This user may not make groups in resctrl.
+    ResctrlDenied,
+    /// Every cache monitoring ID (RMID) is in use, or still draining.
+    NoRmid,
+    /// Some of the target belongs to another cache monitor.
+    Overlap,
     /// There is no event of that name.
     InvalidEvent,
     /// The call cannot work as it was made; the message says why.
@@ -93,12 +101,16 @@ impl Fix {
     ) -> Self {
         let assignment = |(name, value)| format!(" kernel.{name}={value}");
         let settings: String = settings.into_iter().map(assignment).collect();
+        Self::as_root(&format!("sysctl -w{settings}"))
+    }
+
+    pub(crate) fn as_root(command: &str) -> Self {
         let sudo = if rustix::process::geteuid().is_root() {
             ""
         } else {
             "sudo "
         };
-        Self::command(format!("{sudo}sysctl -w{settings}"))
+        Self::command(format!("{sudo}{command}"))
     }
 
     pub(crate) fn or(self, alternative: impl Into<String>) -> Self {
@@ -127,7 +139,7 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    fn new(cause: Cause, reason: impl Into<String>, fix: Fix) -> Self {
+    pub(crate) fn new(cause: Cause, reason: impl Into<String>, fix: Fix) -> Self {
         Self {
             cause,
             reason: reason.into(),

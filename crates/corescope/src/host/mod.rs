@@ -2,9 +2,11 @@
 
 mod kernel_config;
 mod seccomp;
+mod task_state;
 
 pub use kernel_config::KernelConfig;
 pub use seccomp::check_open_is_survivable;
+pub use task_state::TaskState;
 
 use rustix::thread::CapabilitySet;
 

@@ -174,6 +174,7 @@ impl<'a> Follower<'a> {
             {
                 regions.events.push(text(name));
             }
+            Mark::Reading(gauge) if *keeps_instances => regions.gauges.add(&gauge),
             Mark::Note(note) if self.notes.len() < MOST_NOTES => self.notes.push(text(note)),
             Mark::Missed(what, count) => {
                 let total = self.missed.entry(what).or_default();

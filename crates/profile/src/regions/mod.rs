@@ -21,6 +21,7 @@ use crate::error::Error;
 use crate::names::NameId;
 use crate::pipeline::{Analysis, Consumer, Observed, Scope, analyse};
 use crate::recording::Recording;
+use crate::timeline::Gauges;
 
 /// One stay of a thread in a region.
 #[derive(Clone, Debug)]
@@ -73,6 +74,8 @@ impl Counted {
 pub struct Regions {
     /// The names of the counted events.
     pub events: Vec<String>,
+    /// They travel among the marks of regions.
+    pub(crate) gauges: Gauges,
     /// Those of each thread are in the order in which they began.
     pub instances: Vec<Region>,
     /// An instance, and one that it depends on.

@@ -5,6 +5,7 @@
 mod blind;
 mod calls;
 mod chronicle;
+mod gauges;
 mod rates;
 mod spans;
 mod stays;
@@ -19,6 +20,7 @@ use rustc_hash::FxHashMap;
 
 pub use calls::{Call, CallTree};
 pub(crate) use chronicle::Chronicle;
+pub(crate) use gauges::Gauges;
 pub use spans::{Span, SpanSource, Spans};
 pub use stays::{Departure, Stay};
 pub use tracks::{Point, Reading, Track, Unit};
@@ -137,9 +139,11 @@ impl Timeline {
         let (calls, samples) = samples(profile, &sampled, &lanes);
         let mut tracks = tracks::of_stays(&stays, &blind);
         tracks.extend(rates::of_regions(&profile.regions, &spans));
+        tracks.extend(profile.regions.gauges.tracks(&window));
 
         let extents = (samples.iter().map(|it| (it.time, it.time, it.cpu)))
             .chain(stays.iter().map(|it| (it.start, it.end, it.cpu)))
+            .chain(profile.regions.gauges.extents())
             .chain(spans.all.iter().map(|it| (it.start, it.end, it.start_cpu)));
         let (range, cores) = extent(extents, window);
         Self {

@@ -1,6 +1,8 @@
 //! One line of separated fields per count.
 
-use super::{printable, seconds, value_text};
+use corescope_view::{csv_field, csv_name};
+
+use super::{seconds, value_text};
 use crate::ratios::{Ratio, Ratios, Style};
 use crate::table::{Place, Row, Table};
 
@@ -14,17 +16,22 @@ pub fn render(table: &Table, separator: &str) -> String {
         let mut fields = vec![
             value_text(row),
             row.event.unit.clone(),
-            quoted(&row.event.name, separator),
+            csv_field(&row.event.name, separator),
         ];
         if has_cgroups {
-            fields.push(quoted(row.cgroup.as_deref().unwrap_or_default(), separator));
+            fields.push(csv_field(
+                row.cgroup.as_deref().unwrap_or_default(),
+                separator,
+            ));
         }
         fields.extend(statistics(table, row));
         let mut ratios = ratios.of(row).into_iter();
         loop {
-            text += &[&prefix[..], &fields, &ratio(ratios.next())]
-                .concat()
-                .join(separator);
+            let mut ratio = ratio(ratios.next());
+            if let Some(status) = row.status() {
+                ratio[1] = format!("{} ({status})", ratio[1]).trim().to_owned();
+            }
+            text += &[&prefix[..], &fields, &ratio].concat().join(separator);
             text.push('\n');
             if ratios.len() == 0 {
                 break;
@@ -40,15 +47,7 @@ fn place(place: &Place, separator: &str) -> Option<String> {
     match place {
         Place::Everywhere => None,
         Place::Cpu(cpu) => Some(format!("CPU{cpu}")),
-        Place::Thread { tid, name } => {
-            // A spreadsheet would run it as a formula, or a script skip it as a comment.
-            let guard = if name.starts_with(['=', '+', '-', '@', '#']) {
-                "'"
-            } else {
-                ""
-            };
-            Some(quoted(&format!("{guard}{name}-{tid}"), separator))
-        }
+        Place::Thread { tid, name } => Some(csv_name(&format!("{name}-{tid}"), separator)),
     }
 }
 
@@ -67,12 +66,4 @@ fn ratio(ratio: Option<Ratio>) -> [String; 2] {
         let decimals = if style == Style::ThreeDecimals { 3 } else { 2 };
         [format!("{value:.decimals$}"), unit.to_owned()]
     })
-}
-
-fn quoted(field: &str, separator: &str) -> String {
-    let field = printable(field).into_owned();
-    match field.contains(separator) || field.contains('"') {
-        true => format!("\"{}\"", field.replace('"', "\"\"")),
-        false => field,
-    }
 }

@@ -63,6 +63,7 @@ fn objects(table: &Table) -> impl Iterator<Item = Object> {
             ("pcnt-running", Some(json!(row.percent_running()))),
             ("metric-value", ratio.map(|ratio| json!(ratio.value))),
             ("metric-unit", ratio.map(|ratio| json!(ratio.unit))),
+            ("status", row.status().map(|status| json!(status))),
             ("note", row.note.as_ref().map(|note| json!(note.text))),
         ];
         let present = |(key, value): (&str, Option<Value>)| Some((key.to_owned(), value?));

@@ -37,6 +37,7 @@ fn table(counts: &[(&str, u64)]) -> Table {
             reading,
             noise: None,
             note: None,
+            cache: None,
         }
     };
     Table {

@@ -84,6 +84,9 @@ fn caveats(row: &Row) -> String {
     if row.reading.time_running < row.reading.time_enabled {
         text += &format!("  ({:.2}%)", row.percent_running());
     }
+    if let Some(status) = row.status() {
+        text += &format!("  ({status})");
+    }
     text
 }
 

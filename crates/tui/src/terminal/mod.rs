@@ -1,6 +1,9 @@
 //! The terminal: taking it, drawing on it, reading keys, and always giving it back.
 
+mod board;
 mod signals;
+
+pub use board::Board;
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
