@@ -88,7 +88,7 @@ impl CacheCounters {
 
     /// Traffic counts from here on.
     pub fn restart(&mut self) {
-        self.monitor.as_mut().map(CacheMonitor::read);
+        self.monitor.iter_mut().for_each(CacheMonitor::restart);
     }
 
     pub fn read(&mut self, rows: &mut Vec<Row>, notes: &mut Vec<String>) {

@@ -196,7 +196,7 @@ pub fn tracks_of(path: &std::path::Path) -> BTreeMap<String, Vec<Reading>> {
         .collect()
 }
 
-fn median(readings: &[Reading]) -> f64 {
+pub fn median(readings: &[Reading]) -> f64 {
     let level = |reading: &Reading| match reading {
         Reading::Level(level) => Some(*level),
         Reading::Gap(_) => None,

@@ -2,11 +2,12 @@
 //!
 //! The files were made in the guest, and are never made again.
 
-use corescope_testkit::repository;
+use corescope_testkit::{have, repository, stdout_of};
 use serde_json::{Value, json};
 
+use crate::cache_guest::{median, tracks_of};
 use crate::lab::Lab;
-use crate::support::assert_has;
+use crate::support::{assert_has, assert_near};
 
 /// And the flags that read one of them.
 fn with_fixtures() -> (Lab, fn(&str) -> String) {
@@ -85,4 +86,18 @@ fn regions_of_the_first_format_open_whole() {
         path.map(|step| &step["name"]).collect::<Vec<_>>(),
         ["load", "slow", "join"]
     );
+}
+
+/// `holder 6 0 1 1`, with `record -e llc_occupancy,mbm_total_bytes`.
+#[test]
+fn cache_readings_of_the_first_format_open_whole() {
+    let path = repository().join("tests/fixtures/v1/readings.data");
+    let tracks = tracks_of(&path);
+    assert_near(median(&tracks["llc_occupancy"]), 6.2 * 1048576.0, 3e5);
+    assert_near(median(&tracks["mbm_total_bytes per second"]), 1e9, 1e8);
+    if have(&["perf"]) {
+        let mut perf = std::process::Command::new("perf");
+        let stats = stdout_of(perf.args(["report", "-f", "--stats", "-i"]).arg(path));
+        assert_has(&stats, "readings stats");
+    }
 }

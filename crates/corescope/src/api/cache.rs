@@ -108,6 +108,12 @@ impl CacheMonitor {
         }
     }
 
+    /// Traffic counts from here on.
+    #[doc(hidden)]
+    pub fn restart(&mut self) {
+        lock(&self.scheduler).restart();
+    }
+
     /// As [`read`](Self::read), or `None` if that would have to wait.
     #[doc(hidden)]
     pub fn try_read(&mut self) -> Option<&[CacheUsage]> {

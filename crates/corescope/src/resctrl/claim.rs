@@ -32,6 +32,8 @@ pub struct Claim {
     pub state: State,
     /// When the state began.
     pub since: Instant,
+    /// How long its past turns have lasted. Turns vary, since RMIDs drain at their own pace.
+    pub served: Duration,
     /// While it waits, those that it has gathered so far.
     pub parts: Vec<Part>,
     /// It gave its groups up so that others could have a turn.
@@ -75,6 +77,7 @@ impl Claim {
             scope,
             state: State::Waiting,
             since: Instant::now(),
+            served: Duration::ZERO,
             parts: Vec::new(),
             has_had_a_turn: false,
             warm_at: None,
@@ -174,10 +177,13 @@ impl Claim {
         self.usage.lapse = Some(lapse);
     }
 
-    /// Gives up its groups, under resctrl's exclusive lock, and goes to the end of the queue.
+    /// Gives up its groups, under resctrl's exclusive lock, and joins the queue.
     /// What they have counted since the last sample is dropped.
     pub fn leave(&mut self, gap: Gap) {
         self.parts.drain(..).for_each(|part| part.group.leave());
+        if self.state == State::Watched {
+            self.served += self.since.elapsed();
+        }
         self.since = Instant::now();
         self.state = State::Waiting;
         self.wait(Lapse { gap, why: None });

@@ -66,6 +66,9 @@ impl Scheduler {
     /// It comes last in what is read, and is watched from the next [`tend`](Self::tend) on.
     pub fn add(&mut self, scope: Scope) {
         let mut claim = Claim::new(scope, Arc::clone(&self.layout));
+        // A newcomer has no past to make up for.
+        let queue = self.claims.iter().filter(|it| it.has_had_a_turn);
+        claim.served = queue.map(|it| it.served).min().unwrap_or_default();
         if claim.scope.kind().is_none() {
             claim.watch(&self.resctrl);
         }
@@ -108,8 +111,7 @@ impl Scheduler {
             }
             let is_served = self.claims.iter().any(|it| it.state == State::Watched);
             let (Some(scarcity), false) = (&self.scarcity, is_served) else {
-                self.read(&mut Vec::new());
-                self.last_read = None;
+                self.restart();
                 return Ok(());
             };
             let shared = all_groups(&self.resctrl)
@@ -158,6 +160,12 @@ impl Scheduler {
         self.last_read = Some(Instant::now());
     }
 
+    /// Forgets what was used so far. This is no reader's visit, so the counters stay attended.
+    pub fn restart(&mut self) {
+        self.read(&mut Vec::new());
+        self.last_read = None;
+    }
+
     pub fn notes(&self) -> &[String] {
         &self.notes
     }
@@ -190,7 +198,7 @@ impl Scheduler {
         self.resctrl.rmids.saturating_sub(groups.len())
     }
 
-    /// Mends the claims that have drifted, and serves those that wait, the longest first.
+    /// Mends the claims that have drifted, and serves those that wait, the least served first.
     fn arrange(&mut self) {
         let waiting = || self.claims.iter().filter(|it| it.state == State::Waiting);
         group::reclaim(&self.resctrl, |name| {
@@ -199,10 +207,8 @@ impl Scheduler {
         self.scarcity = None;
         let mut unsettled: Vec<usize> = (0..self.claims.len()).collect();
         unsettled.sort_by_key(|&at| {
-            (
-                self.claims[at].state != State::Watched,
-                self.claims[at].since,
-            )
+            let claim = &self.claims[at];
+            (claim.state != State::Watched, claim.served, claim.since)
         });
         for _ in 0..MOST_PASSES {
             // Members are listed before the survey, so that it knows where each of them is.

@@ -1,6 +1,6 @@
 //! Made-up marks: sound ones give known answers, and any bytes give some answer.
 
-use corescope_perfdata::marks::{Accuracy, encode};
+use corescope_perfdata::marks::{Accuracy, Gauge, encode};
 use corescope_perfdata::write::Writer;
 use corescope_perfdata::{
     Attr, AttrFlags, Endian, Event, Features, Header, Reader, Records, Sample, SampleType,
@@ -60,13 +60,13 @@ fn longest(task: usize, tasks: &[(u64, u64, u8)]) -> u64 {
 }
 
 fn word() -> impl Strategy<Value = u64> {
-    let head = (1..8_u64, 0..6_u64, 0..20_u64)
+    let head = (1..9_u64, 0..9_u64, 0..20_u64)
         .prop_map(|(kind, words, detail)| kind | words << 8 | detail << 24);
     prop_oneof![4 => head, 4 => 0..4_u64, 1 => Just(u64::MAX), 1 => any::<u64>()]
 }
 
 fn mark() -> impl Strategy<Value = Vec<u64>> {
-    (0..5, word(), 0..4_u64, word()).prop_map(|(kind, time, id, other)| match kind {
+    (0..6, word(), 0..4_u64, word()).prop_map(|(kind, time, id, other)| match kind {
         0 => encode::begin(time, id, None, b"").to_vec(),
         1 => [
             &encode::end(time, id, None, Accuracy::Scaled, 1)[..],
@@ -75,6 +75,16 @@ fn mark() -> impl Strategy<Value = Vec<u64>> {
         .concat(),
         2 => encode::link(time, id, other).to_vec(),
         3 => encode::event("cycles").collect(),
+        4 => encode::reading(&Gauge {
+            name: b"llc_occupancy",
+            gap: [&b""[..], b"waiting", b"later", b"a b"][id as usize],
+            start: time,
+            end: other,
+            covered: id,
+            bytes: other,
+            is_level: time % 2 == 0,
+            is_warming_up: id == 3,
+        }),
         _ => vec![time, id, other],
     })
 }
