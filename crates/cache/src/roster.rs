@@ -42,7 +42,8 @@ impl Roster {
         if choice.is_empty() && command.is_none() {
             resctrl.check_writable()?;
             // One is left for whoever comes next.
-            let spare = spare_rmids(&resctrl)?
+            let spare = spare_rmids(&resctrl)
+                .unwrap_or(0)
                 .saturating_sub(1)
                 .clamp(1, MOST_BY_DEFAULT);
             busiest = Some((Busiest::default(), choice.top.unwrap_or(spare)));

@@ -13,6 +13,7 @@ pub struct Runs {
     rows: Vec<RowOverRuns>,
     metrics: Vec<Metric>,
     elapsed: Spread,
+    remarks: Vec<String>,
 }
 
 struct RowOverRuns {
@@ -47,6 +48,11 @@ impl Spread {
 impl Runs {
     pub fn add(&mut self, table: Table) {
         self.metrics = table.metrics;
+        for remark in table.remarks {
+            if !self.remarks.contains(&remark) {
+                self.remarks.push(remark);
+            }
+        }
         self.elapsed.add(table.elapsed.as_secs_f64());
         for (index, row) in table.rows.into_iter().enumerate() {
             let (value, reading, status) = (row.count.value(), row.reading, row.status());
@@ -100,6 +106,7 @@ impl Runs {
         Table {
             rows: self.rows.into_iter().map(mean_row).collect(),
             metrics: self.metrics,
+            remarks: self.remarks,
             elapsed: Duration::from_secs_f64(self.elapsed.mean),
             repeats: self.elapsed.error().map(|elapsed_error| Repeats {
                 runs,

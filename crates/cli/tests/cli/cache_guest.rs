@@ -447,6 +447,93 @@ fn threads_come_and_go_and_nothing_stays_behind() {
 }
 
 #[test]
+fn cache_takes_each_kind_of_target() {
+    let Some((mut guest, _lab)) = guest("") else {
+        return;
+    };
+    let cache = "corescope cache -j -I 1200 -n 1";
+    let stat = "corescope stat -x, -e llc_occupancy";
+    guest
+        .step("cpus", &format!("hold 1 0 1; taskset -ap 2 $pid >/dev/null; taskset 1 {cache} -C 0,1"))
+        .step("cgroup", &format!("mkdir /sys/fs/cgroup/a /sys/fs/cgroup/b; hold 3 1 0; echo $pid >/sys/fs/cgroup/a/cgroup.procs; {cache} -G a"))
+        .step("domains", &format!("hold 12 1 0; {cache} --per-domain -p $pid"))
+        .step("command", &format!("{cache} -- holder 6 0 0 >command.json"))
+        .step("top", &format!("hold 2 0 1; hold 2 0 1; {cache} --top 1"))
+        .step("no-children", &format!("{stat} -i -I 1500 busybox sh -c 'holder 5 0 0 2; true'"))
+        .step(
+            "moved",
+            &format!(
+                "hold 3 0 0; echo $pid >/sys/fs/cgroup/b/cgroup.procs
+                 hold 5 0 0; echo $pid >/sys/fs/cgroup/a/cgroup.procs
+                 {stat} -o old -a -G a & old=$!; await_group; kill -STOP $old
+                 (sleep 1.5; echo $pid >/sys/fs/cgroup/b/cgroup.procs; sleep 0.5; kill -CONT $old) &
+                 corescope cache -j -I 500 -n 9 -G b; kill $old; wait $old; true"
+            ),
+        )
+        .step(
+            "reader",
+            &format!(
+                "hold 2 0 0; {stat} -o owner -p $pid & owner=$!; await_group
+                 nobody corescope cache -j -I 200 -p $pid >reader.json &
+                 until [ -s reader.json ]; do sleep 0.05; done
+                 kill $owner; wait $owner; ours"
+            ),
+        );
+    let output = guest.run();
+    let lines = |step| objects(&output.succeeded(step).stdout);
+    let held = |line: &Value| line["llc_occupancy"]["bytes"].as_f64().unwrap();
+
+    let by_cpu = lines("cpus");
+    let rate = |cpu: usize| {
+        by_cpu[cpu]["mbm_total_bytes"]["per_second"]
+            .as_f64()
+            .unwrap()
+    };
+    assert!(rate(0) < 0.4e9 && rate(1) > 0.8e9, "{by_cpu:?}");
+    assert_holds(held(&lines("cgroup")[0]), 3.0);
+    let domains = lines("domains");
+    assert_eq!((domains.len(), &domains[1]["domain"]), (2, &1.into()));
+    assert_holds(2.0 * held(&domains[1]), 12.0);
+    let printed = std::fs::read_to_string(output.path("command.json")).unwrap();
+    assert_holds(held(&objects(printed.lines().last().unwrap())[0]), 6.0);
+    assert_eq!(lines("top").len(), 2, "the machine and one process");
+    assert!(counts(&output.succeeded("no-children").stderr, "llc_occupancy")[0] < MIB);
+    let moved = lines("moved");
+    assert!(
+        moved[3..]
+            .iter()
+            .all(|it| it["llc_occupancy"]["status"] == "ok"),
+        "{moved:?}"
+    );
+    assert_holds(held(&moved[8]), 8.0);
+    assert_eq!(output.succeeded("reader").stdout, "");
+}
+
+#[test]
+fn a_monitor_with_every_rmid_gives_one_to_another() {
+    let Some((mut guest, _lab)) = guest("--rmids 3") else {
+        return;
+    };
+    guest
+        .step(
+            "asked",
+            "hold 1 0 0; first=$pid; hold 2 0 0; corescope cache -p $first,$pid >/dev/null & holder=$!
+             until [ $(ours | wc -l) = 2 ]; do sleep 0.05; done
+             hold 6 0 0; corescope stat -x, -o second -e llc_occupancy -p $pid sleep 1; kill $holder; wait $holder",
+        )
+        .step(
+            "foreign",
+            "for name in a b; do until mkdir $R/mon_groups/$name 2>/dev/null; do sleep 0.2; done; done
+             hold 1 0 0; corescope cache -n 1 -a -p $pid",
+        );
+    let output = guest.run();
+    let second = std::fs::read_to_string(output.path("second")).unwrap();
+    assert_holds(count(&second, "llc_occupancy"), 6.0);
+    assert_eq!(output.step("foreign").status, 1);
+    assert_has(&output.step("foreign").stderr, "Out of RMIDs");
+}
+
+#[test]
 fn doctor_tells_each_obstacle_apart() {
     let Some((mut unmounted, lab)) = guest("--unmounted") else {
         return;

@@ -38,6 +38,8 @@ pub struct Claim {
     pub parts: Vec<Part>,
     /// It gave its groups up so that others could have a turn.
     pub has_had_a_turn: bool,
+    /// Since when a new member has been in another monitor's group.
+    pub contested: Option<Instant>,
     /// `None` if it has been warm from the start.
     warm_at: Option<Instant>,
     /// The time up to which `usage` has been kept. `None` before the first try for a group.
@@ -80,6 +82,7 @@ impl Claim {
             served: Duration::ZERO,
             parts: Vec::new(),
             has_had_a_turn: false,
+            contested: None,
             warm_at: None,
             accounted: None,
             census: Vec::new(),
@@ -97,6 +100,10 @@ impl Claim {
         name_of(&part.group.path) == self.scope.name
     }
 
+    pub fn borrows(&self) -> bool {
+        self.parts.iter().any(|part| !self.owns(part))
+    }
+
     pub fn rmids(&self) -> usize {
         self.parts.iter().filter(|it| it.group.is_held()).count()
     }
@@ -111,7 +118,8 @@ impl Claim {
         let (Some(kind), false) = (self.scope.kind(), self.state == State::Ended) else {
             return Drift::None;
         };
-        if self.state == State::Waiting {
+        // A borrowed group's holder may put children out before they are seen in it.
+        if self.state == State::Waiting || self.borrows() {
             self.scope.find_children();
         }
         let mut wanted = self.scope.members();
@@ -136,6 +144,7 @@ impl Claim {
         wanted.retain(|it| !tagged.contains(it) && self.scope.exists(*it));
         match self.state {
             State::Watched if wanted.is_empty() && strays.iter().all(Members::is_empty) => {
+                self.contested = None;
                 Drift::None
             }
             _ => Drift::Members {
@@ -184,7 +193,7 @@ impl Claim {
         if self.state == State::Watched {
             self.served += self.since.elapsed();
         }
-        self.since = Instant::now();
+        (self.since, self.contested) = (Instant::now(), None);
         self.state = State::Waiting;
         self.wait(Lapse { gap, why: None });
     }

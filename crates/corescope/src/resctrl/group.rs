@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use corescope_events::parse_cpu_list;
+use rustix::fs::{Access, AtFlags, CWD, accessat};
 
 use super::Members;
 use super::lock::{Lock, is_locked};
@@ -28,7 +29,7 @@ pub enum Kind {
 #[derive(Debug)]
 pub struct Group {
     pub path: PathBuf,
-    /// `None` for another tool's group, and for a control group.
+    /// `None` for another tool's group, for a control group, and for a user who may only read.
     hold: Option<Lock>,
 }
 
@@ -105,8 +106,11 @@ pub fn age(group: &Path) -> Duration {
 
 impl Group {
     pub fn join(path: PathBuf) -> Result<Self, crate::diagnosis::Diagnosis> {
+        // A user who could not remove it must not keep it alive.
+        let may_remove = |parent| accessat(CWD, parent, Access::WRITE_OK, AtFlags::EACCESS).is_ok();
         // Only a test for abandonment takes the exclusive lock, and only for a moment.
-        let hold = is_ours(&path).then(|| Lock::shared(&path, Duration::from_millis(100)));
+        let hold = (is_ours(&path) && path.parent().is_some_and(may_remove))
+            .then(|| Lock::shared(&path, Duration::from_millis(100)));
         Ok(Self {
             hold: hold.transpose()?,
             path,

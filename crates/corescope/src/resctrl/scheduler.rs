@@ -20,6 +20,8 @@ const TURN: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_secs(5);
 /// The same for routine work, which can be left for the next time.
 const MOMENT: Duration = Duration::from_millis(20);
+/// How long another monitor gets to let go of a task that has moved from its cgroup to ours.
+const HANDOVER: Duration = Duration::from_millis(1500);
 /// Threads may start while their siblings are being moved, so the list is made again this often.
 const MOST_PASSES: usize = 8;
 /// Without a reader for this long, counters are sampled anyway, lest a reset go unseen.
@@ -109,7 +111,8 @@ impl Scheduler {
                 let fix = Fix::advice("name one that exists");
                 return Err(Diagnosis::new(Cause::NoSuchTask, reason, fix));
             }
-            let is_served = self.claims.iter().any(|it| it.state == State::Watched);
+            let mut of_groups = self.claims.iter().filter(|it| it.scope.kind().is_some());
+            let is_served = of_groups.any(|it| it.state == State::Watched);
             let (Some(scarcity), false) = (&self.scarcity, is_served) else {
                 self.restart();
                 return Ok(());
@@ -118,12 +121,15 @@ impl Scheduler {
                 .into_iter()
                 .filter(|it| is_ours(it));
             let may_come = scarcity.gap == Gap::Draining || shared.count() > 1;
-            if let Some(why) = &scarcity.why
-                && (!may_come || Instant::now() >= deadline)
-            {
-                return Err(why.clone());
+            let is_late = Instant::now() >= deadline;
+            match &scarcity.why {
+                Some(why) if is_late || !may_come => return Err(why.clone()),
+                None if is_late => {
+                    self.restart();
+                    return Ok(());
+                }
+                _ => std::thread::sleep(Duration::from_millis(100)),
             }
-            std::thread::sleep(Duration::from_millis(100));
         }
     }
 
@@ -280,6 +286,13 @@ impl Scheduler {
             return true;
         };
         let gap = obstacle.gap;
+        if was_watched
+            && gap == Gap::Overlap
+            && !claim.borrows()
+            && claim.contested.get_or_insert_with(Instant::now).elapsed() < HANDOVER
+        {
+            return false;
+        }
         // Parts are kept while the rest is awaited, but not for ever: there may never be enough.
         let is_hopeless = !claim.parts.is_empty()
             && claim.since.elapsed() > 2 * PATIENCE

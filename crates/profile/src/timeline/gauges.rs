@@ -44,6 +44,8 @@ fn reading(gauge: &Gauge<'_>) -> Reading {
             ..
         } => Reading::Gap("warming up"),
         Gauge { is_level: true, .. } => Reading::Level(gauge.bytes as f64),
+        // The amount is an estimate, which a track has no way to mark.
+        Gauge { gap: [_, ..], .. } => Reading::Gap("measured only in part"),
         _ => Reading::Level(gauge.bytes as f64 * 1e9 / (gauge.end - gauge.start) as f64),
     }
 }
