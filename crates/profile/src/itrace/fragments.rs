@@ -1,0 +1,136 @@
+//! Cuts the stored buffers of trace into the stretches that the hardware wrote in one go.
+
+use std::ops::Range;
+
+use corescope_perfdata::auxtrace::{Buffer, Payload, Span, SpanFlags};
+
+use super::Moment;
+
+/// A buffer is padded to a multiple of this.
+const ALIGNMENT: u64 = 8;
+const INCOMPLETE: SpanFlags = SpanFlags::TRUNCATED.union(SpanFlags::PARTIAL);
+
+/// What a ring of trace followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Ring {
+    Cpu(u32),
+    Thread(u32),
+}
+
+/// When and where the kernel announced a span.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Occasion {
+    /// All of the trace was written in between.
+    pub during: Range<Moment>,
+    pub cpu: Option<u32>,
+    /// The threads that ran at its start and at its end.
+    pub first_tid: Option<u32>,
+    pub last_tid: Option<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Fragment {
+    pub ring: Ring,
+    pub payload: Payload,
+    /// In the payload.
+    pub bytes: Range<u64>,
+    pub occasion: Occasion,
+    pub flags: SpanFlags,
+    /// Whether it goes on with the span of the ring's fragment before.
+    pub continues: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Losses {
+    /// Announced, but not in the file.
+    pub missing_bytes: u64,
+    /// Spans that the hardware cut short, or left holes in.
+    pub incomplete_spans: u64,
+}
+
+/// The bytes of a ring that a span covers.
+fn extent(span: &Span) -> Range<u64> {
+    match span.flags.contains(SpanFlags::OVERWRITE) {
+        true => span.offset.saturating_sub(span.size)..span.offset,
+        false => span.offset..span.offset.saturating_add(span.size),
+    }
+}
+
+/// Bytes that no span announces, as after lost records, make fragments of their own.
+pub(super) fn cut(
+    ring: Ring,
+    buffers: &[(Buffer, Payload)],
+    mut spans: Vec<(Span, Occasion)>,
+    last_moment: Moment,
+    losses: &mut Losses,
+) -> Vec<Fragment> {
+    let is_incomplete = |(span, _): &&(Span, Occasion)| span.flags.intersects(INCOMPLETE);
+    losses.incomplete_spans += spans.iter().filter(is_incomplete).count() as u64;
+    spans.retain(|(span, _)| span.size > 0);
+    spans.sort_by_key(|(span, _)| extent(span).end);
+    let mut stored = vec![0_u64; spans.len()];
+    let mut fragments: Vec<Fragment> = Vec::new();
+    let mut previous = 0..0;
+    for (at, (buffer, payload)) in buffers.iter().enumerate() {
+        let mut end = buffer.offset.saturating_add(payload.size());
+        if let Some((next, _)) = buffers.get(at + 1)
+            && (1..ALIGNMENT).contains(&end.wrapping_sub(next.offset))
+        {
+            end = next.offset;
+        }
+        // Snapshots may hold the same bytes twice.
+        let repeats = previous.contains(&buffer.offset) && (at > 0 && !spans.is_empty());
+        let mut done = if repeats { previous.end } else { buffer.offset };
+        previous = buffer.offset..end.max(done);
+        let mut index = spans.partition_point(|(span, _)| extent(span).end <= done);
+        while done < end {
+            let next = spans.get(index);
+            let announced = next.map_or(end..end, |(span, _)| extent(span));
+            let is_announced = announced.start <= done;
+            let stop = match is_announced {
+                true => announced.end.clamp(done, end),
+                false => announced.start.min(end),
+            };
+            let mut fragment = Fragment {
+                ring,
+                payload: payload.clone(),
+                bytes: done - buffer.offset..stop - buffer.offset,
+                occasion: Occasion::default(),
+                flags: SpanFlags::empty(),
+                continues: false,
+            };
+            if let Some((span, occasion)) = next.filter(|_| is_announced) {
+                fragment.continues = stored[index] > 0 && announced.start + stored[index] == done;
+                (fragment.occasion, fragment.flags) = (occasion.clone(), span.flags);
+                stored[index] += stop - done;
+                index += usize::from(stop >= announced.end);
+            } else {
+                let since = fragments.last().map_or(0, |it| it.occasion.during.end);
+                let until = next.map_or(last_moment, |(_, it)| it.during.start);
+                fragment.occasion.during = since..until.max(since);
+                let neighbour = next.or(spans.last());
+                fragment.flags = neighbour.map_or(SpanFlags::empty(), |(span, _)| {
+                    span.flags & SpanFlags::CORESIGHT_RAW
+                });
+            }
+            if stop - done >= if is_announced { 1 } else { ALIGNMENT } {
+                fragments.push(fragment);
+            }
+            done = stop;
+        }
+    }
+    for ((span, _), stored) in spans.iter().zip(stored) {
+        if !span.flags.contains(SpanFlags::OVERWRITE) {
+            let missing = span.size.saturating_sub(stored);
+            losses.missing_bytes = losses.missing_bytes.saturating_add(missing);
+        }
+    }
+    fragments
+}
+
+impl Fragment {
+    /// Whether the hardware had more to write.
+    pub fn is_incomplete(&self) -> bool {
+        self.flags.intersects(INCOMPLETE)
+    }
+}

@@ -1,0 +1,160 @@
+//! Merges the sources' runs with one another, and with the file's own records.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+use std::ops::Range;
+
+use corescope_perfdata::{ChainBuilder, Header};
+use rustc_hash::FxHashMap;
+
+use super::call_stack::CallStack;
+use super::calls::TracedCalls;
+use super::events::Outlet;
+use super::flow::{Flow, Progress};
+use super::gaps::Gaps;
+use super::lane::{Key, Lane, Run};
+use super::scene::{Functions, Scene, Times};
+use super::{Moment, Plan, Purpose};
+use crate::dso::Dsos;
+use crate::error::Error;
+
+/// What follows a thread from one CPU to the next.
+struct Thread {
+    stack: CallStack,
+    /// Its latest run, on which CPU that was, and when it ended.
+    run: Run,
+    cpu: u32,
+    time: u64,
+}
+
+pub(super) struct Merger<'a> {
+    plan: &'a Plan,
+    dsos: &'a Dsos,
+    lanes: Vec<(Lane<'a>, Progress)>,
+    queue: BinaryHeap<Reverse<(Key, usize)>>,
+    /// By ID, and for the idle task by CPU too.
+    threads: FxHashMap<(u32, u32), Thread>,
+    functions: Functions,
+    chains: ChainBuilder,
+    instructions: u64,
+    /// No record that has been handed on is later.
+    floor: Moment,
+    window: Range<u64>,
+    pub outlet: Outlet<'a>,
+    pub gaps: Gaps,
+    pub calls: TracedCalls,
+}
+
+impl<'a> Merger<'a> {
+    /// Calls outside `window` are not kept.
+    pub fn new(plan: &'a Plan, dsos: &'a Dsos, header: &Header, outlet: Outlet<'a>, window: Range<u64>) -> Self {
+        let lane = |source| (Lane::new(plan, dsos, source), Progress::default());
+        let lanes: Vec<_> = plan.sources.iter().map(lane).collect();
+        let entry = |(at, (lane, _)): (usize, &(Lane<'_>, _))| Some(Reverse((lane.key()?, at)));
+        Self {
+            queue: lanes.iter().enumerate().filter_map(entry).collect(),
+            threads: FxHashMap::default(),
+            functions: Functions::default(),
+            chains: ChainBuilder::new(header.endian),
+            instructions: 0,
+            floor: 0,
+            gaps: Gaps::default(),
+            calls: TracedCalls::default(),
+            plan,
+            dsos,
+            lanes,
+            window,
+            outlet,
+        }
+    }
+
+    /// Makes samples of all that happened by `moment`.
+    #[inline]
+    pub fn run_until(&mut self, moment: Moment) -> Result<(), Error> {
+        while let Some(Reverse((_, at))) = (self.queue.peek_mut())
+            .filter(|next| next.0.0.0 <= moment)
+            .map(PeekMut::pop)
+        {
+            if let Some(run) = self.lanes[at].0.next()? {
+                self.play(at, &run);
+                self.outlet.check()?;
+            }
+            let key = self.lanes[at].0.key();
+            self.queue.extend(key.map(|key| Reverse((key, at))));
+        }
+        self.floor = moment;
+        Ok(())
+    }
+
+    fn play(&mut self, at: usize, run: &Run) {
+        let (plan, (lane, progress)) = (self.plan, &mut self.lanes[at]);
+        let (epochs, cpu) = (&plan.survey.history.epochs, lane.client.source.unit.cpu);
+        let is_everywhere = matches!(run.tid, 0 | u32::MAX);
+        let thread = self.threads.entry((run.tid, if is_everywhere { cpu } else { 0 }));
+        let thread = thread.or_insert_with(|| Thread {
+            stack: CallStack::default(),
+            run: run.clone(),
+            time: 0,
+            cpu,
+        });
+        self.floor = self.floor.max(run.key.0);
+        let is_timeline = plan.purpose == Purpose::Timeline;
+        let mut scene = Scene {
+            memory: plan.memory(self.dsos, run.epoch),
+            times: match (is_timeline, plan.survey.is_timed) {
+                (true, true) => Times::Estimated(thread.time),
+                (true, false) => Times::Instructions,
+                (false, true) => Times::Measured(self.floor),
+                (false, false) => Times::None,
+            },
+            steps_done: 0,
+            instructions: self.instructions,
+            functions: &mut self.functions,
+            calls: is_timeline.then_some((&mut self.calls, &self.window)),
+            run,
+            cpu,
+        };
+        if epochs[thread.run.epoch].program != epochs[run.epoch].program {
+            thread.stack.clear(&mut scene);
+        }
+        self.outlet.move_to(&epochs[run.epoch].user);
+        let mut flow = Flow {
+            options: &plan.options,
+            events: plan.events,
+            stack: plan.follows_calls().then_some(&mut thread.stack),
+            outlet: &mut self.outlet,
+            chains: &mut self.chains,
+            gaps: &mut self.gaps,
+            progress,
+            scene,
+        };
+        (lane.client.steps.drain(..run.steps)).for_each(|step| flow.take(step));
+        self.instructions = flow.scene.instructions;
+        thread.time = flow.scene.time().unwrap_or(0);
+        (thread.run, thread.cpu) = (run.clone(), cpu);
+    }
+
+    /// Ends the calls that are still open. Gives how often a process's code was in doubt.
+    pub fn finish(&mut self) -> u64 {
+        let mut threads = Vec::from_iter(self.threads.drain());
+        threads.sort_by_key(|(id, _)| *id);
+        for (_, mut thread) in threads {
+            let Thread { run, cpu, time, .. } = &thread;
+            let name = self.plan.survey.history.name_of(run.tid);
+            self.calls.threads.push(((run.pid, run.tid), name));
+            let is_timeline = self.plan.purpose == Purpose::Timeline;
+            thread.stack.clear(&mut Scene {
+                memory: self.plan.memory(self.dsos, run.epoch),
+                times: Times::Measured(*time),
+                steps_done: 0,
+                instructions: 0,
+                functions: &mut self.functions,
+                calls: is_timeline.then_some((&mut self.calls, &self.window)),
+                cpu: *cpu,
+                run,
+            });
+        }
+        self.lanes.iter().map(|(lane, _)| lane.client.doubts).sum()
+    }
+}

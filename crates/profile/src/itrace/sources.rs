@@ -1,0 +1,152 @@
+//! Tells apart the trace of each CPU, where several may have written into one buffer.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use corescope_perfdata::auxtrace::SpanFlags;
+use corescope_perfdata::{Chunk, Error};
+use corescope_trace::{Deformatter, Framing, Piece};
+
+use super::coresight::{TraceUnit, Units};
+use super::fragments::{Fragment, Ring};
+
+/// How much of a buffer is mapped at once.
+const WINDOW: u64 = 1 << 20;
+
+/// What one trace unit wrote: all of it, or with a ring for each thread, that of one thread.
+pub(super) struct Source {
+    pub unit: TraceUnit,
+    pub ring: Ring,
+    /// In order of time.
+    pub fragments: Vec<Fragment>,
+}
+
+/// Reads one source's bytes in a fragment, a little at a time.
+pub(super) struct Reader {
+    deformatter: Deformatter,
+    id: u8,
+    window: Chunk,
+    used: usize,
+    unread: Range<u64>,
+}
+
+impl Fragment {
+    fn is_raw(&self) -> bool {
+        self.flags.contains(SpanFlags::CORESIGHT_RAW)
+    }
+
+    /// The CPU that its ring was on.
+    fn cpu(&self) -> Option<u32> {
+        match self.ring {
+            Ring::Cpu(cpu) => Some(cpu),
+            Ring::Thread(_) => self.occasion.cpu,
+        }
+    }
+
+    fn next_window(&self, unread: &mut Range<u64>) -> Result<Chunk, Error> {
+        let start = unread.start;
+        unread.start = unread.end.min(start.saturating_add(WINDOW));
+        self.payload.read(start..unread.start)
+    }
+
+    /// How many bytes each trace ID has in its frames.
+    fn census(&self, deformatter: &mut Deformatter) -> Result<[u64; 128], Error> {
+        let (mut sizes, mut unread) = ([0; 128], self.bytes.clone());
+        if !self.continues {
+            deformatter.reset();
+        }
+        while !unread.is_empty() {
+            deformatter.feed(&self.next_window(&mut unread)?, |piece| {
+                if let Piece::Run { id, bytes } = piece {
+                    sizes[usize::from(id & 0x7f)] += bytes.len() as u64;
+                }
+            });
+        }
+        Ok(sizes)
+    }
+}
+
+/// Also gives the number of bytes whose unit the recording does not describe.
+pub(super) fn find(fragments: &[Fragment], units: &Units) -> Result<(Vec<Source>, u64), Error> {
+    let mut sources: BTreeMap<(Ring, u32), Source> = BTreeMap::new();
+    let (mut deformatter, mut unclaimed) = (Deformatter::new(Framing::Memory), 0);
+    for fragment in fragments {
+        let mut parts = Vec::new();
+        if fragment.is_raw() {
+            let size = fragment.bytes.end - fragment.bytes.start;
+            parts.push((units.on(fragment.cpu()), size));
+        } else {
+            let sizes = (0..).zip(fragment.census(&mut deformatter)?);
+            let present = sizes.filter(|(_, size)| *size > 0);
+            parts.extend(present.map(|(id, size)| (units.with_id(id, fragment.cpu()), size)));
+        }
+        for (unit, size) in parts {
+            let Some(&unit) = unit else {
+                unclaimed += size;
+                continue;
+            };
+            let ring = match fragment.ring {
+                Ring::Cpu(_) => Ring::Cpu(unit.cpu),
+                of_thread => of_thread,
+            };
+            let source = sources.entry((ring, unit.cpu)).or_insert(Source {
+                unit,
+                ring,
+                fragments: Vec::new(),
+            });
+            source.fragments.push(fragment.clone());
+        }
+    }
+    let mut sources = Vec::from_iter(sources.into_values());
+    for source in &mut sources {
+        source.fragments.sort_by_key(|it| it.occasion.during.end);
+    }
+    Ok((sources, unclaimed))
+}
+
+impl Reader {
+    pub fn new(fragment: &Fragment, id: u8) -> Self {
+        let framing = match fragment.is_raw() {
+            true => Framing::Raw(id),
+            false => Framing::Memory,
+        };
+        Self {
+            deformatter: Deformatter::new(framing),
+            id,
+            window: Chunk::from(Vec::new()),
+            used: 0,
+            unread: fragment.bytes.clone(),
+        }
+    }
+
+    /// Goes on with a fragment that continues the last.
+    pub fn extend(&mut self, fragment: &Fragment) {
+        self.unread = fragment.bytes.clone();
+    }
+
+    /// The bytes of the fragment, frames included, that are still to come.
+    pub fn remaining(&self) -> u64 {
+        self.unread.end - self.unread.start + (self.window.len() - self.used) as u64
+    }
+
+    /// Takes up to `most` bytes of the fragment apart. `None` stands for a barrier.
+    pub fn read(
+        &mut self,
+        fragment: &Fragment,
+        most: usize,
+        mut found: impl FnMut(Option<&[u8]>),
+    ) -> Result<(), Error> {
+        if self.used == self.window.len() {
+            (self.window, self.used) = (fragment.next_window(&mut self.unread)?, 0);
+        }
+        let bytes = &self.window[self.used..];
+        let bytes = &bytes[..most.min(bytes.len())];
+        self.used += bytes.len();
+        self.deformatter.feed(bytes, |piece| match piece {
+            Piece::Run { id, bytes } if id == self.id => found(Some(bytes)),
+            Piece::Barrier => found(None),
+            _ => {}
+        });
+        Ok(())
+    }
+}
