@@ -23,6 +23,7 @@
 #![warn(missing_docs)]
 
 mod attr;
+pub mod auxtrace;
 mod bytes;
 mod chain;
 mod error;

@@ -5,10 +5,15 @@ use std::sync::Arc;
 
 use memmap2::{Mmap, UncheckedAdvice};
 
+use super::source::Storage;
 use crate::record::Record;
 
-/// Bytes that hold records.
-pub struct Chunk(Backing);
+/// Bytes that hold records or hardware trace.
+pub struct Chunk {
+    backing: Backing,
+    /// What it is a window of, and from which offset.
+    origin: Option<(Arc<Storage>, u64)>,
+}
 
 enum Backing {
     Owned(Vec<u8>),
@@ -17,22 +22,39 @@ enum Backing {
 
 impl From<Vec<u8>> for Chunk {
     fn from(bytes: Vec<u8>) -> Self {
-        Self(Backing::Owned(bytes))
+        Self {
+            backing: Backing::Owned(bytes),
+            origin: None,
+        }
     }
 }
 
 impl Chunk {
     pub(super) fn mapped(window: Mmap) -> Self {
-        Self(Backing::Mapped(window))
+        Self {
+            backing: Backing::Mapped(window),
+            origin: None,
+        }
+    }
+
+    pub(super) fn placed(self, storage: &Arc<Storage>, offset: u64) -> Self {
+        Self {
+            origin: Some((Arc::clone(storage), offset)),
+            ..self
+        }
+    }
+
+    pub(super) fn origin(&self) -> Option<&(Arc<Storage>, u64)> {
+        self.origin.as_ref()
     }
 
     pub(super) fn is_mapped(&self) -> bool {
-        matches!(self.0, Backing::Mapped(_))
+        matches!(self.backing, Backing::Mapped(_))
     }
 
     /// Stops a window from counting as resident until it is read again.
     pub(super) fn release_pages(&self) {
-        if let Backing::Mapped(window) = &self.0 {
+        if let Backing::Mapped(window) = &self.backing {
             // SAFETY: the mapping is a read-only view of a file, so dropped pages come back
             // with the same contents. Failure only costs memory.
             let _ = unsafe { window.unchecked_advise(UncheckedAdvice::DontNeed) };
@@ -45,7 +67,7 @@ impl Deref for Chunk {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        match &self.0 {
+        match &self.backing {
             Backing::Owned(bytes) => bytes,
             Backing::Mapped(window) => window,
         }

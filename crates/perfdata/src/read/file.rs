@@ -6,12 +6,17 @@ use std::ops::Range;
 use super::sections::{FeatureTable, read_events};
 use super::source::{Source, Storage};
 use super::{Header, MAX_EVENTS, Notes, Reader, Records};
+use crate::attr::Attr;
+use crate::auxtrace::Info;
 use crate::bytes::Endian;
 use crate::error::Error;
 use crate::events::Event;
 use crate::features::{Feature, Features};
 use crate::file_header::{FILE_HEADER_SIZE, FileHeader, Lifeline};
-use crate::record::Record;
+use crate::record::{Record, RecordType};
+
+/// How far to look for the settings of hardware trace.
+const MAX_PRELUDE: u64 = 32 << 20;
 
 pub(super) fn open(storage: Storage, endian: Endian) -> Result<Reader, Error> {
     let length = storage.len();
@@ -32,6 +37,12 @@ pub(super) fn open(storage: Storage, endian: Endian) -> Result<Reader, Error> {
     let data = opening.find_records_and_features()?;
     let events = opening.events()?;
     opening.adopt_leading_tracing_data()?;
+    // Only a PMU that the kernel numbers as it finds it can trace.
+    let may_trace = events.iter().any(|it| it.attr.kind > Attr::TYPE_BREAKPOINT);
+    let trace_info = match may_trace {
+        true => opening.find_trace_info(data.clone())?,
+        false => None,
+    };
     let Opening {
         storage,
         features,
@@ -40,6 +51,7 @@ pub(super) fn open(storage: Storage, endian: Endian) -> Result<Reader, Error> {
     } = opening;
     let header = Header {
         data: Some(data.clone()),
+        trace_info,
         ..Header::named(endian, events, features, &mut notes)
     };
     Ok(Reader {
@@ -116,6 +128,28 @@ impl Opening {
                 .set_payload(Feature::TRACING_DATA, data.to_vec());
         }
         Ok(())
+    }
+
+    /// Recorders write it before anything is measured, but simpleperf after the kernel's symbols.
+    fn find_trace_info(&self, mut data: Range<u64>) -> io::Result<Option<Info>> {
+        use RecordType as T;
+        loop {
+            let size = data.end.saturating_sub(data.start).min(2 << 16);
+            let (start, bytes) = (
+                data.start,
+                self.storage.read_up_to(data.start, size as usize)?,
+            );
+            for record in Record::all(&bytes, self.endian) {
+                match record.kind {
+                    T::AUXTRACE_INFO => return Ok(Info::parse(record)),
+                    T::SAMPLE | T::AUXTRACE | T::FINISHED_INIT => return Ok(None),
+                    _ => data.start += record.bytes.len() as u64,
+                }
+            }
+            if data.start == start || data.start - self.fixed.data.offset > MAX_PRELUDE {
+                return Ok(None);
+            }
+        }
     }
 
     /// The attr table's events, or else the copy of them that `EVENT_DESC` keeps.

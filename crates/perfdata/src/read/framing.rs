@@ -8,7 +8,7 @@ use super::{Header, Notes};
 use crate::record::{Record, RecordType};
 
 /// A payload is one copy of a trace buffer, or the formats of the tracepoints.
-const MAX_PAYLOAD: u64 = 4 << 30;
+pub(super) const MAX_PAYLOAD: u64 = 4 << 30;
 
 /// The state of one byte stream between its windows.
 #[derive(Default)]
@@ -122,6 +122,15 @@ impl Framing {
             self.end_damage(end, notes);
         }
         Ok(offset)
+    }
+
+    /// How much of a payload that nobody wants lies past the window. The caller passes over it.
+    pub fn take_unwanted(&mut self) -> u64 {
+        if self.gives_payloads {
+            0
+        } else {
+            std::mem::take(&mut self.skip)
+        }
     }
 
     #[cold]

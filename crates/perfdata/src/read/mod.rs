@@ -6,6 +6,7 @@ mod framing;
 mod inflate;
 mod notes;
 mod order;
+mod payload;
 mod pipe;
 mod plausible;
 mod progress;
@@ -21,11 +22,13 @@ use std::sync::Arc;
 pub use chunk::{Chunk, Held};
 pub use notes::Notes;
 pub use order::Order;
+pub use payload::Payload;
 #[doc(hidden)]
 pub use progress::Progress;
 pub use records::Records;
 
 use crate::attr::Attr;
+use crate::auxtrace::Info;
 use crate::bytes::{Cursor, Endian};
 use crate::error::Error;
 use crate::events::{Event, Events};
@@ -48,6 +51,8 @@ pub struct Header {
     pub features: Features,
     /// Where the records lie in the file. A pipe-mode recording does not say.
     pub data: Option<std::ops::Range<u64>>,
+    /// The settings of its hardware trace, if it has any.
+    pub trace_info: Option<Info>,
 }
 
 impl Header {
@@ -59,6 +64,7 @@ impl Header {
             events: Events::new(events),
             features,
             data: None,
+            trace_info: None,
         }
     }
 

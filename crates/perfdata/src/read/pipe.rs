@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::source::Source;
 use super::{Header, MAX_EVENTS, Notes, Reader, Records};
 use crate::attr::{Attr, FULL_SIZE};
+use crate::auxtrace::Info;
 use crate::bytes::{Endian, until_nul};
 use crate::error::Error;
 use crate::events::Event;
@@ -20,6 +21,7 @@ struct Preamble {
     names_by_id: FxHashMap<u64, String>,
     names_by_config: FxHashMap<u64, String>,
     features: Features,
+    trace_info: Option<Info>,
     notes: Notes,
 }
 
@@ -30,6 +32,7 @@ pub(super) fn open(mut source: Source, endian: Endian) -> Result<Reader, Error> 
         names_by_id: FxHashMap::default(),
         names_by_config: FxHashMap::default(),
         features: Features::new(endian),
+        trace_info: None,
         notes: Notes::default(),
     };
     let mut position = 0;
@@ -58,6 +61,7 @@ pub(super) fn open(mut source: Source, endian: Endian) -> Result<Reader, Error> 
         names_by_id,
         mut names_by_config,
         features,
+        trace_info,
         mut notes,
     } = preamble;
     if !(1..=MAX_EVENTS).contains(&events.len()) {
@@ -70,7 +74,10 @@ pub(super) fn open(mut source: Source, endian: Endian) -> Result<Reader, Error> 
             event.name = name;
         }
     }
-    let header = Header::named(endian, events, features, &mut notes);
+    let header = Header {
+        trace_info,
+        ..Header::named(endian, events, features, &mut notes)
+    };
     Ok(Reader {
         header,
         records: Records {
@@ -119,6 +126,7 @@ impl Preamble {
             RecordType::TRACING_DATA => self
                 .features
                 .set_payload(Feature::TRACING_DATA, payload.to_vec()),
+            RecordType::AUXTRACE_INFO => self.trace_info = Info::parse(record),
             RecordType::BUILD_ID => self.features.add_build_id(&BuildIdEntry::parse(record)?),
             RecordType::EVENT_TYPE => {
                 let config = c.u64()?;

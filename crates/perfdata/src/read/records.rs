@@ -40,6 +40,18 @@ impl Records {
         self.sources.iter().map(size).sum()
     }
 
+    /// The same records, for another pass. A stream is first read to its end, into a temporary
+    /// file, which then serves both.
+    pub fn duplicate(&mut self) -> Result<Self, Error> {
+        let sources = self.sources.iter_mut().map(Source::duplicate);
+        Ok(Self {
+            sources: sources.collect::<io::Result<_>>()?,
+            notes: self.notes.clone(),
+            gives_payloads: self.gives_payloads,
+            progress: Progress::default(),
+        })
+    }
+
     /// Also gives the hardware trace that follows an `AUXTRACE` record, in pieces.
     #[doc(hidden)]
     pub fn with_payloads(self) -> Self {
@@ -141,7 +153,14 @@ impl<E: From<Error>, V: FnMut(Held<'_>) -> Result<(), E>> Pass<'_, V> {
                 break;
             }
             self.progress.add(consumed);
-            source.advance(consumed).map_err(failure)?;
+            match source.end().map_or(0, |_| framing.take_unwanted()) {
+                0 => source.advance(consumed),
+                unread => {
+                    self.progress.add(unread as usize);
+                    source.jump(unread)
+                }
+            }
+            .map_err(failure)?;
         }
         inflater.map_or(Ok(()), |inflater| {
             inflater.finish(header, notes, |held, notes| self.accept(held, notes))

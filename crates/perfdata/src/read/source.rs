@@ -1,7 +1,7 @@
 //! Where bytes come from: windows of a file, or reads from a pipe.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
@@ -48,7 +48,7 @@ impl Storage {
         }
     }
 
-    fn window(&self, offset: u64, size: usize) -> io::Result<Chunk> {
+    pub fn window(&self, offset: u64, size: usize) -> io::Result<Chunk> {
         match self {
             Self::File { file, .. } if size > 0 => {
                 if file.metadata()?.len() < offset + size as u64 {
@@ -73,7 +73,7 @@ impl Storage {
 
 enum Input {
     Stored {
-        storage: Storage,
+        storage: Arc<Storage>,
         end: u64,
     },
     Stream {
@@ -97,7 +97,7 @@ impl Source {
     pub fn stored(storage: Storage, range: Range<u64>) -> Self {
         Self::new(
             Input::Stored {
-                storage,
+                storage: Arc::new(storage),
                 end: range.end,
             },
             range.start,
@@ -140,6 +140,33 @@ impl Source {
         }
     }
 
+    /// Another source of the same bytes. A stream is first read to its end, into a temporary file.
+    pub fn duplicate(&mut self) -> io::Result<Self> {
+        let (storage, end) = match &mut self.input {
+            Input::Stored { storage, end } => (Arc::clone(storage), *end),
+            Input::Stream { pipe, .. } => {
+                let mut spool = tempfile::tempfile()?;
+                spool.seek(SeekFrom::Start(self.offset))?;
+                spool.write_all(&self.window)?;
+                io::copy(pipe, &mut spool)?;
+                let storage = Storage::file(spool)?;
+                let end = storage.len();
+                *self = Self::stored(storage, self.offset..end);
+                return self.duplicate();
+            }
+        };
+        Ok(Self {
+            thread: self.thread,
+            ..Self::new(Input::Stored { storage, end }, self.offset)
+        })
+    }
+
+    /// Drops the window and the `unread` bytes after it, which must be stored ones.
+    pub fn jump(&mut self, unread: u64) -> io::Result<()> {
+        self.offset += unread;
+        self.advance(self.window.len())
+    }
+
     /// Drops `consumed` bytes from the window and extends it, unless the input has ended.
     pub fn advance(&mut self, consumed: usize) -> io::Result<()> {
         self.offset += consumed as u64;
@@ -151,7 +178,9 @@ impl Source {
                 let size = end
                     .saturating_sub(self.offset)
                     .min(WINDOW_SIZE.max(2 * growth));
-                storage.window(self.offset, size as usize)?
+                storage
+                    .window(self.offset, size as usize)?
+                    .placed(storage, self.offset)
             }
             Input::Stream {
                 pipe,

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use super::trace::{must_stay_plain, with_payloads};
 use crate::bytes::Endian;
 use crate::features::Features;
 use crate::record::{self, HEADER_SIZE, Record, RecordType};
@@ -36,10 +37,27 @@ impl Compressor {
         features.set_compression(self.level, ratio as u32, BLOCK_SIZE as u32);
     }
 
-    /// Each block of whole records is a zstd frame of its own, so damage costs only that block.
-    pub fn compress(&mut self, mut plain: &[u8], endian: Endian) -> io::Result<&mut Vec<u8>> {
+    pub fn compress(&mut self, plain: &[u8], endian: Endian) -> io::Result<&mut Vec<u8>> {
         self.records.clear();
+        let mut done = 0;
+        for (offset, record, size) in with_payloads(plain, endian) {
+            if must_stay_plain(record.kind) {
+                // A pipe's reader stops looking for the settings at the first compressed record.
+                let leads = record.kind == RecordType::AUXTRACE_INFO;
+                let start = if leads { done } else { offset };
+                self.add_blocks(&plain[done..start], endian)?;
+                done = offset + size;
+                self.records.extend_from_slice(&plain[start..done]);
+            }
+        }
+        self.add_blocks(&plain[done..], endian)?;
         self.bytes_in += plain.len() as u64;
+        self.bytes_out += self.records.len() as u64;
+        Ok(&mut self.records)
+    }
+
+    /// Each block of whole records is a zstd frame of its own, so damage costs only that block.
+    fn add_blocks(&mut self, mut plain: &[u8], endian: Endian) -> io::Result<()> {
         while !plain.is_empty() {
             let limit = plain.len().min(BLOCK_SIZE);
             let whole: usize = Record::all(&plain[..limit], endian)
@@ -53,7 +71,6 @@ impl Compressor {
             }
             plain = rest;
         }
-        self.bytes_out += self.records.len() as u64;
-        Ok(&mut self.records)
+        Ok(())
     }
 }

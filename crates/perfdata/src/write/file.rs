@@ -6,8 +6,10 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use super::trace::with_payloads;
 use crate::attr::PORTABLE_SIZE;
 use crate::bytes::{Encoder, Endian};
 use crate::features::Features;
@@ -24,6 +26,7 @@ pub(super) struct FileSink {
     lifeline: Lifeline,
     /// Points at the payloads before the records.
     table: Vec<u8>,
+    trace_index: Vec<Range<u64>>,
 }
 
 impl FileSink {
@@ -77,6 +80,7 @@ impl FileSink {
             header,
             lifeline,
             table,
+            trace_index: Vec::new(),
         })
     }
 
@@ -84,12 +88,22 @@ impl FileSink {
         let mut next = self.header;
         next.data.size += records.len() as u64;
         self.commit(next, records, &self.table)?;
+        for (offset, record, _) in with_payloads(records, self.endian) {
+            if record.kind == RecordType::AUXTRACE {
+                let start = self.header.data.end() + offset as u64;
+                self.trace_index
+                    .push(start..start + record.bytes.len() as u64);
+            }
+        }
         self.header = next;
         Ok(())
     }
 
-    pub fn finish(self, features: &Features) -> io::Result<()> {
-        let (set, _, sections) = lay_out(features, self.header.data.end(), self.endian);
+    pub fn finish(self, mut features: Features) -> io::Result<()> {
+        if !self.trace_index.is_empty() {
+            features.set_trace_index(&self.trace_index);
+        }
+        let (set, _, sections) = lay_out(&features, self.header.data.end(), self.endian);
         self.commit(
             FileHeader {
                 features: set,

@@ -3,6 +3,7 @@
 mod compress;
 mod file;
 mod pipe;
+mod trace;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -75,7 +76,7 @@ impl Writer {
         })
     }
 
-    /// Where to append whole records. They are written by the next [`Self::flush`].
+    /// Where to append whole records, each with its payload. They are written by the next [`Self::flush`].
     pub fn pending(&mut self) -> &mut Vec<u8> {
         &mut self.pending
     }
@@ -116,7 +117,7 @@ impl Writer {
             compressor.describe(&mut self.features);
         }
         match self.sink {
-            Sink::File(file) => file.finish(&self.features)?,
+            Sink::File(file) => file.finish(self.features)?,
             Sink::Pipe(mut pipe) => pipe.flush()?,
         }
         Ok(self.bytes_written)

@@ -1,5 +1,6 @@
 //! The reader and the writer, against public recordings, the installed perf and each other.
 
+mod auxtrace;
 mod compression;
 mod corpus;
 mod damage;
