@@ -6,6 +6,7 @@ mod libpfm;
 mod linux_source;
 mod sysfs;
 mod terminal;
+pub mod traced;
 mod user;
 
 use std::io::Write;

@@ -1,0 +1,360 @@
+//! The perf.data around a trace.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use corescope_perfdata::auxtrace::{
+    Buffer, CoreSight, HardwareId, Register, Span, SpanFlags, TraceRecord, Unit,
+};
+use corescope_perfdata::write::Writer;
+use corescope_perfdata::{
+    Attr, AttrFlags, BuildIdEntry, Comm, CpuMode, Endian, Event, Feature, Features, FileId, Header,
+    Mmap, SampleId, SampleType, Side, Switch, TaskChange,
+};
+
+use super::image::Image;
+
+const PMU_TYPE: u32 = 8;
+const SOFTWARE_DUMMY: u64 = 9;
+const TRACE_EVENT: usize = 0;
+const DUMMY_EVENT: usize = 1;
+
+/// What each trace ring follows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rings {
+    /// perf decodes such trace when the thread exits, as that thread's.
+    PerThread,
+    /// perf decodes nothing of such trace unless it has timestamps and context IDs.
+    PerCpu,
+}
+
+/// How the recording was made.
+#[derive(Clone, Debug)]
+pub struct Setup {
+    pub rings: Rings,
+    /// The units' first `TRCCONFIGR` also gives the event its config.
+    pub units: Vec<Unit>,
+    /// Of `AUXTRACE_INFO`. perf 6.1 reads 0 and 1. With 2, a thread's records name their CPU too.
+    pub version: u64,
+    pub snapshot: bool,
+    /// Whether records have times. If so, perf 6.1 wants timestamps in the trace.
+    pub timed: bool,
+    pub endian: Endian,
+    pub pipe_mode: bool,
+}
+
+impl Setup {
+    /// What perf 6.1 records: version 1, with times only if per CPU.
+    pub fn new(rings: Rings, units: Vec<Unit>) -> Self {
+        Self {
+            rings,
+            units,
+            version: 1,
+            snapshot: false,
+            timed: rings == Rings::PerCpu,
+            endian: Endian::Little,
+            pipe_mode: false,
+        }
+    }
+
+    fn trace_config(&self) -> u64 {
+        // Cycle counts, context IDs, virtual context IDs, timestamps and the return stack.
+        let bits = [(4, 12), (6, 14), (15, 15), (11, 28), (12, 29)];
+        let register = self.units[0].register(Register::Config).unwrap_or(0);
+        let moved = bits.map(|(from, to)| u64::from(register >> from & 1) << to);
+        moved.iter().sum()
+    }
+
+    fn header(&self) -> Header {
+        use {AttrFlags as F, SampleType as S};
+        let event = |name: &str, kind, config, flags, id| {
+            let mut attr = Attr::new(kind, config);
+            attr.sample_period = 1;
+            attr.sample_type = S::IP | S::TID | S::IDENTIFIER;
+            // perf 6.1 cannot match a thread's buffers with spans that name a CPU.
+            attr.sample_type
+                .set(S::CPU, self.rings == Rings::PerCpu || self.version >= 2);
+            attr.sample_type.set(S::TIME, self.timed);
+            attr.flags = F::SAMPLE_ID_ALL | F::DISABLED | F::ENABLE_ON_EXEC | flags;
+            let mut event = Event::new(attr, vec![id]);
+            name.clone_into(&mut event.name);
+            event
+        };
+        let mut tracking = F::MMAP | F::MMAP2 | F::COMM | F::COMM_EXEC | F::TASK;
+        tracking.set(F::CONTEXT_SWITCH, self.rings == Rings::PerCpu);
+        let events = vec![
+            event("cs_etm//", PMU_TYPE, self.trace_config(), F::empty(), 1),
+            event("dummy:u", Attr::TYPE_SOFTWARE, SOFTWARE_DUMMY, tracking, 2),
+        ];
+        let mut features = Features::new(self.endian);
+        features.set_string(Feature::HOSTNAME, "traced");
+        features.set_string(Feature::ARCH, "aarch64");
+        let cpus = self.units.iter().map(|unit| unit.cpu + 1).max().unwrap();
+        features.set_cpu_counts(cpus, cpus);
+        features.set_pmus(&[(PMU_TYPE, "cs_etm".into())]);
+        Header::new(self.endian, events, features)
+    }
+}
+
+/// A finished recording and its binaries.
+#[derive(Clone, Debug)]
+pub struct Traced {
+    /// `perf.data` in the folder.
+    pub data: PathBuf,
+    /// For `--symfs`: `symfs` in the folder.
+    pub symfs: PathBuf,
+    /// For `--vmlinux`, if a kernel was mapped: `vmlinux` in `symfs`.
+    pub vmlinux: Option<PathBuf>,
+}
+
+impl Traced {
+    /// `perf SUBCOMMAND -i DATA`, able to read the code. `perf inject` has no `--symfs`, so the
+    /// binaries are also in the build-ID cache of the folder, which is made its `HOME`.
+    pub fn perf(&self, subcommand: &str) -> Command {
+        let (mut perf, folder) = (Command::new("perf"), self.data.parent().unwrap());
+        perf.current_dir(folder).env("HOME", folder);
+        perf.args([subcommand, "-i"]).arg(&self.data);
+        if subcommand != "inject" {
+            perf.arg("--symfs").arg(&self.symfs);
+        }
+        if self.vmlinux.is_some() {
+            // perf looks for this one path both here and under `--symfs`.
+            perf.args(["--vmlinux", "vmlinux"]);
+        }
+        perf
+    }
+}
+
+/// Writes records in the order of the calls, each with the latest [`at`](Self::at) and
+/// [`on`](Self::on). Trace goes to the file at once, so its size is free.
+pub struct TraceBuilder {
+    header: Header,
+    rings: Rings,
+    writer: Writer,
+    traced: Traced,
+    time: u64,
+    cpu: u32,
+    task: (u32, u32),
+    /// The number and the head of each CPU's or thread's ring.
+    heads: BTreeMap<u32, (u32, u64)>,
+}
+
+impl TraceBuilder {
+    /// Starts `folder/perf.data`, at time 1 in thread 100 on the first unit's CPU.
+    pub fn new(folder: &Path, setup: Setup) -> Self {
+        let (header, symfs, data) = (
+            setup.header(),
+            folder.join("symfs"),
+            folder.join("perf.data"),
+        );
+        fs::create_dir_all(&symfs).unwrap();
+        let file = File::create(&data).unwrap();
+        let writer = match setup.pipe_mode {
+            true => Writer::to_pipe(Box::new(file), &header, None),
+            false => Writer::to_file(file, &header, None),
+        };
+        let (mut writer, cpu) = (writer.unwrap(), setup.units[0].cpu);
+        let settings = CoreSight::new(setup.version, PMU_TYPE, setup.snapshot, setup.units);
+        assert!(settings.to_info().encode(setup.endian, writer.pending()));
+        Self {
+            header,
+            rings: setup.rings,
+            writer,
+            traced: Traced {
+                data,
+                symfs,
+                vmlinux: None,
+            },
+            time: 1,
+            cpu,
+            task: (100, 100),
+            heads: BTreeMap::new(),
+        }
+    }
+
+    /// Sets the time, in nanoseconds.
+    pub fn at(&mut self, time: u64) -> &mut Self {
+        self.time = time;
+        self
+    }
+
+    /// Sets the CPU and the thread.
+    pub fn on(&mut self, cpu: u32, pid: u32, tid: u32) -> &mut Self {
+        (self.cpu, self.task) = (cpu, (pid, tid));
+        self
+    }
+
+    fn id(&self, event: usize) -> SampleId {
+        let mut id = SampleId::default();
+        (id.task, id.time, id.cpu) = (Some(self.task), Some(self.time), Some(self.cpu));
+        id.id = Some(self.header.events[event].ids[0]);
+        id
+    }
+
+    /// Any record of the dummy event.
+    pub fn side(&mut self, side: Side<'_>) -> &mut Self {
+        let (id, attr) = (self.id(DUMMY_EVENT), &self.header.events[DUMMY_EVENT].attr);
+        side.encode(&id, attr, self.header.endian, self.writer.pending());
+        self
+    }
+
+    /// Any record of the tracing event.
+    pub fn record(&mut self, record: TraceRecord<'_>) -> &mut Self {
+        let (id, attr) = (self.id(TRACE_EVENT), &self.header.events[TRACE_EVENT].attr);
+        record.encode(&id, attr, self.header.endian, self.writer.pending());
+        self
+    }
+
+    /// Any records, such as `TIME_CONV`.
+    pub fn bytes(&mut self, records: &[u8]) -> &mut Self {
+        self.writer.pending().extend(records);
+        self
+    }
+
+    /// `COMM`: the thread starts a program.
+    pub fn exec(&mut self, name: &str) -> &mut Self {
+        let ((pid, tid), name) = (self.task, name.as_bytes());
+        self.side(Side::Comm(Comm {
+            pid,
+            tid,
+            name,
+            exec: true,
+        }))
+    }
+
+    /// `MMAP2` of `image` at its own address, which is stored as the absolute `path`.
+    pub fn map(&mut self, path: &str, image: &Image) -> &mut Self {
+        let (id, (pages, offset)) = (image.build_id(), image.mapping());
+        self.store(CpuMode::User, path, path, image);
+        let mut mmap = Mmap::new(
+            CpuMode::User,
+            pages.start,
+            pages.end - pages.start,
+            offset,
+            path.as_bytes(),
+        );
+        ((mmap.pid, mmap.tid), mmap.file) = (self.task, FileId::BuildId(&id));
+        self.side(Side::Mmap(mmap))
+    }
+
+    /// `MMAP` of `image` as the kernel. It gains the symbol `_text`.
+    pub fn map_kernel(&mut self, image: &Image) -> &mut Self {
+        let (mut image, start) = (image.clone(), image.address);
+        image.functions.push(("_text".into(), start..start));
+        self.traced.vmlinux =
+            Some(self.store(CpuMode::Kernel, "[kernel.kallsyms]", "vmlinux", &image));
+        fs::write(self.traced.data.with_file_name("vmlinux"), image.elf()).unwrap();
+        let (size, name) = (image.code.len() as u64, b"[kernel.kallsyms]_text");
+        self.side(Side::Mmap(Mmap::new(
+            CpuMode::Kernel,
+            start,
+            size,
+            start,
+            name,
+        )))
+    }
+
+    fn store(&mut self, mode: CpuMode, name: &str, path: &str, image: &Image) -> PathBuf {
+        let (id, elf) = (image.build_id(), image.elf());
+        let hex: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
+        let cached = format!(".debug/.build-id/{}/{}/elf", &hex[..2], &hex[2..]);
+        let stored = self.traced.symfs.join(path.trim_start_matches('/'));
+        for file in [&stored, &self.traced.data.with_file_name(cached)] {
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, &elf).unwrap();
+        }
+        let entry = BuildIdEntry {
+            mode,
+            id,
+            path: name.into(),
+        };
+        if !self.writer.features().build_ids().contains(&entry) {
+            self.writer.features().add_build_id(&entry);
+        }
+        stored
+    }
+
+    /// `ITRACE_START`.
+    pub fn start(&mut self) -> &mut Self {
+        let (pid, tid) = self.task;
+        self.record(TraceRecord::Start { pid, tid })
+    }
+
+    /// `AUX_OUTPUT_HW_ID` for the CPU.
+    pub fn hardware_id(&mut self, trace_id: u8, sink: Option<u32>) -> &mut Self {
+        self.record(TraceRecord::HardwareId(HardwareId::of_coresight(
+            trace_id, sink,
+        )))
+    }
+
+    /// Two `SWITCH_CPU_WIDE` records, after which this is the thread.
+    pub fn switch_to(&mut self, pid: u32, tid: u32) -> &mut Self {
+        let switch = |out, other| {
+            Side::Switch(Switch {
+                out,
+                preempted: false,
+                other: Some(other),
+            })
+        };
+        let (cpu, previous) = (self.cpu, self.task);
+        self.side(switch(true, (pid, tid)))
+            .on(cpu, pid, tid)
+            .side(switch(false, previous))
+    }
+
+    fn task_change(&self, (parent_pid, parent_tid): (u32, u32)) -> TaskChange {
+        let ((pid, tid), time) = (self.task, self.time);
+        TaskChange {
+            pid,
+            parent_pid,
+            tid,
+            parent_tid,
+            time,
+            synthesised: false,
+        }
+    }
+
+    /// `FORK`: the thread is born of this one.
+    pub fn forked_from(&mut self, pid: u32, tid: u32) -> &mut Self {
+        self.side(Side::Fork(self.task_change((pid, tid))))
+    }
+
+    /// `EXIT`.
+    pub fn exit(&mut self) -> &mut Self {
+        self.side(Side::Exit(self.task_change((1, 1))))
+    }
+
+    /// An `AUX` record for each of `spans`, and one `AUXTRACE` for all of them. They are
+    /// [`frames`](super::frames), unless `flags` has `CORESIGHT_RAW`.
+    pub fn trace(&mut self, spans: &[&[u8]], flags: SpanFlags) -> &mut Self {
+        let (tid, cpu) = (
+            self.task.1,
+            (self.rings == Rings::PerCpu).then_some(self.cpu),
+        );
+        let (key, fresh) = (cpu.unwrap_or(tid), cpu.unwrap_or(self.heads.len() as u32));
+        let (ring, start) = self.heads.get(&key).copied().unwrap_or((fresh, 0));
+        let mut head = start;
+        for size in spans.iter().map(|span| span.len() as u64) {
+            let offset = if flags.contains(SpanFlags::OVERWRITE) {
+                head + size
+            } else {
+                head
+            };
+            self.record(TraceRecord::Span(Span::new(offset, size, flags)));
+            head += size;
+        }
+        self.heads.insert(key, (ring, head));
+        let buffer = Buffer::new(ring, Some(tid), cpu, start);
+        buffer.encode_with(&spans.concat(), self.header.endian, self.writer.pending());
+        self.writer.flush().unwrap();
+        self
+    }
+
+    /// Completes the file.
+    pub fn finish(self) -> Traced {
+        self.writer.finish().unwrap();
+        self.traced
+    }
+}
