@@ -1,0 +1,209 @@
+//! What trace tells besides the executed ranges.
+
+use std::fmt;
+
+/// Something that happened between two ranges.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// The state that the following ranges run in. It may repeat the previous one.
+    Context(Context),
+    /// Tracing starts or resumes: the next range does not follow from the last.
+    TraceOn,
+    /// The core took an exception.
+    #[non_exhaustive]
+    Exception {
+        /// Its type, as the protocol numbers it.
+        number: u16,
+        /// The preferred return address, where the trace tells it.
+        return_address: Option<u64>,
+    },
+    /// The core returned from an exception. ETE leaves this to [`Kind::ExceptionReturn`].
+    ///
+    /// [`Kind::ExceptionReturn`]: crate::Kind::ExceptionReturn
+    ExceptionReturn,
+    /// The value of the trace clock.
+    Timestamp(u64),
+    /// The point that the next timestamp belongs to.
+    TimestampMarker,
+    /// The cycles since the previous count.
+    Cycles(u32),
+    /// A step of a memory transaction.
+    Transaction(Transaction),
+    /// Events that the unit was programmed to report, one bit each.
+    Signals(u8),
+    /// A value that the program wrote into the trace with `TRCIT`.
+    #[non_exhaustive]
+    Instrumentation {
+        /// The exception level that wrote it.
+        exception_level: u8,
+        /// The value.
+        value: u64,
+    },
+    /// Instructions ran, by a path that the trace leaves out (a Q element).
+    #[non_exhaustive]
+    UnknownPath {
+        /// The address of the first.
+        start: u64,
+        /// The address of the instruction that ran after them.
+        next: u64,
+        /// How many ran, where the trace tells it.
+        instructions: Option<u32>,
+    },
+    /// Part of the execution cannot be told.
+    Gap(Gap),
+}
+
+/// The state of a core that decides which code an address means.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Context {
+    /// The exception level, 0 to 3, where the protocol tells it.
+    pub exception_level: Option<u8>,
+    /// The security state.
+    pub security: Security,
+    /// Whether the core runs 64-bit code.
+    pub is_64_bit: bool,
+    /// The context ID, if it is traced. Linux keeps the thread's ID there.
+    pub context_id: Option<u32>,
+    /// The virtual context ID, if it is traced. Linux at EL2 keeps the thread's ID there.
+    pub vmid: Option<u32>,
+}
+
+/// An Arm security state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Security {
+    #[default]
+    NonSecure,
+    Secure,
+    Realm,
+    Root,
+}
+
+/// A step of a memory transaction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Transaction {
+    /// The following ranges are inside a transaction.
+    Start,
+    /// It took effect.
+    Commit,
+    /// It was undone, with all the ranges since its start.
+    Failure,
+}
+
+/// A hole in the decoded execution.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Gap {
+    /// Why.
+    pub cause: GapCause,
+    /// The address at which the path was lost, if one is to blame.
+    pub address: Option<u64>,
+}
+
+/// Why there is a [`Gap`]. It displays as a short phrase.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum GapCause {
+    /// The code at the address is not known. Decoding resumes at the next traced address.
+    MissingCode,
+    /// The trace cannot have come from the code at the address.
+    WrongCode,
+    /// The core ran an instruction set that is not decoded: Jazelle or ThumbEE.
+    UnsupportedIsa,
+    /// The bytes are not a packet. Decoding resumes at the next synchronisation point.
+    BadPacket,
+    /// Packets contradict each other. Decoding resumes at the next synchronisation point.
+    BadSequence,
+    /// The trace unit lost trace because its buffer was full.
+    Overflow,
+    /// The bytes end inside a packet.
+    Truncated,
+}
+
+impl Event {
+    pub(crate) fn gap(cause: GapCause, address: Option<u64>) -> Event {
+        Event::Gap(Gap { cause, address })
+    }
+}
+
+impl fmt::Display for GapCause {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            GapCause::MissingCode => "missing code",
+            GapCause::WrongCode => "the code does not match the trace",
+            GapCause::UnsupportedIsa => "unsupported instruction set",
+            GapCause::BadPacket => "bad packet",
+            GapCause::BadSequence => "bad sequence of packets",
+            GapCause::Overflow => "trace overflow",
+            GapCause::Truncated => "truncated packet",
+        })
+    }
+}
+
+impl fmt::Display for Context {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if let Some(level) = self.exception_level {
+            write!(f, "EL{level} ")?;
+        }
+        let security = match self.security {
+            Security::NonSecure => "non-secure",
+            Security::Secure => "secure",
+            Security::Realm => "realm",
+            Security::Root => "root",
+        };
+        write!(f, "{security} {}-bit", if self.is_64_bit { 64 } else { 32 })?;
+        if let Some(id) = self.context_id {
+            write!(f, " context-id {id:#x}")?;
+        }
+        if let Some(id) = self.vmid {
+            write!(f, " vmid {id:#x}")?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Event::Context(context) => write!(f, "context {context}"),
+            Event::TraceOn => f.write_str("trace on"),
+            Event::Exception {
+                number,
+                return_address,
+            } => {
+                write!(f, "exception {number}")?;
+                return_address.map_or(Ok(()), |address| write!(f, " returning to {address:#x}"))
+            }
+            Event::ExceptionReturn => f.write_str("exception return"),
+            Event::Timestamp(time) => write!(f, "timestamp {time}"),
+            Event::TimestampMarker => f.write_str("timestamp marker"),
+            Event::Cycles(cycles) => write!(f, "cycles {cycles}"),
+            Event::Transaction(Transaction::Start) => f.write_str("transaction start"),
+            Event::Transaction(Transaction::Commit) => f.write_str("transaction commit"),
+            Event::Transaction(Transaction::Failure) => f.write_str("transaction failure"),
+            Event::Signals(bits) => write!(f, "signals {bits:#x}"),
+            Event::Instrumentation {
+                exception_level,
+                value,
+            } => {
+                write!(f, "instrumentation EL{exception_level} {value:#x}")
+            }
+            Event::UnknownPath {
+                start,
+                next,
+                instructions,
+            } => {
+                write!(f, "unknown path from {start:#x} to {next:#x}")?;
+                instructions.map_or(Ok(()), |count| write!(f, " of {count} instructions"))
+            }
+            Event::Gap(Gap { cause, address }) => {
+                write!(f, "gap: {cause}")?;
+                address.map_or(Ok(()), |address| write!(f, " at {address:#x}"))
+            }
+        }
+    }
+}
