@@ -5,6 +5,7 @@ import { App } from "./model/app";
 import { EVERYTHING } from "./model/selection";
 import { TimelineView } from "./timeline/view";
 import { element, fill, type Keys, onKeys } from "./ui/dom";
+import { countInstructions } from "./ui/format";
 import { Tabs, type View } from "./ui/tabs";
 import { aboutView } from "./views/about";
 import { FunctionsView } from "./views/functions";
@@ -14,6 +15,7 @@ import { selectionBar } from "./views/selection-bar";
 import { commandOf, masthead, summary } from "./views/summary";
 
 function show(data: Data): void {
+  if (data.countsInstructions) countInstructions();
   const app = new App(data);
   const timeline = data.duration > 0 && new TimelineView(app);
   const search = new Search(app, () => tabs.update());

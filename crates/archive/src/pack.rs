@@ -52,11 +52,11 @@ pub fn pack(
 ) -> Result<Packed, Error> {
     input.settle()?;
     let gathered = Bundle::default();
-    let (recording, records) = input.read(SearchPaths {
+    let (mut recording, records) = input.read(SearchPaths {
         gathered: Some(gathered.clone()),
         ..paths
     })?;
-    let warnings = touch_all_code(&recording, records, threads)?.warnings(&recording.dsos);
+    let warnings = touch_all_code(&mut recording, records, threads)?.warnings(&recording.dsos);
     let files = gathered.files().map_err(Error::Changed)?;
 
     let mut members = vec![

@@ -136,6 +136,17 @@ impl ChainBuilder {
         )
     }
 
+    /// Frames from the leaf outwards, each with whether its address is that of an instruction
+    /// that was interrupted, and not one that a call returns to.
+    pub fn of_frames(&mut self, frames: impl Iterator<Item = (CpuMode, u64, bool)>) -> Words<'_> {
+        let mut current = None;
+        self.build(frames.flat_map(|(mode, address, is_interrupted)| {
+            let is_new = current.replace(mode) != Some(mode) || is_interrupted;
+            let marker = if mode == CpuMode::Kernel { KERNEL } else { USER };
+            (is_new.then_some(marker).into_iter()).chain([address.min(FIRST_MARKER - 1)])
+        }))
+    }
+
     fn build(&mut self, words: impl Iterator<Item = u64>) -> Words<'_> {
         self.bytes.clear();
         Encoder::new(&mut self.bytes, self.endian).words(words);

@@ -140,6 +140,14 @@ impl<'a> Record<'a> {
         }
     }
 
+    /// Appends a copy that ends in one more word, unless that outgrows a record.
+    #[doc(hidden)]
+    pub fn copy_with_word(&self, word: u64, out: &mut Vec<u8>) {
+        encode(out, self.endian, self.kind, self.misc, |e| {
+            e.bytes(self.body().rest).u64(word);
+        });
+    }
+
     /// simpleperf puts the tracepoint formats inside this record, where perf puts them after it.
     pub(crate) fn inner_tracing_data(&self) -> Option<&'a [u8]> {
         let data = self.bytes.get(HEADER_SIZE + 4..)?;

@@ -167,6 +167,16 @@ impl Attr {
 }
 
 impl<'a> Branches<'a> {
+    /// Three words for each branch.
+    #[doc(hidden)]
+    pub fn new(entries: Words<'a>) -> Self {
+        Self {
+            hardware_index: None,
+            counters: Words::new(&[], entries.endian()),
+            entries,
+        }
+    }
+
     pub(crate) fn take(c: &mut Cursor<'a>, attr: &Attr) -> Option<Self> {
         let has = |flag| attr.branch_sample_type & flag != 0;
         let count = c.u64()?;

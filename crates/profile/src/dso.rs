@@ -1,10 +1,11 @@
 //! The files and other sources of code in a recording, each loaded at most once.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use corescope_perfdata::CpuMode;
 use corescope_symbols::{Binary, Identity, JitCode, JitMap, Kernel, SourceFrame, Symbol};
+use rustc_hash::FxHashMap;
 
 use crate::binaries::Loader;
 use crate::frame::Frame;
@@ -115,6 +116,7 @@ impl Dso {
 /// Every [`Dso`] so far. One thread adds to it while the others read.
 pub struct Dsos {
     dsos: boxcar::Vec<Dso>,
+    ids: Mutex<FxHashMap<(DsoKind, Vec<u8>, Identity), DsoId>>,
     loader: Box<dyn Loader>,
     pub(crate) stored: StoredSymbols,
     /// The kernel's symbols also cover its modules.
@@ -143,6 +145,7 @@ impl Dsos {
         .collect();
         Self {
             dsos,
+            ids: Mutex::default(),
             loader,
             stored: StoredSymbols::default(),
             kernel_dso: OnceLock::new(),
@@ -152,6 +155,15 @@ impl Dsos {
 
     pub(crate) fn with_stored(self, stored: StoredSymbols) -> Self {
         Self { stored, ..self }
+    }
+
+    /// Each pass over a recording gets the same ID for the same code.
+    pub(crate) fn intern(&self, kind: DsoKind, path: &[u8], identity: Identity, pid: u32) -> DsoId {
+        let mut ids = self.ids.lock().unwrap_or_else(PoisonError::into_inner);
+        let entry = ids.entry((kind, path.to_vec(), identity));
+        *entry.or_insert_with_key(|(kind, path, identity)| {
+            self.add(Dso::new(kind.clone(), path, identity.clone(), pid))
+        })
     }
 
     pub(crate) fn add(&self, dso: Dso) -> DsoId {
@@ -309,6 +321,14 @@ impl Dsos {
                 Contents::Jit(map) => map.symbol(offset),
                 Contents::Stored(names) => names.symbol(dso, offset),
             },
+        }
+    }
+
+    /// The instructions from `frame` on, as far as its file has them in one piece.
+    pub fn code(&self, frame: Frame) -> Option<&[u8]> {
+        match self[frame.dso].kind {
+            DsoKind::Kernel { .. } => self.kernel()?.code(frame.offset),
+            _ => self.binary(frame.dso)?.code(frame.offset),
         }
     }
 

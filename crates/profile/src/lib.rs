@@ -12,6 +12,7 @@ mod dso;
 mod error;
 mod frame;
 mod interner;
+mod itrace;
 mod jit;
 mod machine;
 mod names;
@@ -36,6 +37,7 @@ pub use data_source::DataSource;
 pub use dso::{Dso, DsoId, DsoKind, Dsos};
 pub use error::Error;
 pub use frame::Frame;
+pub use itrace::{BranchFlags, ItraceOptions, Purpose, Traced};
 pub use machine::{Machine, Task};
 pub use names::{NameId, Names};
 pub use pipeline::{

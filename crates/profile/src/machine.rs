@@ -9,10 +9,11 @@ use corescope_perfdata::{
 use corescope_symbols::{BuildId, Identity};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::dso::{Dso, DsoId, DsoKind, Dsos};
+use crate::dso::{DsoId, DsoKind, Dsos};
 use crate::frame::Frame;
 use crate::jit;
 use crate::names::{NameId, Names};
+use crate::recording::Recording;
 use crate::regions::RegionPath;
 use crate::space::{Mapping, Space};
 
@@ -37,8 +38,8 @@ pub struct Task {
     pub comm: NameId,
     /// Those that it is in. Only an analysis knows them, and only at samples.
     pub regions: RegionPath,
-    user: Arc<Space>,
-    kernel: Arc<Space>,
+    pub(crate) user: Arc<Space>,
+    pub(crate) kernel: Arc<Space>,
 }
 
 /// Equal for snapshots of one thread between which nothing changed, as long as one of them lives.
@@ -143,7 +144,6 @@ pub struct Machine<'a> {
     /// Processes that have called `exec` and mapped nothing since, and the names of those that ended so.
     starting: FxHashSet<u32>,
     unwatched: BTreeSet<Arc<str>>,
-    dso_ids: FxHashMap<(DsoKind, Vec<u8>, Identity), DsoId>,
     /// For mappings that carry no build ID themselves.
     build_ids: FxHashMap<Vec<u8>, BuildId>,
     jit: jit::Schedule,
@@ -166,11 +166,18 @@ impl<'a> Machine<'a> {
             starting: FxHashSet::default(),
             unwatched: BTreeSet::new(),
             kernel_path: KERNEL_NAME.to_vec(),
-            dso_ids: FxHashMap::default(),
             build_ids: FxHashMap::default(),
             jit: jit::Schedule::default(),
             undated: Vec::new(),
         }
+    }
+
+    /// Knows the build IDs that the header lists.
+    pub(crate) fn of(recording: &'a Recording) -> Self {
+        let mut this = Self::new(&recording.dsos, &recording.names);
+        let entries = recording.header.features.build_ids().into_iter();
+        entries.for_each(|entry| this.learn_build_id(entry));
+        this
     }
 
     pub(crate) fn learn_build_id(&mut self, entry: BuildIdEntry) {
@@ -300,11 +307,7 @@ impl<'a> Machine<'a> {
     }
 
     fn dso(&mut self, kind: DsoKind, path: &[u8], identity: Identity, pid: u32) -> DsoId {
-        let entry = self.dso_ids.entry((kind, path.to_vec(), identity));
-        *entry.or_insert_with_key(|(kind, path, identity)| {
-            self.dsos
-                .add(Dso::new(kind.clone(), path, identity.clone(), pid))
-        })
+        self.dsos.intern(kind, path, identity, pid)
     }
 
     fn anonymous_code(&mut self, pid: u32) -> DsoId {

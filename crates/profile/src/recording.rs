@@ -9,6 +9,7 @@ use corescope_symbols::{Arch, SearchPaths};
 use crate::binaries::Search;
 use crate::dso::Dsos;
 use crate::error::Error;
+use crate::itrace::Plan;
 use crate::names::{NameId, Names};
 use crate::regions::{RegionPath, RegionPaths};
 use crate::tracepoint::Tracepoint;
@@ -23,6 +24,8 @@ pub struct Recording {
     tracepoints: Vec<Option<Tracepoint>>,
     cgroups: boxcar::Vec<(u64, NameId)>,
     pub(crate) region_paths: RegionPaths,
+    /// Set once its hardware trace is to be decoded.
+    pub(crate) trace: Option<Plan>,
 }
 
 impl Recording {
@@ -48,6 +51,7 @@ impl Recording {
                 .collect(),
             cgroups: boxcar::Vec::new(),
             region_paths: RegionPaths::default(),
+            trace: None,
             header,
         }
     }

@@ -25,15 +25,19 @@ pub struct Rewritten {
     pub warnings: Vec<String>,
 }
 
-/// `create` starts the output, given its header.
+/// `create` starts the output, given its header. Trace that is decoded gives way to its samples,
+/// and with `strips` so do the file's own samples and the records about the trace.
 pub fn rewrite(
     recording: &Recording,
     records: Records,
+    strips: bool,
     create: impl FnOnce(&Header) -> io::Result<Writer>,
 ) -> Result<Rewritten, Error> {
     let (old, mut warnings) = (&recording.header, Vec::new());
     let new = &portable_header(recording, &mut warnings);
     let mut copier = Copier {
+        recording,
+        strips,
         old,
         new,
         writer: create(new)?,
@@ -41,9 +45,11 @@ pub fn rewrite(
         tally: Tally::default(),
         unfinished: None,
     };
-    let notes = records
-        .with_payloads()
-        .in_order(old, |held| copier.copy(held))?;
+    let records = match recording.trace {
+        Some(_) => records,
+        None => records.with_payloads(),
+    };
+    let findings = recording.in_order(records, 0..0, |held, _| copier.copy(held))?;
     copier.drop_unfinished();
     for (bytes, event) in copier.deferred.abandon() {
         copier.sample(&bytes, event);
@@ -56,7 +62,8 @@ pub fn rewrite(
     }
     writer.finish()?;
 
-    warnings.extend(notes.messages());
+    warnings.extend(findings.notes.messages());
+    warnings.extend(findings.warnings);
     let left_out: Vec<_> = tally
         .left_out
         .iter()
@@ -85,6 +92,12 @@ fn portable_header(recording: &Recording, warnings: &mut Vec<String>) -> Header 
         attr.aux_action = 0;
     }
     let mut features = old.features.clone();
+    if recording.trace.is_some() {
+        identify_all(&mut events);
+        if recording.has_field(SampleType::BRANCH_STACK) {
+            features.set_payload(Feature::BRANCH_STACK, Vec::new());
+        }
+    }
     if let (None, Some(arch)) = (features.string(Feature::ARCH), recording.arch) {
         features.set_string(Feature::ARCH, &format!("{arch:?}").to_ascii_lowercase());
     }
@@ -116,6 +129,17 @@ fn portable_header(recording: &Recording, warnings: &mut Vec<String>) -> Header 
         features.set_tracing_data(&tracing);
     }
     Header::new(old.endian, events, features)
+}
+
+/// Events with different fields are told apart only by an ID in a fixed place.
+fn identify_all(events: &mut [Event]) {
+    let highest = events.iter().flat_map(|event| &event.ids).max().copied();
+    for (event, distance) in events.iter_mut().zip(1..) {
+        event.attr.sample_type |= SampleType::IDENTIFIER;
+        if event.ids.is_empty() {
+            event.ids.push(highest.unwrap_or(0).wrapping_add(distance));
+        }
+    }
 }
 
 /// perf stops at the first feature that it cannot parse.
@@ -154,7 +178,19 @@ struct Tally {
     left_out: BTreeMap<&'static str, u64>,
 }
 
+impl Tally {
+    fn count(&mut self, time: Option<u64>) {
+        self.samples += 1;
+        if let Some(time) = time {
+            let (first, last) = self.span.unwrap_or((time, time));
+            self.span = Some((first.min(time), last.max(time)));
+        }
+    }
+}
+
 struct Copier<'a> {
+    recording: &'a Recording,
+    strips: bool,
     old: &'a Header,
     new: &'a Header,
     writer: Writer,
@@ -181,6 +217,12 @@ impl Copier<'_> {
             self.writer.flush()?;
         }
         match record.kind {
+            T::SAMPLE if self.recording.is_synthesised(held.event) => {
+                self.writer.pending().extend_from_slice(record.bytes);
+                self.tally.count(held.time);
+            }
+            T::AUXTRACE_INFO | T::AUXTRACE if self.recording.trace.is_some() => {}
+            T::SAMPLE | T::CALLCHAIN_DEFERRED | T::AUX | T::ITRACE_START | T::AUX_OUTPUT_HW_ID if self.strips => {}
             T::SAMPLE => {
                 let sample = Sample::parse(record, &self.old.events[held.event].attr);
                 if !sample.is_some_and(|sample| self.deferred.hold(held, &sample)) {
@@ -213,12 +255,16 @@ impl Copier<'_> {
             | T::COMPRESSED2 => {}
             kind if kind > T::FINISHED_INIT
                 || kind.name().is_none()
-                || !self.old.events.knows_ids_in(record) =>
+                || !self.recording.recorded_header().events.knows_ids_in(record) =>
             {
                 // The reader's own note covers those without a name.
                 kind.name()
                     .into_iter()
                     .for_each(|name| *self.tally.left_out.entry(name).or_default() += 1);
+            }
+            kind if kind.is_from_kernel() && self.gains_identifier(held.event) => {
+                let (event, pending) = (&self.new.events[held.event], self.writer.pending());
+                record.copy_with_word(event.ids[0], pending);
             }
             _ => {
                 self.unfinished = Some((self.writer.pending().len(), record.payload_size()))
@@ -227,6 +273,13 @@ impl Copier<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Whether the event's records other than samples get one at their end.
+    fn gains_identifier(&self, event: usize) -> bool {
+        let (old, new) = (&self.old.events[event].attr, &self.new.events[event].attr);
+        (new.sample_type - old.sample_type).contains(SampleType::IDENTIFIER)
+            && new.flags.contains(AttrFlags::SAMPLE_ID_ALL)
     }
 
     /// The reader warns of a buffer that was cut.
@@ -242,10 +295,11 @@ impl Copier<'_> {
             &self.new.events[event].attr,
             self.old.endian,
         );
-        let Some(sample) = Record::at(bytes, endian).and_then(|record| Sample::parse(record, old))
+        let Some(mut sample) = Record::at(bytes, endian).and_then(|record| Sample::parse(record, old))
         else {
             return;
         };
+        sample.id = sample.id.or(self.new.events[event].ids.first().copied());
         // perf stops at a group without members, and counts nothing for unknown ones.
         let is_known = |counter: Counter| {
             counter
@@ -262,10 +316,6 @@ impl Copier<'_> {
         } else if !sample.encode(new, endian, self.writer.pending()) {
             return *self.tally.left_out.entry("SAMPLE").or_default() += 1;
         }
-        self.tally.samples += 1;
-        if let Some(time) = sample.time {
-            let (first, last) = self.tally.span.unwrap_or((time, time));
-            self.tally.span = Some((first.min(time), last.max(time)));
-        }
+        self.tally.count(sample.time);
     }
 }

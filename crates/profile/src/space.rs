@@ -54,6 +54,27 @@ impl Space {
         }
     }
 
+    fn mappings(&self) -> impl Iterator<Item = &Mapping> {
+        self.recent.iter().chain(self.settled.iter())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.mappings().next().is_none()
+    }
+
+    pub fn lowest_address(&self) -> Option<u64> {
+        self.mappings().map(|mapping| mapping.start).min()
+    }
+
+    /// Whether `new` would give another meaning to an address that has code.
+    pub fn has_other_code_in(&self, new: &Mapping) -> bool {
+        [&self.recent, &*self.settled].into_iter().any(|mappings| {
+            let from = &mappings[mappings.partition_point(|old| old.end <= new.start)..];
+            let mut covered = from.iter().take_while(|old| old.start < new.end);
+            covered.any(|old| old.executable && (old.dso, old.bias) != (new.dso, new.bias))
+        })
+    }
+
     #[inline]
     pub fn find(&self, address: u64) -> Option<&Mapping> {
         let mapping = self.find_mapped(address)?;

@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 
 use crate::error::Error;
 use crate::frame::Frame;
+use crate::itrace::Purpose;
 use crate::pipeline::{Analysis, Consumer, Observed, Quality, Scope, analyse};
 use crate::recording::Recording;
 
@@ -39,10 +40,15 @@ impl Consumer for Frames {
 
 /// Unwinds every stack, and finds the names and lines of every address.
 pub fn touch_all_code(
-    recording: &Recording,
-    records: Records,
+    recording: &mut Recording,
+    mut records: Records,
     threads: NonZeroUsize,
 ) -> Result<Quality, Error> {
+    if recording.has_decodable_trace() {
+        let options = "b".parse().map_err(Error::Usage)?;
+        recording.decode_trace(&mut records, options, Purpose::Analysis)?;
+    }
+    let recording = &*recording;
     let scope = Scope {
         stacks: true,
         ..Scope::new(threads)

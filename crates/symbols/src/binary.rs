@@ -10,6 +10,7 @@ use crate::dwarf::{DebugInfo, SourceFrame};
 use crate::elf::Elf;
 use crate::find::DebugSearch;
 use crate::names::{Symbol, Table, TableBuilder, demangle};
+use crate::source::Bytes;
 use crate::unwind::UnwindTables;
 use crate::{Arch, BuildId};
 
@@ -25,6 +26,7 @@ pub struct Binary {
     symbols: OnceLock<Table>,
     plt_symbols: OnceLock<Table>,
     debug_info: OnceLock<Option<DebugInfo>>,
+    code: OnceLock<Vec<(u64, u64, Bytes)>>,
 }
 
 impl Binary {
@@ -57,6 +59,7 @@ impl Binary {
             symbols: OnceLock::new(),
             plt_symbols: OnceLock::new(),
             debug_info: OnceLock::new(),
+            code: OnceLock::new(),
         }
     }
 
@@ -98,6 +101,17 @@ impl Binary {
     /// The link-time address of a file offset.
     pub fn address_of(&self, offset: u64) -> Option<u64> {
         self.elf.address_of(offset)
+    }
+
+    /// The instructions from `offset` to the end of their segment.
+    pub fn code(&self, offset: u64) -> Option<&[u8]> {
+        let mut segments = self.code.get_or_init(|| self.elf.map_code()).iter();
+        segments.find_map(|(start, _, bytes)| tail(bytes, offset.checked_sub(*start)?))
+    }
+
+    pub(crate) fn code_at(&self, address: u64) -> Option<&[u8]> {
+        let mut segments = self.code.get_or_init(|| self.elf.map_code()).iter();
+        segments.find_map(|(_, start, bytes)| tail(bytes, address.checked_sub(*start)?))
     }
 
     pub fn symbol(&self, offset: u64) -> Option<Symbol<'_>> {
@@ -185,6 +199,10 @@ impl Binary {
         };
         self.debug_info.get_or_init(load).as_ref()
     }
+}
+
+fn tail(bytes: &[u8], skipped: u64) -> Option<&[u8]> {
+    (bytes.get(usize::try_from(skipped).ok()?..)).filter(|rest| !rest.is_empty())
 }
 
 impl std::fmt::Debug for Binary {

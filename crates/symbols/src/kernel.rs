@@ -349,6 +349,12 @@ impl Kernel {
         self.find(address)?.1
     }
 
+    /// As [`Binary::code`]. It takes a `vmlinux`.
+    pub fn code(&self, address: u64) -> Option<&[u8]> {
+        let image = self.image.as_ref()?;
+        image.binary.code_at(address.wrapping_add(image.slide))
+    }
+
     /// As [`Binary::source_frames`]. Empty without a `vmlinux` that has debug info.
     pub fn source_frames(&self, address: u64) -> Vec<SourceFrame> {
         let frames = |image: &Image| {

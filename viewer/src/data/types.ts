@@ -69,6 +69,10 @@ export interface Facts {
   counts: Count[];
   warnings: string[];
   isPartial: boolean;
+  /** Whether times are numbers of instructions, as in a hardware trace without a clock. */
+  countsInstructions: boolean;
+  /** Whether spans are the calls of a hardware trace. They have names among those of regions. */
+  hasCalls: boolean;
   origin: string;
   /** 0 if the recording has no times. */
   duration: number;

@@ -15,6 +15,10 @@ export interface RegionSummary {
   uncountedCalls: number;
 }
 
+export function spanNoun({ hasCalls }: Data): string {
+  return hasCalls ? "Call" : "Region";
+}
+
 export function spanEnd({ spans }: Data, span: number): number {
   return spans.start[span] + spans.duration[span];
 }

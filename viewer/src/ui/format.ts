@@ -2,11 +2,17 @@ import type { SampledEvent } from "../data/types";
 
 type Units = readonly (readonly [size: number, name: string])[];
 
-const TIME_UNITS: Units = [
+let timeUnits: Units = [
   [1e9, " s"],
   [1e6, " ms"],
   [1e3, " µs"],
   [1, " ns"],
+];
+const INSTRUCTION_UNITS: Units = [
+  [1e9, "G instr."],
+  [1e6, "M instr."],
+  [1e3, "k instr."],
+  [1, " instr."],
 ];
 const COUNT_UNITS: Units = [
   [1e12, "T"],
@@ -22,6 +28,10 @@ const BYTE_UNITS: Units = [
   [1, " B"],
 ];
 
+export function countInstructions(): void {
+  timeUnits = INSTRUCTION_UNITS;
+}
+
 function unitOf(value: number, units: Units): Units[number] {
   return units.find(([size]) => Math.abs(value) >= size) ?? units[units.length - 1];
 }
@@ -33,7 +43,7 @@ function scaled(value: number, units: Units): string {
   return `${part >= 100 ? part.toFixed(1) : part.toPrecision(3)}${name}`;
 }
 
-export const duration = (nanoseconds: number): string => scaled(nanoseconds, TIME_UNITS);
+export const duration = (nanoseconds: number): string => scaled(nanoseconds, timeUnits);
 export const bytes = (value: number): string => scaled(value, BYTE_UNITS);
 export const short = (value: number): string =>
   Number.isNaN(value) ? "–" : scaled(value, COUNT_UNITS);
@@ -50,7 +60,7 @@ export function percent(part: number, all: number): string {
 
 /** A moment, in the unit that suits `largest`, and with digits to tell it from one `step` away. */
 export function moment(time: number, step: number, largest = time): string {
-  const [size, name] = unitOf(largest, TIME_UNITS);
+  const [size, name] = unitOf(largest, timeUnits);
   const decimals = Math.ceil(Math.log10(size / Math.max(step, 1)) - 1e-9);
   return `${(time / size).toFixed(Math.max(0, decimals))}${name}`;
 }

@@ -2,7 +2,7 @@
 
 import type { Data } from "../data/types";
 import type { App } from "../model/app";
-import { ratioOf, type RegionSummary, spanEnd, summarise } from "../model/regions";
+import { ratioOf, type RegionSummary, spanEnd, spanNoun, summarise } from "../model/regions";
 import { percentile } from "../model/sorted";
 import { css, regionColour } from "../ui/colours";
 import { type Child, element, exact, swatch } from "../ui/dom";
@@ -26,11 +26,11 @@ function numbers<Row>(
   };
 }
 
-function names<Row>({ regionNames }: Data, name: (row: Row) => number): Column<Row> {
-  const text = (row: Row): string => regionNames[name(row)];
+function names<Row>(data: Data, name: (row: Row) => number): Column<Row> {
+  const text = (row: Row): string => data.regionNames[name(row)];
   const cell = (row: Row): Child =>
     element("span", { title: text(row) }, swatch(css(regionColour(name(row)))), text(row));
-  return { title: "Region", kind: "name", key: (row) => text(row).toLowerCase(), cell };
+  return { title: spanNoun(data), kind: "name", key: (row) => text(row).toLowerCase(), cell };
 }
 
 function counts(title: string, event: number): Column<RegionSummary> {
@@ -94,10 +94,10 @@ export function regionsView(app: App, showSpan: (span: number) => void): View {
   const { data, selection } = app;
   const summaries = selection.derive((current) => summarise(data, current));
   const table = new Table<RegionSummary>({
-    label: "Regions",
+    label: `${spanNoun(data)}s`,
     columns: summaryColumns(data),
     sortBy: 2,
-    empty: "No region began in the selection.",
+    empty: `No ${spanNoun(data).toLowerCase()} began in the selection.`,
     pick: ({ name }) => selection.toggle("region", name),
     isPicked: ({ name }) => name === selection.current.region,
   });
@@ -108,5 +108,5 @@ export function regionsView(app: App, showSpan: (span: number) => void): View {
     const about = element("span", "muted", " The chain of linked regions with the most time in it");
     node.append(element("h3", {}, "Critical path", about), pathTable(app, showSpan).node);
   };
-  return { title: "Regions", node, update };
+  return { title: `${spanNoun(data)}s`, node, update };
 }

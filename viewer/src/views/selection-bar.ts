@@ -17,7 +17,7 @@ export function selectionBar(app: App): HTMLElement {
   const menus = [
     menu("thread", "Thread", threads),
     menu("core", "CPU", app.pickableCores.map(String)),
-    menu("region", "Region", data.regionNames),
+    menu("region", spanNoun(data), data.regionNames),
   ];
   const events = data.events.flatMap(({ name, samples }, event): Choice[] =>
     samples > 0 || event === selection.current.event ? [[event, name]] : [],

@@ -62,6 +62,16 @@ impl InputArgs {
         }
     }
 
+    /// For a run of a command that would do nothing with them.
+    pub fn refuse_search(&self, reason: &str) -> anyhow::Result<()> {
+        let paths = [&self.symfs, &self.kallsyms, &self.vmlinux];
+        ensure!(
+            paths.iter().all(|path| path.is_none()),
+            "{reason}; drop --symfs, --kallsyms and --vmlinux"
+        );
+        Ok(())
+    }
+
     pub fn threads(&self) -> NonZeroUsize {
         let available = || {
             std::thread::available_parallelism()

@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod input;
+pub mod itrace;
 pub mod sampling;
 pub mod selection;
 pub mod target;

@@ -8,10 +8,11 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use corescope_perfdata::Event;
-use corescope_profile::{Profile, ProfileOptions, SortKey, Timeline};
+use corescope_profile::{Profile, ProfileOptions, Purpose, SortKey, Timeline};
 use corescope_view::{Page, write_folded};
 
 use crate::args::input::InputArgs;
+use crate::args::itrace::ItraceArgs;
 use crate::args::selection::SelectionArgs;
 use crate::print;
 
@@ -36,6 +37,8 @@ pub struct Args {
     #[command(flatten)]
     selection: SelectionArgs,
     #[command(flatten)]
+    itrace: ItraceArgs,
+    #[command(flatten)]
     input: InputArgs,
 }
 
@@ -47,7 +50,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         args.format != Format::Html || args.output != *"-" || !std::io::stdout().is_terminal(),
         "a page is not for a terminal; name a file, as in -o perf.html"
     );
-    let (recording, records) = args.input.open()?;
+    let (mut recording, mut records) = args.input.open()?;
+    let purpose = match args.format {
+        Format::Html => Purpose::Timeline,
+        Format::Folded => Purpose::Analysis,
+    };
+    (args.itrace).apply(&mut recording, &mut records, "i1000g", purpose)?;
     let events = &recording.header.events;
     let chosen = args
         .event

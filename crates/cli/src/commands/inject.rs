@@ -5,33 +5,40 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow};
-use corescope_profile::{Error, rewrite};
+use corescope_profile::{Error, Purpose, rewrite};
 
 use crate::args::input::InputArgs;
+use crate::args::itrace::ItraceArgs;
 use crate::print;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The recording; - is standard input
-    #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
-    input: PathBuf,
     /// The clean recording; an existing one becomes FILE.old, and - is standard output
     #[arg(short, long, value_name = "FILE", default_value = "-")]
     output: PathBuf,
-    /// Read a file that another user owns
-    #[arg(short, long)]
-    force: bool,
+    /// Keep only the samples that --itrace makes, with the threads and mappings that they need
+    #[arg(long, requires = "itrace")]
+    strip: bool,
+    #[command(flatten)]
+    itrace: ItraceArgs,
+    #[command(flatten)]
+    input: InputArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let input = InputArgs::plain(&args.input, args.force);
+    let input = &args.input;
     input.protect_parts_from(&args.output)?;
     let mut source = input.source()?;
-    let (recording, records) = source
+    let (mut recording, mut records) = source
         .read(input.search_paths()?)
         .with_context(|| input.failure())?;
+    if args.itrace.is_given() {
+        (args.itrace).apply(&mut recording, &mut records, "ibe", Purpose::File)?;
+    } else {
+        input.refuse_search("inject looks for binaries only with --itrace")?;
+    }
     input.show_progress(&records);
-    let rewritten = rewrite(&recording, records, |header| {
+    let rewritten = rewrite(&recording, records, args.strip, |header| {
         Ok(corescope_record::create_output(&args.output, header, None)?.0)
     });
     let rewritten = match rewritten {

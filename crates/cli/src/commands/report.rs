@@ -6,13 +6,14 @@ use std::process::ExitCode;
 use anyhow::{Context, anyhow};
 use corescope_perfdata::{Records, SampleType};
 use corescope_profile::{
-    Explorer, Filters, GraphOrder, Profile, ProfileOptions, RecordCounts, Recording, Scope,
+    Explorer, Filters, GraphOrder, Profile, ProfileOptions, Purpose, RecordCounts, Recording, Scope,
     SortKey, Table, TableOptions,
 };
 use corescope_tui::{self as tui, Tty};
 use corescope_view::{self as view, GraphStyle, Layout};
 
 use crate::args::input::InputArgs;
+use crate::args::itrace::ItraceArgs;
 use crate::args::selection::SelectionArgs;
 use crate::{print, progress};
 
@@ -86,13 +87,15 @@ pub struct Args {
     #[arg(long)]
     header: bool,
     /// Print only that
-    #[arg(long, conflicts_with_all = ["stats", "SelectionArgs", "sort"])]
+    #[arg(long, conflicts_with_all = ["stats", "SelectionArgs", "sort", "itrace"])]
     header_only: bool,
     /// Count the records of each type
-    #[arg(long, conflicts_with_all = ["SelectionArgs", "sort"])]
+    #[arg(long, conflicts_with_all = ["SelectionArgs", "sort", "itrace"])]
     stats: bool,
     #[command(flatten)]
     selection: SelectionArgs,
+    #[command(flatten)]
+    itrace: ItraceArgs,
     #[command(flatten)]
     input: InputArgs,
 }
@@ -113,7 +116,10 @@ fn separator(text: &str) -> Result<String, &'static str> {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let tty = args.terminal()?;
-    let (mut recording, records) = args.input.open()?;
+    let (mut recording, mut records) = args.input.open()?;
+    if !args.stats && !args.header_only {
+        (args.itrace).apply(&mut recording, &mut records, "ib", Purpose::Analysis)?;
+    }
     if args.group {
         recording.group_all_events();
     }

@@ -3,10 +3,11 @@
 use std::process::ExitCode;
 
 use anyhow::anyhow;
-use corescope_profile::Error;
+use corescope_profile::{Error, Purpose};
 use corescope_view::{Fields, ScriptOptions, SideRecords, write_header, write_script};
 
 use crate::args::input::InputArgs;
+use crate::args::itrace::ItraceArgs;
 use crate::args::selection::SelectionArgs;
 use crate::print;
 
@@ -44,22 +45,63 @@ pub struct Args {
     /// Also print where records were lost
     #[arg(long)]
     show_lost_events: bool,
+    /// Print the calls in a hardware trace, indented by their depth
+    #[arg(long, group = "view", conflicts_with = "no_itrace")]
+    call_trace: bool,
+    /// Print their returns too
+    #[arg(long, group = "view", conflicts_with = "no_itrace")]
+    call_ret_trace: bool,
+    /// Print each instruction in a hardware trace
+    #[arg(long, group = "view", conflicts_with = "no_itrace", value_name = "FORM", num_args = 0..=1, default_missing_value = "disasm", ignore_case = true)]
+    insn_trace: Option<InstructionForm>,
     #[command(flatten)]
     selection: SelectionArgs,
+    #[command(flatten)]
+    itrace: ItraceArgs,
     #[command(flatten)]
     input: InputArgs,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum InstructionForm {
+    /// As assembly
+    Disasm,
+    /// As bytes
+    Raw,
+}
+
+impl Args {
+    /// The values of `--itrace` and `-F` that a view of a trace stands for.
+    fn view(&self) -> Option<(&'static str, &'static str)> {
+        match (self.call_trace, self.call_ret_trace, self.insn_trace) {
+            (true, ..) => Some(("ce", "-ip,-event,-period,+callindent")),
+            (_, true, _) => Some(("cre", "-ip,-event,-period,+callindent,+flags")),
+            (.., Some(InstructionForm::Disasm)) => Some(("i1e", "-event,-period,+disasm")),
+            (.., Some(InstructionForm::Raw)) => Some(("i1e", "-event,-period,+insn")),
+            _ => None,
+        }
+    }
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (recording, records) = args.input.open()?;
+    let (mut recording, mut records) = args.input.open()?;
+    let view = args.view();
+    if view.is_some() {
+        recording.expect_trace()?;
+    }
+    let usual = view.map_or("be", |view| view.0);
+    let itrace = (args.itrace).apply(&mut recording, &mut records, usual, Purpose::Analysis)?;
+    let fields = view.iter().map(|view| view.1.to_owned());
+    let fields: Vec<String> = fields.chain(args.fields.iter().cloned()).collect();
     let scope = args
         .selection
         .scope(&recording, args.input.threads(), !args.hide_call_graph)?;
     let options = ScriptOptions {
-        fields: Fields::parse(&args.fields, &recording, scope.stacks)
+        fields: Fields::parse(&fields, &recording, scope.stacks)
             .map_err(|reason| anyhow!(reason))?,
         filters: args.selection.filters(),
-        nanoseconds: args.ns,
+        nanoseconds: args.ns || view.is_some(),
+        trace_errors: itrace.is_some_and(|it| it.has_errors()),
         inlines: args.selection.inlines(),
         max_stack: args.max_stack.unwrap_or(usize::MAX),
         side_records: SideRecords {

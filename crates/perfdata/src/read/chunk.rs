@@ -89,3 +89,10 @@ pub struct Held<'a> {
     /// Where it starts in `chunk`.
     pub offset: usize,
 }
+
+impl<'a> Held<'a> {
+    #[doc(hidden)]
+    pub fn new(record: Record<'a>, event: usize, time: Option<u64>, chunk: &'a Arc<Chunk>, offset: usize) -> Self {
+        Self { record, event, time, chunk, offset }
+    }
+}

@@ -10,7 +10,7 @@ use crate::names::NameId;
 const MOST_CALLS: usize = 500_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct TracedCall {
+pub(crate) struct TracedCall {
     /// First, as calls are compared by it.
     pub duration: u64,
     /// In the order in which they ended.
@@ -24,7 +24,7 @@ pub struct TracedCall {
 }
 
 #[derive(Default)]
-pub struct TracedCalls {
+pub(crate) struct TracedCalls {
     longest: BinaryHeap<Reverse<TracedCall>>,
     seen: u64,
     /// The last name of each traced thread, by its process and ID.

@@ -36,8 +36,8 @@ impl Synthesised {
             | AttrFlags::EXCLUDE_HOST
             | AttrFlags::EXCLUDE_GUEST;
         let clock = AttrFlags::SAMPLE_ID_ALL | AttrFlags::USE_CLOCKID;
-        let mut common = Attr::default();
-        (common.kind, common.clockid) = (Attr::TYPE_HARDWARE, traced.clockid);
+        let mut common = Attr::new(Attr::TYPE_HARDWARE, 0);
+        common.clockid = traced.clockid;
         common.flags = traced.flags & (levels | clock);
         common.sample_type = traced.sample_type & (S::CPU | S::ID | S::STREAM_ID);
         common.sample_type |= S::IDENTIFIER | S::IP | S::TID | S::PERIOD;

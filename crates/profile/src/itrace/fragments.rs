@@ -40,13 +40,6 @@ pub(super) struct Fragment {
     pub continues: bool,
 }
 
-#[derive(Default)]
-pub(super) struct Losses {
-    /// Announced, but not in the file.
-    pub missing_bytes: u64,
-    /// Spans that the hardware cut short, or left holes in.
-    pub incomplete_spans: u64,
-}
 
 /// The bytes of a ring that a span covers.
 fn extent(span: &Span) -> Range<u64> {
@@ -62,10 +55,15 @@ pub(super) fn cut(
     buffers: &[(Buffer, Payload)],
     mut spans: Vec<(Span, Occasion)>,
     last_moment: Moment,
-    losses: &mut Losses,
+    missing_bytes: &mut u64,
 ) -> Vec<Fragment> {
-    let is_incomplete = |(span, _): &&(Span, Occasion)| span.flags.intersects(INCOMPLETE);
-    losses.incomplete_spans += spans.iter().filter(is_incomplete).count() as u64;
+    // A ring that is full already gives an empty span.
+    for at in 1..spans.len() {
+        if spans[at].0.size == 0 {
+            let flags = spans[at].0.flags & INCOMPLETE;
+            spans[at - 1].0.flags |= flags;
+        }
+    }
     spans.retain(|(span, _)| span.size > 0);
     spans.sort_by_key(|(span, _)| extent(span).end);
     let mut stored = vec![0_u64; spans.len()];
@@ -122,7 +120,7 @@ pub(super) fn cut(
     for ((span, _), stored) in spans.iter().zip(stored) {
         if !span.flags.contains(SpanFlags::OVERWRITE) {
             let missing = span.size.saturating_sub(stored);
-            losses.missing_bytes = losses.missing_bytes.saturating_add(missing);
+            *missing_bytes = missing_bytes.saturating_add(missing);
         }
     }
     fragments

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::Moment;
 use crate::machine::{Machine, Task};
+use crate::names::{NameId, Names};
 use crate::space::Space;
 
 pub(super) const NO_ID: u32 = u32::MAX;
@@ -32,6 +33,8 @@ pub(super) struct History {
     /// The epochs of each process ID, in order.
     of_process: FxHashMap<u32, Vec<usize>>,
     process_of: FxHashMap<u32, u32>,
+    /// Each thread's last.
+    names: FxHashMap<u32, NameId>,
     /// The kernel's mappings at the end.
     pub kernel: Arc<Space>,
 }
@@ -113,6 +116,13 @@ impl History {
             self.epochs[epochs[epochs.len() - 1]].user = task.user;
             self.kernel = task.kernel;
         }
+        let named = |(&tid, &pid): (&u32, &u32)| (tid, machine.task(pid, tid).comm);
+        self.names = self.process_of.iter().map(named).collect();
+    }
+
+    pub fn name_of(&self, tid: u32, names: &Names) -> NameId {
+        let unknown = || names.intern(&format!(":{}", tid as i32));
+        self.names.get(&tid).copied().unwrap_or_else(unknown)
     }
 
     /// A thread that no record names is taken for a process.

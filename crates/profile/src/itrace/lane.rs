@@ -78,7 +78,7 @@ pub(super) struct Client<'a> {
     dated: usize,
     open: Run,
     /// Nothing that is still to be decoded is earlier than this, or later than `limit`.
-    now: Key,
+    now: Moment,
     limit: Moment,
     /// Whether the trace names its threads.
     has_thread_ids: bool,
@@ -110,7 +110,7 @@ impl<'a> Lane<'a> {
                 runs: VecDeque::new(),
                 dated: 0,
                 open,
-                now: (0, 0),
+                now: 0,
                 limit: 0,
                 has_thread_ids: false,
                 reached: FxHashMap::default(),
@@ -124,8 +124,8 @@ impl<'a> Lane<'a> {
         let client = &self.client;
         match (client.dated, &self.current, self.ahead.first()) {
             (1.., ..) => Some(client.runs[0].key),
-            (_, Some(_), _) => Some(client.now),
-            (_, _, next) => next.map(|it| client.now.max((client.start_of(it), 0))),
+            (_, Some(_), _) => Some((client.now, 0)),
+            (_, _, next) => next.map(|it| (client.now.max(client.start_of(it)), 0)),
         }
     }
 
@@ -187,14 +187,14 @@ impl Client<'_> {
     }
 
     fn begin(&mut self, fragment: &Fragment) {
-        self.now = self.now.max((self.start_of(fragment), 0));
-        self.limit = fragment.occasion.during.end.max(self.now.0);
-        self.open.during = self.now.0..self.now.0;
+        self.now = self.now.max(self.start_of(fragment));
+        self.limit = fragment.occasion.during.end.max(self.now);
+        self.open.during = self.now..self.now;
         let occasion = &fragment.occasion;
         let announced = (occasion.first_tid.or(occasion.last_tid)).filter(|_| fragment.ring == self.source.ring);
         let tid = match self.source.ring {
             Ring::Thread(tid) => tid,
-            Ring::Cpu(cpu) => (announced.or_else(|| self.plan.survey.thread_on(cpu, self.now.0))).unwrap_or(NO_ID),
+            Ring::Cpu(cpu) => (announced.or_else(|| self.plan.survey.thread_on(cpu, self.now))).unwrap_or(NO_ID),
         };
         self.enter(tid);
     }
@@ -204,7 +204,7 @@ impl Client<'_> {
         let history = &self.plan.survey.history;
         let pid = history.process_of(tid);
         let reached = self.reached.get(&pid).copied().unwrap_or(0);
-        let epoch = history.at(pid, self.now.0).max(reached);
+        let epoch = history.at(pid, self.now).max(reached);
         if (tid, epoch) != (self.open.tid, self.open.epoch) {
             self.close_run();
             (self.open.pid, self.open.tid, self.open.epoch) = (pid, tid, epoch);
@@ -224,8 +224,8 @@ impl Client<'_> {
         }
     }
 
-    /// Dates the steps so far: none is later than `key`, and they are thought to end at `end`.
-    fn date(&mut self, key: Key, end: Moment) {
+    /// Dates the steps so far: none is later than `latest`, and they are thought to end at `end`.
+    fn date(&mut self, latest: Moment, end: Moment) {
         self.close_run();
         let start = self.open.during.end;
         let length = end.saturating_sub(start);
@@ -234,7 +234,7 @@ impl Client<'_> {
         let after = |done: usize| start + (u128::from(length) * done as u128 / total as u128) as u64;
         for run in self.runs.range_mut(self.dated..) {
             // Whoever reads an injected file finds the mappings by the time.
-            run.key = (key.0.min(epochs[run.epoch].end), key.1);
+            run.key.0 = latest.min(epochs[run.epoch].end);
             run.during = after(done)..after(done + run.steps);
             done += run.steps;
         }
@@ -245,10 +245,9 @@ impl Client<'_> {
     fn pause(&mut self, remaining: u64) {
         if self.plan.conversion_for(&self.source.unit).is_none() {
             let (start, share) = (self.open.during.end, 1 + remaining / STRIDE as u64);
-            let key = (self.limit, self.now.1);
-            self.date(key, start + self.limit.saturating_sub(start) / share);
+            self.date(self.limit, start + self.limit.saturating_sub(start) / share);
         } else if self.steps.len() > MOST_UNDATED {
-            self.date(self.now, self.now.0);
+            self.date(self.now, self.now);
         }
     }
 
@@ -261,8 +260,8 @@ impl Client<'_> {
         let epoch = &epochs[self.open.epoch];
         let may_have_changed = epoch.end < self.limit && !epoch.user.is_empty();
         self.doubts += u64::from(may_have_changed);
-        self.now.0 = self.limit;
-        self.date(self.now, self.limit);
+        self.now = self.limit;
+        self.date(self.limit, self.limit);
     }
 
     fn timestamp(&mut self, counter: u64) {
@@ -270,15 +269,15 @@ impl Client<'_> {
         let Some(conversion) = plan.conversion_for(&self.source.unit) else {
             // It still tells the order of the CPUs that share a buffer.
             if !plan.options.ignores_timestamps && self.plan.sources.len() > 1 {
-                self.date((self.limit, counter), self.open.during.end);
-                self.now.1 = counter;
+                self.close_run();
+                self.open.key.1 = counter;
             }
             return;
         };
-        self.now.0 = conversion.time(counter).clamp(self.now.0, self.limit);
-        self.date(self.now, self.now.0);
+        self.now = conversion.time(counter).clamp(self.now, self.limit);
+        self.date(self.now, self.now);
         let switched = match self.source.ring {
-            Ring::Cpu(cpu) if !self.has_thread_ids => plan.survey.thread_on(cpu, self.now.0),
+            Ring::Cpu(cpu) if !self.has_thread_ids => plan.survey.thread_on(cpu, self.now),
             _ => None,
         };
         self.enter(switched.unwrap_or(self.open.tid));

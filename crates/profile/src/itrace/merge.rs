@@ -18,6 +18,7 @@ use super::scene::{Functions, Scene, Times};
 use super::{Moment, Plan, Purpose};
 use crate::dso::Dsos;
 use crate::error::Error;
+use crate::names::Names;
 
 /// What follows a thread from one CPU to the next.
 struct Thread {
@@ -136,12 +137,12 @@ impl<'a> Merger<'a> {
     }
 
     /// Ends the calls that are still open. Gives how often a process's code was in doubt.
-    pub fn finish(&mut self) -> u64 {
+    pub fn finish(&mut self, names: &Names) -> u64 {
         let mut threads = Vec::from_iter(self.threads.drain());
         threads.sort_by_key(|(id, _)| *id);
         for (_, mut thread) in threads {
             let Thread { run, cpu, time, .. } = &thread;
-            let name = self.plan.survey.history.name_of(run.tid);
+            let name = self.plan.survey.history.name_of(run.tid, names);
             self.calls.threads.push(((run.pid, run.tid), name));
             let is_timeline = self.plan.purpose == Purpose::Timeline;
             thread.stack.clear(&mut Scene {

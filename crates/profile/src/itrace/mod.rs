@@ -25,10 +25,10 @@ mod survey;
 use std::ops::Range;
 use std::sync::Arc;
 
-use corescope_perfdata::auxtrace::{CoreSight, Kind};
+use corescope_perfdata::auxtrace::{CoreSight, Info, Kind};
 use corescope_perfdata::{Header, Held, Notes, Records};
 
-pub use calls::{TracedCall, TracedCalls};
+pub(crate) use calls::{TracedCall, TracedCalls};
 pub use flags::{BranchFlags, Traced};
 pub use options::ItraceOptions;
 
@@ -107,7 +107,7 @@ impl Plan {
 
     fn explain(&mut self, unclaimed_bytes: u64) {
         let mut say = Vec::new();
-        let missing_bytes = self.survey.losses.missing_bytes;
+        let missing_bytes = self.survey.missing_bytes;
         if missing_bytes > 0 {
             say.push(format!("{missing_bytes} bytes of trace were announced, but are not in the file"));
         }
@@ -139,12 +139,22 @@ impl Recording {
         (self.header.trace_info.as_ref()).is_some_and(|info| info.kind == Kind::CS_ETM)
     }
 
+    /// Fails unless it has.
+    pub fn expect_trace(&self) -> Result<&Info, Error> {
+        let reason = match &self.header.trace_info {
+            Some(info) if self.has_decodable_trace() => return Ok(info),
+            Some(info) => format!(
+                "the recording's hardware trace is {}, and only CoreSight's can be decoded",
+                info.kind.name().unwrap_or("of an unknown kind")
+            ),
+            None => "the recording has no hardware trace; record one with -e cs_etm//".into(),
+        };
+        Err(Error::Usage(reason))
+    }
+
     /// Adds the events that the trace gives, whose samples every later pass then has.
     pub fn decode_trace(&mut self, records: &mut Records, options: ItraceOptions, purpose: Purpose) -> Result<(), Error> {
-        let info = self.header.trace_info.as_ref().ok_or_else(|| {
-            Error::Usage("the recording has no hardware trace; record one with -e cs_etm//".into())
-        })?;
-        let settings = CoreSight::parse(info).map_err(|error| Error::Usage(error.to_string()))?;
+        let settings = CoreSight::parse(self.expect_trace()?).map_err(|error| Error::Usage(error.to_string()))?;
         let survey = Survey::take(self, records.duplicate()?)?;
         let (sources, unclaimed_bytes) = sources::find(&survey.fragments, &Units::new(&settings, &survey))?;
         let recorded = self.header.clone();
@@ -209,7 +219,7 @@ impl Recording {
         })?;
         merger.run_until(Moment::MAX)?;
         merger.outlet.pass(None)?;
-        let doubts = merger.finish();
+        let doubts = merger.finish(&self.names);
         let mut warnings = plan.warnings.clone();
         warnings.extend(merger.gaps.warnings(&self.dsos));
         warnings.extend((doubts > 0).then(|| {

@@ -9,7 +9,7 @@ use corescope_perfdata::{
 use rustc_hash::FxHashMap;
 
 use super::clock::{Conversion, Moments};
-use super::fragments::{self, Fragment, Losses, Occasion, Ring};
+use super::fragments::{self, Fragment, Occasion, Ring};
 use super::history::{History, NO_ID};
 use super::Moment;
 use crate::error::Error;
@@ -20,7 +20,8 @@ pub(super) struct Survey {
     pub history: History,
     /// By ring, and in the order of their bytes.
     pub fragments: Vec<Fragment>,
-    pub losses: Losses,
+    /// Announced, but not in the file.
+    pub missing_bytes: u64,
     /// By CPU.
     pub hardware_ids: BTreeMap<u32, HardwareId>,
     /// For each CPU, the threads that got it.
@@ -46,7 +47,7 @@ struct Surveyor<'a> {
     survey: Survey,
     buffers: BTreeMap<Ring, Vec<(Buffer, Payload)>>,
     announcements: Vec<Announcement>,
-    /// The latest `ITRACE_START` and switch to each thread, and the first on each CPU, since its last span.
+    /// The first `ITRACE_START` or context switch of each CPU and thread since its last span.
     began: FxHashMap<Ring, (Moment, u32)>,
 }
 
@@ -60,7 +61,7 @@ impl Survey {
             survey: Self {
                 history: History::new(),
                 fragments: Vec::new(),
-                losses: Losses::default(),
+                missing_bytes: 0,
                 hardware_ids: BTreeMap::new(),
                 arrivals: FxHashMap::default(),
                 conversion: None,
@@ -197,7 +198,7 @@ impl Surveyor<'_> {
         let survey = &mut self.survey;
         for (ring, spans) in spans {
             let buffers = self.buffers.get(&ring).map_or(&[][..], Vec::as_slice);
-            let cut = fragments::cut(ring, buffers, spans, last_moment, &mut survey.losses);
+            let cut = fragments::cut(ring, buffers, spans, last_moment, &mut survey.missing_bytes);
             survey.fragments.extend(cut);
         }
         survey.history.finish(&mut self.machine);

@@ -15,6 +15,7 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use corescope_perfdata::auxtrace::Failure;
 use corescope_perfdata::{Feature, Records, Sample, SampleId, SampleType, Side};
 use crossbeam_channel::{Receiver, Sender};
 
@@ -107,6 +108,9 @@ pub trait Consumer: Send {
     }
 
     fn side(&mut self, _record: &Side<'_>, _id: &SampleId, _task: &Task) {}
+
+    /// Comes with the other records that are not samples.
+    fn trace_failure(&mut self, _failure: &Failure<'_>, _task: &Task) {}
 
     fn end_batch(&mut self) -> io::Result<()> {
         Ok(())

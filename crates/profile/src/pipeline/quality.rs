@@ -6,6 +6,7 @@ use corescope_perfdata::{ChainCut, Notes};
 
 use crate::dso::{DsoId, Dsos};
 use crate::frame::Frame;
+use crate::itrace::TracedCalls;
 use crate::stack::{Stack, StackEnd};
 
 /// How the stacks ended.
@@ -127,6 +128,9 @@ pub struct Quality {
     pub(super) lost_samples: u64,
     pub(super) throttles: u64,
     pub(super) trace_records: u64,
+    pub(super) of_trace: Vec<String>,
+    /// Kept for a timeline.
+    pub(crate) calls: TracedCalls,
     pub(super) unwatched: Option<String>,
     pub(super) has_shared_counts: bool,
     pub(super) of_regions: Vec<String>,
@@ -180,6 +184,7 @@ impl Quality {
                 "the events of --also-count have exact totals, but each sample's part of them is an estimate",
             ));
         }
+        warnings.extend_from_slice(&self.of_trace);
         if self.trace_records > 0 {
             warnings.push(format!(
                 "{} buffers of hardware trace are not decoded: only samples are shown",

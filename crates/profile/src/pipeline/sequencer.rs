@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use corescope_perfdata::auxtrace::TraceRecord;
 use corescope_perfdata::{
     AttrFlags, BuildIdEntry, Chunk, CpuMode, Group, Header, Held, KallsymsRecords, Record,
     RecordType, Records, Sample, SampleId, SampleType, Side,
@@ -18,6 +19,7 @@ use crate::error::Error;
 use crate::machine::Machine;
 use crate::recording::Recording;
 use crate::regions::{Follower, Regions};
+use crate::space::Space;
 
 const NO_TASK: (u32, u32) = (u32::MAX, u32::MAX);
 
@@ -26,6 +28,8 @@ pub(super) struct Sequencer<'a, D> {
     header: &'a Header,
     side_records: bool,
     machine: Machine<'a>,
+    /// While samples come from hardware trace, the mappings that it was decoded with.
+    traced_space: Option<Arc<Space>>,
     regions: Follower<'a>,
     /// The event that carries marks.
     carrier: Option<usize>,
@@ -53,17 +57,12 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
         dispatch: D,
     ) -> Result<(Quality, Regions), Error> {
         let header = &recording.header;
-        let mut machine = Machine::new(&recording.dsos, &recording.names);
-        header
-            .features
-            .build_ids()
-            .into_iter()
-            .for_each(|entry| machine.learn_build_id(entry));
         let mut this = Self {
             recording,
             header,
             side_records: scope.side_records,
-            machine,
+            machine: Machine::of(recording),
+            traced_space: None,
             regions: Follower::new(recording, scope.regions),
             carrier: header.events.iter().position(|event| event.carries_marks()),
             time: 0,
@@ -77,7 +76,12 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
             kernel_seen,
             dispatch,
         };
-        let notes = records.in_order(header, |held| {
+        let window = scope.times.as_ref().map_or(0..u64::MAX, |it| it.hull());
+        let findings = recording.in_order(records, window, |held, space| {
+            if space.map(Arc::as_ptr) != this.traced_space.as_ref().map(Arc::as_ptr) {
+                this.traced_space = space.cloned();
+                this.forget_tasks();
+            }
             if this.machine.advance(held.time) {
                 this.forget_tasks();
             }
@@ -95,7 +99,9 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
         let abandoned = this.deferred.abandon();
         this.resume(abandoned);
         this.end_batch()?;
-        this.quality.notes = notes;
+        this.quality.notes = findings.notes;
+        this.quality.of_trace = findings.warnings;
+        this.quality.calls = findings.calls;
         let groups = header.features.groups().unwrap_or_default();
         this.quality.has_shared_counts = groups.iter().any(Group::is_read_at_drains);
         this.quality.unwatched = this.machine.unwatched_warning();
@@ -119,7 +125,9 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
         let task = match self.last_task {
             Some((last, index)) if last == ids => index,
             _ => *self.task_indices.entry(ids).or_insert_with(|| {
-                self.batch.tasks.push(self.machine.task(ids.0, ids.1));
+                let mut task = self.machine.task(ids.0, ids.1);
+                task.user = self.traced_space.clone().unwrap_or(task.user);
+                self.batch.tasks.push(task);
                 self.batch.tasks.len() as u32 - 1
             }),
         };
@@ -152,6 +160,7 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
                 self.task_indices
                     .insert((pid, tid), self.batch.tasks.len() as u32);
                 let mut task = self.machine.task(pid, tid);
+                task.user = self.traced_space.clone().unwrap_or(task.user);
                 task.regions = regions;
                 self.batch.tasks.push(task);
                 self.last_task = None;
@@ -224,7 +233,14 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
         let record = held.record;
         match record.kind {
             RecordType::THROTTLE => self.quality.throttles += 1,
-            RecordType::AUXTRACE => self.quality.trace_records += 1,
+            RecordType::AUXTRACE if self.recording.trace.is_none() => self.quality.trace_records += 1,
+            RecordType::AUXTRACE_ERROR if self.side_records => {
+                if let Some(TraceRecord::Failure(failure)) = TraceRecord::parse(record) {
+                    let ids = failure.pid.zip(failure.tid).unwrap_or(NO_TASK);
+                    let item = self.item(held.chunk, held.offset, held.event, ids);
+                    self.batch.items.push(item);
+                }
+            }
             RecordType::BUILD_ID => BuildIdEntry::parse(record)
                 .into_iter()
                 .for_each(|entry| self.machine.learn_build_id(entry)),

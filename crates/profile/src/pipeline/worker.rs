@@ -1,5 +1,6 @@
 //! The part of an analysis that runs in parallel: decode, unwind, consume.
 
+use corescope_perfdata::auxtrace::TraceRecord;
 use corescope_perfdata::{Attr, AttrFlags, Record, RecordType, Sample, SampleId, SampleType, Side};
 
 use super::batch::{Batch, Item};
@@ -119,6 +120,11 @@ impl<'a, C: Consumer> Worker<'a, C> {
         let layout = usize::from(items[0].layout);
         let attr = &self.recording.header.events[layout].attr;
         if record.kind != RecordType::SAMPLE {
+            if let Some(TraceRecord::Failure(failure)) = TraceRecord::parse(record) {
+                self.in_scope(failure.time, failure.cpu).then_some(())?;
+                self.consumer.trace_failure(&failure, task);
+                return Some(());
+            }
             let id = SampleId::parse(record, attr).filter(|id| {
                 self.consumer.takes_every_side_record() || self.in_scope(id.time, id.cpu)
             })?;

@@ -9,6 +9,7 @@ mod gauges;
 mod rates;
 mod spans;
 mod stays;
+mod traced;
 mod tracks;
 
 use std::collections::BTreeMap;
@@ -129,7 +130,7 @@ impl Timeline {
         let (mut stays, blind) =
             stays::follow(&moments, sampled.iter().map(|(seen, _)| seen), &lanes);
         stays.retain(|stay| is_shown(stay.start, stay.end, stay.cpu));
-        let spans = Spans::of_regions(profile, &lanes, |region| {
+        let spans = Spans::of(profile, &lanes, |region| {
             is_shown(region.start, region.end, region.start_cpu)
         });
         let mut losses: Vec<Loss> = moments.iter().filter_map(Moment::loss).collect();
@@ -182,6 +183,9 @@ fn threads(
         if let Some(&name) = regions.thread_names.get(&run[0].tid) {
             all.entry((run[0].pid, run[0].tid)).or_insert(name);
         }
+    }
+    for &(task, name) in &profile.quality.calls.threads {
+        all.entry(task).or_insert(name);
     }
     // A thread may have had a wanted name only for a while.
     let mut wanted: BTreeMap<_, _> = (all.iter())

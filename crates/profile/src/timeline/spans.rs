@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Lanes;
+use super::{Lanes, traced};
 use crate::interner::Interner;
 use crate::profile::Profile;
 use crate::regions::Region;
@@ -12,6 +12,13 @@ use crate::regions::Region;
 pub enum SpanSource {
     /// In [`Regions::instances`](crate::Regions::instances).
     Region(usize),
+    /// A call in a hardware trace.
+    Call {
+        /// The time of the calls under it that are shown.
+        nested: u64,
+        is_finished: bool,
+        is_recursive: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +49,7 @@ pub struct Spans {
 }
 
 impl Spans {
-    pub(super) fn of_regions(
+    pub(super) fn of(
         profile: &Profile<'_>,
         lanes: &Lanes,
         is_shown: impl Fn(&Region) -> bool,
@@ -65,11 +72,13 @@ impl Spans {
         all.sort_by_key(|span| span.thread);
         all.chunk_by_mut(|a, b| a.thread == b.thread)
             .for_each(assign_rows);
+        traced::add_calls(profile, lanes, &mut names, &mut all);
 
         let mut span_of = vec![None; regions.instances.len()];
         for (span, number) in all.iter().zip(0_u32..) {
-            let SpanSource::Region(instance) = span.source;
-            span_of[instance] = Some(number);
+            if let SpanSource::Region(instance) = span.source {
+                span_of[instance] = Some(number);
+            }
         }
         let link =
             |&(instance, dependency): &(usize, usize)| span_of[instance].zip(span_of[dependency]);

@@ -162,6 +162,12 @@ impl Elf {
             .ok()
     }
 
+    /// Each piece of code, with its segment's offset and address.
+    pub fn map_code(&self) -> Vec<(u64, u64, Bytes)> {
+        let map = |it: &Segment| Some((it.offset, it.address, self.source.map(it.offset, it.size)?));
+        self.loaded().filter(|it| it.executable).filter_map(map).collect()
+    }
+
     /// Linkers leave the debug data of discarded functions at addresses below this one.
     pub fn lowest_code_address(&self) -> u64 {
         let code = self.sections.iter().filter(|it| it.has(elf::SHF_EXECINSTR));

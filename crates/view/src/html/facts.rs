@@ -1,7 +1,7 @@
 //! The small parts of a page's data, as JSON. `viewer/src/data/types.ts` describes them.
 
 use corescope_perfdata::{Attr, CpuMode};
-use corescope_profile::{FunctionId, Ratio, Reading, Thread, Track, Unit};
+use corescope_profile::{FunctionId, Ratio, Reading, SpanSource, Thread, Track, Unit};
 use serde_json::{Value, json};
 
 use super::Page;
@@ -60,6 +60,8 @@ pub(super) fn of(page: &Page<'_>) -> Value {
         "counts": counts.filter_map(count).collect::<Value>(),
         "warnings": warnings,
         "isPartial": page.is_partial,
+        "countsInstructions": recording.is_timed_by_instructions(),
+        "hasCalls": timeline.spans.all.iter().any(|it| matches!(it.source, SpanSource::Call { .. })),
         "origin": origin.to_string(),
         "duration": timeline.range.end - origin,
         "events": recording.header.events.iter().enumerate().map(event).collect::<Value>(),

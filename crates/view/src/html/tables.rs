@@ -69,27 +69,30 @@ fn calls(page: &Page<'_>, columns: &mut Columns) -> Value {
 
 fn spans(page: &Page<'_>, columns: &mut Columns) {
     let (spans, regions) = (&page.timeline.spans, &page.profile.regions);
-    let instance = |span: &Span| match span.source {
-        SpanSource::Region(instance) => instance,
+    let count = |span: &Span, event| match span.source {
+        SpanSource::Region(instance) => regions.count(instance, event),
+        SpanSource::Call { .. } => Counted::NotCounted,
     };
     let flags = |span: &Span| {
-        let region = &regions.instances[instance(span)];
-        let accuracy = match regions.count(instance(span), 0) {
+        let (is_finished, is_recursive) = match span.source {
+            SpanSource::Region(at) => (regions.instances[at].is_finished, regions.instances[at].is_recursive),
+            SpanSource::Call { is_finished, is_recursive, .. } => (is_finished, is_recursive),
+        };
+        let accuracy = match count(span, 0) {
             Counted::Measured(_) => 0,
             Counted::Scaled(_) => SCALED,
             Counted::NotCounted => UNCOUNTED,
         };
-        accuracy
-            | (UNFINISHED * u32::from(!region.is_finished))
-            | (RECURSIVE * u32::from(region.is_recursive))
+        accuracy | (UNFINISHED * u32::from(!is_finished)) | (RECURSIVE * u32::from(is_recursive))
     };
     let duration = |span: &Span| span.end.saturating_sub(span.start);
     let mut table = columns.table("spans", &spans.all);
     table
         .times("start", page.timeline.range.start, |it| it.start)
         .numbers("duration", duration)
-        .numbers("nested", |it| {
-            duration(it).saturating_sub(regions.instances[instance(it)].self_time)
+        .numbers("nested", |it| match it.source {
+            SpanSource::Region(at) => duration(it).saturating_sub(regions.instances[at].self_time),
+            SpanSource::Call { nested, .. } => nested,
         })
         .indices("name", |it| it.name)
         .indices("thread", |it| it.thread)
@@ -99,7 +102,7 @@ fn spans(page: &Page<'_>, columns: &mut Columns) {
     let mut counts = columns.table("spanCounts", &spans.all);
     for event in 0..regions.events.len() {
         counts.numbers(&event.to_string(), |it| {
-            regions.count(instance(it), event).value().unwrap_or(0)
+            count(it, event).value().unwrap_or(0)
         });
     }
     columns

@@ -1,12 +1,12 @@
 //! The value of `script -F`: which fields each event's lines have.
 
-use corescope_perfdata::{Attr, SampleType};
+use corescope_perfdata::{Attr, AttrFlags, SampleType};
 use corescope_profile::Recording;
 
 bitflags::bitflags! {
     /// Each by perf's name for it, in upper case.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub(super) struct Field: u32 {
+    pub(super) struct Field: u64 {
         const COMM = 1 << 0;
         const PID = 1 << 1;
         const TID = 1 << 2;
@@ -36,6 +36,11 @@ bitflags::bitflags! {
         const CGROUP = 1 << 26;
         const TRANSACTION = 1 << 27;
         const COUNTERS = 1 << 28;
+        const INSNLEN = 1 << 29;
+        const INSN = 1 << 30;
+        const DISASM = 1 << 31;
+        const FLAGS = 1 << 32;
+        const CALLINDENT = 1 << 33;
     }
 }
 
@@ -44,6 +49,9 @@ use SampleType as S;
 
 const PLACE: F = F::IP.union(F::SYM).union(F::SYMOFF).union(F::DSO);
 pub(super) const BRANCHES: F = F::BRSTACK.union(F::BRSTACKSYM).union(F::BRSTACKOFF);
+pub(super) const INSTRUCTION: F = F::INSNLEN.union(F::INSN).union(F::DISASM);
+/// Only samples that are made from trace have these.
+const OF_TRACE: F = INSTRUCTION.union(F::FLAGS).union(F::CALLINDENT);
 
 /// What a sample must hold for each field.
 const NEEDS: [(F, S); 18] = [
@@ -95,11 +103,17 @@ impl Fields {
             named: Vec::new(),
         };
         let mut fields = Self(events.iter().enumerate().map(defaults).collect());
+        // As in perf, a branch's target is among the fields only until they are chosen.
+        for (fields, event) in fields.0.iter_mut().zip(events.iter()) {
+            if lists.is_empty() && is_every_branch(&event.attr) {
+                fields.set |= F::ADDR;
+            }
+        }
         for list in lists {
             fields.apply(&list.to_ascii_lowercase(), recording)?;
         }
-        for (fields, event) in fields.0.iter_mut().zip(events.iter()) {
-            fields.set &= available(&event.attr);
+        for (index, fields) in fields.0.iter_mut().enumerate() {
+            fields.set &= available(recording, index);
         }
         Ok(fields)
     }
@@ -179,7 +193,7 @@ impl EventFields {
     ) -> bool {
         if let Some(field) = field {
             self.set.set(field, wanted);
-            return available(&recording.header.events[event].attr).contains(field);
+            return available(recording, event).contains(field);
         }
         let mut own = recording
             .tracepoint(event)
@@ -211,9 +225,21 @@ fn defaults(attr: &Attr, has_stacks: bool) -> Field {
     }
 }
 
-fn available(attr: &Attr) -> Field {
+/// Whether each sample is one branch, whose target is the sample's data address.
+pub(super) fn is_every_branch(attr: &Attr) -> bool {
+    const BRANCH_INSTRUCTIONS: u64 = 4;
+    (attr.kind, attr.config, attr.sample_period) == (Attr::TYPE_HARDWARE, BRANCH_INSTRUCTIONS, 1)
+        && !attr.flags.contains(AttrFlags::FREQ)
+}
+
+fn available(recording: &Recording, event: usize) -> Field {
+    let attr = &recording.header.events[event].attr;
+    let all = match recording.is_synthesised(event) {
+        true => F::all() - F::TRACE,
+        false => F::all() - OF_TRACE,
+    };
     let lacking = NEEDS
         .iter()
         .filter(|(_, needs)| !attr.sample_type.intersects(*needs));
-    lacking.fold(F::all(), |fields, (field, _)| fields - *field)
+    lacking.fold(all, |fields, (field, _)| fields - *field)
 }

@@ -4,10 +4,12 @@ mod details;
 mod fields;
 mod places;
 mod side;
+mod trace;
 
 use std::io::{self, Write};
 use std::sync::{Mutex, PoisonError};
 
+use corescope_perfdata::auxtrace::Failure;
 use corescope_perfdata::{CpuMode, Records, SampleId, Side};
 use corescope_profile::{
     Consumer, Error, Filters, Frame, NameId, Observed, Quality, Recording, Scope, Task, analyse,
@@ -20,8 +22,9 @@ pub use side::SideRecords;
 
 use crate::text::{Append, printable};
 use details::Details;
-use fields::Field;
+use fields::{Field, INSTRUCTION, is_every_branch};
 use places::{Form, Places};
+use trace::TraceFields;
 
 pub struct ScriptOptions {
     pub fields: Fields,
@@ -31,6 +34,8 @@ pub struct ScriptOptions {
     /// The most frames to show of a stack.
     pub max_stack: usize,
     pub side_records: SideRecords,
+    /// Whether to show where a hardware trace could not be followed.
+    pub trace_errors: bool,
 }
 
 pub fn write_script(
@@ -45,7 +50,7 @@ pub fn write_script(
         .0
         .iter()
         .any(|fields| fields.set.contains(Field::IP));
-    let side_records = options.side_records != SideRecords::default();
+    let side_records = options.side_records != SideRecords::default() || options.trace_errors;
     let scope = Scope {
         stacks: scope.stacks && shows_code,
         side_records,
@@ -65,6 +70,7 @@ type ThreadKey = (usize, u32, u32, NameId);
 struct Style<'a> {
     fields: Field,
     has_stacks: bool,
+    is_branch: bool,
     /// Padded to the longest name, with its colon.
     name: Vec<u8>,
     places: Places<'a>,
@@ -78,6 +84,7 @@ struct Printer<'a, W> {
     thread: Option<(ThreadKey, Option<Vec<u8>>)>,
     /// Whether the filters let a sample at each leaf through.
     allowed_leaves: FxHashMap<Frame, bool>,
+    trace: TraceFields<'a>,
     text: Vec<u8>,
     out: &'a Mutex<W>,
 }
@@ -113,6 +120,7 @@ impl<'a, W> Printer<'a, W> {
             Style {
                 fields,
                 has_stacks,
+                is_branch: is_every_branch(&events[index].attr),
                 name,
                 places: Places::new(&recording.dsos, fields, form),
             }
@@ -124,6 +132,7 @@ impl<'a, W> Printer<'a, W> {
             styles,
             thread: None,
             allowed_leaves: FxHashMap::default(),
+            trace: TraceFields::new(&recording.dsos),
             text: Vec::new(),
             out,
         }
@@ -246,6 +255,10 @@ impl<W: Write + Send> Consumer for Printer<'_, W> {
         if fields.contains(Field::EVENT) {
             text.text(&style.name);
         }
+        let traced = self.recording.traced(observed);
+        if let Some(traced) = traced.filter(|_| fields.intersects(Field::FLAGS | Field::CALLINDENT)) {
+            self.trace.write_before(observed, traced, fields, text);
+        }
         let details = Details {
             recording: self.recording,
             observed,
@@ -267,8 +280,15 @@ impl<W: Write + Send> Consumer for Printer<'_, W> {
                 .hex(sample.ip.unwrap_or(0), 16)
                 .text(style.places.text(leaf));
         }
+        if let Some(target) = sample.addr.filter(|_| style.is_branch && fields.contains(Field::ADDR)) {
+            let place = style.places.text(observed.task.locate(target));
+            text.text(" => ").hex(target, 16).text(place);
+        }
         if fields.intersects(details::AFTER) {
             details.write_after(text);
+        }
+        if let Some(traced) = traced.filter(|_| fields.intersects(INSTRUCTION)) {
+            self.trace.write_instruction(observed, traced, fields, text);
         }
         text.push(b'\n');
     }
@@ -279,6 +299,13 @@ impl<W: Write + Send> Consumer for Printer<'_, W> {
         {
             self.write_moment(self.styles[0].fields, id.cpu, None, id.time);
             self.text.text("PERF_RECORD_").text(description).text("\n");
+        }
+    }
+
+    fn trace_failure(&mut self, failure: &Failure<'_>, task: &Task) {
+        let comm = &self.recording.names[task.comm];
+        if self.options.trace_errors && self.options.filters.allow_thread(comm, task.pid, task.tid) {
+            self.trace.write_failure(failure, task, &mut self.text);
         }
     }
 
