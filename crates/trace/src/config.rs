@@ -1,5 +1,7 @@
 //! How a trace unit was set up, which decides how its bytes are read.
 
+use crate::{etm3, etm4};
+
 /// A protocol and its settings.
 ///
 /// ```
@@ -57,8 +59,6 @@ pub struct Etm3Registers {
     pub etmccer: u32,
     /// The protocol's version.
     pub etmidr: u32,
-    /// Whether the core is a Cortex-M, which no register of the unit tells.
-    pub m_profile: bool,
 }
 
 impl Config {
@@ -86,6 +86,23 @@ impl Config {
             Config::Ete(_) => "ete",
             Config::Etm3(_) => "etmv3",
             Config::Ptm(_) => "ptm",
+        }
+    }
+}
+
+/// What the registers mean, for each family of protocols.
+pub(crate) enum Settings {
+    Etm4(etm4::Settings),
+    Etm3(etm3::Settings),
+}
+
+impl Settings {
+    pub fn of(config: &Config) -> Settings {
+        match config {
+            Config::Etm4(registers) => Settings::Etm4(etm4::Settings::new(registers, false)),
+            Config::Ete(registers) => Settings::Etm4(etm4::Settings::new(registers, true)),
+            Config::Etm3(registers) => Settings::Etm3(etm3::Settings::new(registers, false)),
+            Config::Ptm(registers) => Settings::Etm3(etm3::Settings::new(registers, true)),
         }
     }
 }

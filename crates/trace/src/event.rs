@@ -114,6 +114,8 @@ pub enum GapCause {
     WrongCode,
     /// The core ran an instruction set that is not decoded: Jazelle or ThumbEE.
     UnsupportedIsa,
+    /// The unit gave loads and stores atoms of their own, or traced no instructions.
+    UnsupportedSettings,
     /// The bytes are not a packet. Decoding resumes at the next synchronisation point.
     BadPacket,
     /// Packets contradict each other. Decoding resumes at the next synchronisation point.
@@ -136,6 +138,7 @@ impl fmt::Display for GapCause {
             GapCause::MissingCode => "missing code",
             GapCause::WrongCode => "the code does not match the trace",
             GapCause::UnsupportedIsa => "unsupported instruction set",
+            GapCause::UnsupportedSettings => "data trace is not decoded",
             GapCause::BadPacket => "bad packet",
             GapCause::BadSequence => "bad sequence of packets",
             GapCause::Overflow => "trace overflow",

@@ -2,7 +2,7 @@
 
 use crate::Isa;
 
-/// Consecutive instructions. Only the last can be a branch.
+/// Consecutive instructions. Only the last can be a branch that was taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Range {

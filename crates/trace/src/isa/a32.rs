@@ -1,7 +1,8 @@
 //! The A32 instructions that change or mark the flow of control.
 
-use super::{Instruction, Waypoints, field, signed_field};
+use super::{Instruction, Waypoints};
 use crate::Kind;
+use crate::bits::{bit, field, signed_field};
 
 const SP: u32 = 13;
 const LR: u32 = 14;
@@ -20,7 +21,7 @@ pub fn classify(word: u32, waypoints: Waypoints) -> Instruction {
         0b011 if word & 0x10 == 0 => load(word),
         0b100 => load_multiple(word),
         0b101 => {
-            let kind = if field(word, 24, 1) == 1 {
+            let kind = if bit(word, 24) {
                 Kind::Call
             } else {
                 Kind::Jump
@@ -62,7 +63,7 @@ fn data_processing(word: u32, waypoints: Waypoints) -> Instruction {
     let is_multiply_or_transfer = word & 0x0200_0090 == 0x90;
     // Comparisons write no register, and their encodings also hold the system instructions.
     let has_destination = field(word, 23, 2) != 0b10 && !is_multiply_or_transfer;
-    let sets_flags = field(word, 20, 1) == 1;
+    let sets_flags = bit(word, 20);
     Instruction::of(match word {
         WFE | WFI => return Instruction::optional(Kind::Wait, waypoints.waits),
         ERET => Kind::ExceptionReturn,
@@ -88,9 +89,9 @@ fn load(word: u32) -> Instruction {
 
 fn load_multiple(word: u32) -> Instruction {
     let loads_pc = word & 0x0010_8000 == 0x0010_8000;
-    let restores_status = field(word, 22, 1) == 1;
+    let restores_status = bit(word, 22);
     // Frames of the old procedure call standard restore SP and PC through the frame pointer.
-    let uses_stack = field(word, 16, 4) == SP || field(word, SP, 1) == 1;
+    let uses_stack = field(word, 16, 4) == SP || bit(word, SP);
     Instruction::of(match loads_pc {
         false => Kind::Plain,
         true if restores_status => Kind::ExceptionReturn,

@@ -1,7 +1,8 @@
 //! The A64 instructions that change or mark the flow of control.
 
-use super::{Instruction, Waypoints, field, signed_field};
+use super::{Instruction, Waypoints};
 use crate::Kind;
+use crate::bits::{field, signed_field};
 
 #[inline]
 pub fn classify(word: u32, waypoints: Waypoints) -> Instruction {

@@ -30,6 +30,13 @@ impl Isa {
     }
 }
 
+/// An address, and the instruction set of the code there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Place {
+    pub address: u64,
+    pub isa: Isa,
+}
+
 /// An instruction, as far as trace cares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Instruction {
@@ -43,7 +50,7 @@ pub(crate) struct Instruction {
 }
 
 /// Which instructions, besides branches and `ISB`, have an atom of their own.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Waypoints {
     pub waits: bool,
     pub data_barriers: bool,
@@ -63,7 +70,7 @@ impl Instruction {
         }
     }
 
-    const PLAIN: Instruction = Instruction::of(Kind::Plain);
+    pub const PLAIN: Instruction = Instruction::of(Kind::Plain);
 
     /// An instruction that has an atom only under some settings.
     fn optional(kind: Kind, is_waypoint: bool) -> Instruction {
@@ -107,14 +114,4 @@ impl Instruction {
             }
         })
     }
-}
-
-/// The `width` bits of `word` from bit `low` up.
-fn field(word: u32, low: u32, width: u32) -> u32 {
-    word >> low & ((1 << width) - 1)
-}
-
-/// The same bits as a signed number.
-fn signed_field(word: u32, low: u32, width: u32) -> i32 {
-    (word << (32 - low - width)) as i32 >> (32 - width)
 }

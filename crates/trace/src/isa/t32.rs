@@ -1,7 +1,8 @@
 //! The T32 instructions that change or mark the flow of control.
 
-use super::{Instruction, Waypoints, a32, field, signed_field};
+use super::{Instruction, Waypoints, a32};
 use crate::Kind;
+use crate::bits::{bit, field, signed_field};
 
 const SP: u32 = 13;
 const PC: u32 = 15;
@@ -51,14 +52,14 @@ pub fn classify_wide(word: u32, address: u64, waypoints: Waypoints) -> Instructi
     }
     let base = field(word, 16, 4);
     let loads_pc = word & 0xff70_0000 == 0xf850_0000 && field(word, 12, 4) == PC;
-    let post_increments = field(word, 23, 1) == 0 && field(word, 8, 4) == 0b1011;
+    let post_increments = !bit(word, 23) && field(word, 8, 4) == 0b1011;
     Instruction::of(match word & 0xffd0_0000 {
         // TBB and TBH.
         _ if word & 0xfff0_00e0 == 0xe8d0_0000 => Kind::IndirectJump,
         // RFE.
         0xe810_0000 | 0xe990_0000 => Kind::ExceptionReturn,
         // LDM, where a base of PC would make it CLRM.
-        0xe890_0000 | 0xe910_0000 if field(word, PC, 1) == 1 && base != PC => match base {
+        0xe890_0000 | 0xe910_0000 if bit(word, PC) && base != PC => match base {
             SP => Kind::Return,
             _ => Kind::IndirectJump,
         },
@@ -94,7 +95,7 @@ fn low_overhead_loop(word: u32) -> Instruction {
         return Instruction::PLAIN;
     }
     let distance = (field(word, 1, 10) << 2 | field(word, 11, 1) << 1) as i32;
-    let is_loop_end = field(word, 16, 4) == PC && field(word, 22, 1) == 0;
+    let is_loop_end = field(word, 16, 4) == PC && !bit(word, 22);
     let displacement = if is_loop_end { -distance } else { distance };
     let jump = Instruction::direct(Kind::Jump, displacement + PC_BIAS);
     let loops_for_ever = is_loop_end && field(word, 20, 2) == 0b10;

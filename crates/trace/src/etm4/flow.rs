@@ -1,0 +1,350 @@
+//! Turns ETMv4 and ETE packets into elements, and sees them committed.
+
+use super::element::{Element, Executor};
+use super::packet::{Address, ExceptionAddress, Packet};
+use super::parse::{FIRST_ATOM_HEADER, MOST_ATOMS_IN_PACKET, TRANSACTION_FAILURE, atoms_of};
+use super::speculation::{Contradiction, Speculation};
+use super::{Parser, Settings};
+use crate::follow::Follower;
+use crate::packet::{Atoms, Lexer, Token};
+use crate::{Code, Event, GapCause, Sink, Transaction};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Flow {
+    settings: Settings,
+    lexer: Lexer<Parser>,
+    phase: Phase,
+    /// A packet that the next address completes, and its offset.
+    unfinished: Option<(u64, Unfinished)>,
+    speculation: Speculation,
+    executor: Executor,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    AwaitsSync,
+    AwaitsTraceInfo,
+    Decodes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Unfinished {
+    Exception { number: u16, is_target: bool },
+    Q { count: Option<u32> },
+}
+
+impl Flow {
+    pub fn new(settings: Settings) -> Flow {
+        Flow {
+            settings,
+            lexer: Lexer::new(Parser::new(settings)),
+            phase: Phase::AwaitsSync,
+            unfinished: None,
+            speculation: Speculation::default(),
+            executor: Executor::default(),
+        }
+    }
+
+    /// Decodes the whole packets in `bytes`, adds them to `packets`, and returns their size.
+    pub fn consume<C: Code + Sink>(
+        &mut self,
+        bytes: &[u8],
+        start: u64,
+        packets: &mut u64,
+        follower: &mut Follower<C>,
+    ) -> usize {
+        let mut used = 0;
+        loop {
+            let is_plain = self.settings.deepest_speculation == 0 && self.unfinished.is_none();
+            if is_plain && self.phase == Phase::Decodes && self.executor.is_ready() {
+                used +=
+                    self.consume_branches(&bytes[used..], start + used as u64, packets, follower);
+            }
+            let Some((token, size)) = self.lexer.next(&bytes[used..]) else {
+                return used;
+            };
+            self.token(start + used as u64, token, follower);
+            *packets += 1;
+            used += size;
+        }
+    }
+
+    /// The same for atoms and addresses, which are nearly all of a trace, while none can be
+    /// cancelled. The atoms of many packets are run at once.
+    #[inline(never)]
+    fn consume_branches<C: Code + Sink>(
+        &mut self,
+        bytes: &[u8],
+        start: u64,
+        packets: &mut u64,
+        follower: &mut Follower<C>,
+    ) -> usize {
+        let mut used = 0;
+        loop {
+            let first = used;
+            let mut atoms = Atoms::NONE;
+            while let Some(&header @ FIRST_ATOM_HEADER..) = bytes.get(used)
+                && atoms.count < u64::BITS - MOST_ATOMS_IN_PACKET
+            {
+                atoms = atoms.then(atoms_of(header));
+                used += 1;
+            }
+            *packets += (used - first) as u64;
+            if used > first {
+                let offset_of =
+                    |atom| start + (first + packet_of_atom(&bytes[first..], atom)) as u64;
+                self.executor.run_atoms(atoms, offset_of, follower);
+            }
+            if let Some((address, size)) = self.lexer.grammar.plain_address(&bytes[used..]) {
+                self.executor.go_to(address);
+                *packets += 1;
+                used += size;
+            } else if used == first {
+                return used;
+            }
+        }
+    }
+
+    /// `leftover` is the offset of an incomplete last packet.
+    pub fn finish<C: Code + Sink>(&mut self, leftover: Option<u64>, follower: &mut Follower<C>) {
+        self.discard(follower);
+        if let Some(offset) = leftover {
+            self.token(offset, self.lexer.leftover(), follower);
+        }
+    }
+
+    fn token<C: Code + Sink>(
+        &mut self,
+        offset: u64,
+        token: Token<Packet>,
+        follower: &mut Follower<C>,
+    ) {
+        match (token, self.phase) {
+            (Token::Packet(packet), Phase::Decodes) => {
+                if self.packet(offset, packet, follower).is_err() {
+                    self.give_up(offset, GapCause::BadSequence, follower);
+                }
+            }
+            (Token::Packet(Packet::TraceInfo { .. }), Phase::AwaitsTraceInfo)
+                if self.settings.traces_data =>
+            {
+                self.give_up(offset, GapCause::UnsupportedSettings, follower);
+            }
+            (Token::Packet(Packet::TraceInfo { speculation, .. }), Phase::AwaitsTraceInfo) => {
+                self.phase = Phase::Decodes;
+                if speculation > 0
+                    && self
+                        .push(offset, Element::Unseen(speculation), follower)
+                        .is_err()
+                {
+                    self.give_up(offset, GapCause::BadSequence, follower);
+                }
+            }
+            (Token::Packet(Packet::Event(event @ Event::Signals(_))), Phase::AwaitsTraceInfo) => {
+                follower.report(offset, event);
+            }
+            (Token::Packet(Packet::Overflow), Phase::AwaitsTraceInfo) => {
+                follower.gap(offset, GapCause::Overflow, None)
+            }
+            (Token::Sync, Phase::AwaitsSync) => self.phase = Phase::AwaitsTraceInfo,
+            (Token::Packet(_) | Token::Sync | Token::Skipped, _) => {}
+            (Token::LateSync, _) => {
+                self.give_up(offset, GapCause::BadPacket, follower);
+                self.phase = Phase::AwaitsTraceInfo;
+            }
+            (Token::Bad | Token::Lost, _) => self.give_up(offset, GapCause::BadPacket, follower),
+            (Token::Truncated, _) => self.give_up(offset, GapCause::Truncated, follower),
+        }
+    }
+
+    /// Reports one gap for all that lies before the next synchronisation point.
+    fn give_up<C: Code + Sink>(
+        &mut self,
+        offset: u64,
+        cause: GapCause,
+        follower: &mut Follower<C>,
+    ) {
+        if self.phase != Phase::AwaitsSync {
+            self.discard(follower);
+            follower.gap(offset, cause, None);
+            self.executor = Executor::default();
+            self.phase = Phase::AwaitsSync;
+        }
+    }
+
+    fn discard<C: Code + Sink>(&mut self, follower: &mut Follower<C>) {
+        self.unfinished = None;
+        self.speculation
+            .discard(|offset, element| self.executor.apply(offset, element, follower));
+        self.executor.lose_track(follower);
+    }
+
+    fn packet<C: Code + Sink>(
+        &mut self,
+        offset: u64,
+        packet: Packet,
+        follower: &mut Follower<C>,
+    ) -> Result<(), Contradiction> {
+        let element = match packet {
+            Packet::TraceInfo { .. } => Element::TraceInfo,
+            Packet::TraceOn => Element::TraceOn,
+            Packet::Atoms(atoms) => Element::Atoms(atoms),
+            Packet::Address(address) => return self.address(offset, address, follower),
+            Packet::Context(context) => Element::Context(context),
+            Packet::AddressAndContext(address, context) => {
+                self.push(offset, Element::Context(context), follower)?;
+                return self.address(offset, address, follower);
+            }
+            Packet::Source(address) => Element::Source(address),
+            Packet::Q {
+                count,
+                next: Some(next),
+            } => Element::Q { count, next },
+            Packet::Q { count, next: None } => {
+                return self.await_address(offset, Unfinished::Q { count });
+            }
+            Packet::Exception {
+                number,
+                address: ExceptionAddress::Unknown,
+            } => self.exception(number, None),
+            Packet::Exception { number, address } => {
+                let is_target = address == ExceptionAddress::ReturnAndTarget;
+                return self.await_address(offset, Unfinished::Exception { number, is_target });
+            }
+            Packet::FunctionReturn => Element::Unseen(1),
+            // The count in a timestamp runs from the last cycle count, and is part of the next.
+            Packet::Timestamp { time, .. } => Element::Event(Event::Timestamp(time)),
+            Packet::Cycles { cycles, commit } => {
+                self.commit(commit, follower)?;
+                // It times the element that it commits, so it goes before the newer ones.
+                cycles.inspect(|&cycles| follower.report(offset, Event::Cycles(cycles)));
+                return Ok(());
+            }
+            Packet::Commit(count) => return self.commit(count, follower),
+            Packet::Cancel {
+                atoms,
+                count,
+                mispredicts,
+            } => return self.cancel(offset, atoms, count, mispredicts, follower),
+            Packet::Discard | Packet::Overflow => {
+                self.discard(follower);
+                if packet == Packet::Overflow {
+                    follower.gap(offset, GapCause::Overflow, None);
+                }
+                return Ok(());
+            }
+            Packet::Event(event @ Event::ExceptionReturn) if self.settings.is_m_profile => {
+                Element::Counted(event)
+            }
+            Packet::Event(event @ Event::Transaction(Transaction::Start))
+                if self.settings.transactions_speculate =>
+            {
+                Element::Counted(event)
+            }
+            Packet::Event(event) => Element::Event(event),
+            Packet::Other(_) => return Ok(()),
+        };
+        self.push(offset, element, follower)
+    }
+
+    fn exception(&self, number: u16, address: Option<Address>) -> Element {
+        match number {
+            TRANSACTION_FAILURE if self.settings.is_ete => {
+                Element::Counted(Event::Transaction(Transaction::Failure))
+            }
+            _ => Element::Exception { number, address },
+        }
+    }
+
+    fn await_address(&mut self, offset: u64, unfinished: Unfinished) -> Result<(), Contradiction> {
+        self.unfinished
+            .replace((offset, unfinished))
+            .map_or(Ok(()), |_| Err(Contradiction))
+    }
+
+    fn address<C: Code + Sink>(
+        &mut self,
+        offset: u64,
+        address: Address,
+        follower: &mut Follower<C>,
+    ) -> Result<(), Contradiction> {
+        match self.unfinished.take() {
+            None => self.push(offset, Element::Address(address), follower),
+            Some((offset, Unfinished::Q { count })) => self.push(
+                offset,
+                Element::Q {
+                    count,
+                    next: address,
+                },
+                follower,
+            ),
+            Some((offset, Unfinished::Exception { number, is_target })) => {
+                if is_target {
+                    self.push(offset, Element::Address(address), follower)?;
+                }
+                self.push(offset, self.exception(number, Some(address)), follower)
+            }
+        }
+    }
+
+    fn push<C: Code + Sink>(
+        &mut self,
+        offset: u64,
+        element: Element,
+        follower: &mut Follower<C>,
+    ) -> Result<(), Contradiction> {
+        if self.unfinished.is_some() && element.weight() > 0 {
+            return Err(Contradiction);
+        }
+        let apply = |offset, element| self.executor.apply(offset, element, follower);
+        self.speculation
+            .push(offset, element, self.settings.deepest_speculation, apply)
+    }
+
+    fn commit<C: Code + Sink>(
+        &mut self,
+        count: u32,
+        follower: &mut Follower<C>,
+    ) -> Result<(), Contradiction> {
+        // Without speculation, each element was committed as it came.
+        let count = if self.settings.deepest_speculation == 0 {
+            0
+        } else {
+            count
+        };
+        self.speculation.commit(count, |offset, element| {
+            self.executor.apply(offset, element, follower)
+        })
+    }
+
+    fn cancel<C: Code + Sink>(
+        &mut self,
+        offset: u64,
+        atoms: Atoms,
+        count: u32,
+        mispredicts: bool,
+        follower: &mut Follower<C>,
+    ) -> Result<(), Contradiction> {
+        if atoms.count > 0 {
+            self.push(offset, Element::Atoms(atoms), follower)?;
+        }
+        self.speculation.cancel(count, |offset, element| {
+            self.executor.apply(offset, element, follower)
+        })?;
+        if mispredicts {
+            self.speculation.mispredict()
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// The index among these atom packets of the one that holds the nth atom.
+fn packet_of_atom(headers: &[u8], atom: u32) -> usize {
+    let mut seen = 0;
+    let ends_before = |header: &&u8| {
+        seen += atoms_of(**header).count;
+        seen <= atom
+    };
+    headers.iter().take_while(ends_before).count()
+}

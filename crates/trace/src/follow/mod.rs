@@ -1,0 +1,283 @@
+//! Follows the program through its code, as the packets of any protocol direct.
+
+mod block;
+mod cache;
+mod returns;
+
+use block::Block;
+pub use cache::BlockCache;
+use cache::{INDIRECT, Link, UNLINKED};
+use returns::ReturnStack;
+
+use crate::isa::Place;
+use crate::packet::Atoms;
+use crate::{Code, Context, Event, GapCause, Kind, Sink, Space};
+
+/// Where the core is, and in what state.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Path {
+    position: Position,
+    context: Context,
+    /// The client's answer, until an event calls it into question.
+    space: Option<Space>,
+    returns: Option<ReturnStack>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Position {
+    Unknown,
+    /// After an indirect branch, whose target is on the return stack unless an address comes.
+    /// A call's own return address goes on the stack after that.
+    Returning {
+        call: Option<Place>,
+    },
+    At(Place),
+    /// At the start of this block of the current space.
+    In(Link),
+}
+
+impl Path {
+    pub fn new(has_return_stack: bool) -> Path {
+        let returns = has_return_stack.then(ReturnStack::default);
+        Path {
+            position: Position::Unknown,
+            context: Context::default(),
+            space: None,
+            returns,
+        }
+    }
+
+    /// Drops what only holds for this cache and the current space.
+    pub fn detach(&mut self, cache: &BlockCache) {
+        if let Position::In(link) = self.position {
+            self.position = Position::At(cache.blocks[link as usize].place());
+        }
+        self.space = None;
+    }
+}
+
+pub struct Follower<'a, C> {
+    pub path: &'a mut Path,
+    pub cache: &'a mut BlockCache,
+    pub client: &'a mut C,
+}
+
+impl<C: Code + Sink> Follower<'_, C> {
+    pub fn context(&self) -> Context {
+        self.path.context
+    }
+
+    pub fn set_context(&mut self, offset: u64, context: Context) {
+        self.path.context = context;
+        self.report(offset, Event::Context(context));
+    }
+
+    pub fn report(&mut self, offset: u64, event: Event) {
+        if matches!(
+            event,
+            Event::Context(_) | Event::Timestamp(_) | Event::TraceOn | Event::Exception { .. }
+        ) {
+            self.path.detach(self.cache);
+        }
+        self.client.event(offset, event);
+    }
+
+    /// Reports a gap, and waits for an address.
+    pub fn gap(&mut self, offset: u64, cause: GapCause, address: Option<u64>) {
+        self.lose_track();
+        self.client.event(offset, Event::gap(cause, address));
+    }
+
+    /// Calls and returns will pass unseen, so the return stack is of no more use.
+    pub fn lose_track(&mut self) {
+        self.path.position = Position::Unknown;
+        self.clear_returns();
+    }
+
+    pub fn clear_returns(&mut self) {
+        if let Some(returns) = &mut self.path.returns {
+            returns.clear();
+        }
+    }
+
+    /// The trace gave the address of the next instruction.
+    #[inline]
+    pub fn go_to(&mut self, place: Place) {
+        if let (Position::Returning { call: Some(call) }, Some(returns)) =
+            (self.path.position, &mut self.path.returns)
+        {
+            returns.push(call);
+        }
+        self.path.position = Position::At(place);
+    }
+
+    /// The next instruction, now that no address can come for it any more.
+    pub fn settle(&mut self) -> Option<Place> {
+        match self.path.position {
+            Position::Unknown => None,
+            Position::At(place) => Some(place),
+            Position::In(link) => Some(self.cache.blocks[link as usize].place()),
+            Position::Returning { .. } => {
+                let target = self.path.returns.as_mut().and_then(ReturnStack::pop);
+                match target {
+                    Some(place) => self.go_to(place),
+                    None => self.lose_track(),
+                }
+                target
+            }
+        }
+    }
+
+    #[inline]
+    fn space(&mut self) -> Space {
+        *self
+            .path
+            .space
+            .get_or_insert_with(|| self.client.space(&self.path.context))
+    }
+
+    #[inline]
+    fn current_block(&mut self) -> Option<Link> {
+        let place = match self.path.position {
+            Position::In(link) => return Some(link),
+            Position::At(place) => place,
+            _ => self.settle()?,
+        };
+        let space = self.space();
+        Some(self.cache.find(self.client, space, place))
+    }
+
+    /// Runs one block for each atom. `offset_of` gives the offset of the nth atom's packet.
+    #[inline]
+    pub fn run_atoms(&mut self, atoms: Atoms, offset_of: impl Fn(u32) -> u64) {
+        // A bit above the atoms marks their end.
+        let mut bits = atoms.bits | 1 << atoms.count;
+        while bits != 1 {
+            let Some(mut link) = self.current_block() else {
+                return;
+            };
+            let links = &self.cache.links[..];
+            let blocks = &self.cache.blocks[..links.len()];
+            loop {
+                let (index, taken) = (link as usize, bits & 1 == 1);
+                let next = links[index][usize::from(taken)];
+                bits >>= 1;
+                if next == UNLINKED {
+                    self.leave_unlinked(link, taken, || offset_of(atoms.count - 1 - bits.ilog2()));
+                    break;
+                }
+                self.client.range(blocks[index].range(taken));
+                if next == INDIRECT {
+                    self.path.position = Position::Unknown;
+                    break;
+                }
+                if bits == 1 {
+                    self.path.position = Position::In(next);
+                    return;
+                }
+                link = next;
+            }
+        }
+    }
+
+    /// Leaves a block the slow way, and links it if nothing more has to be done next time.
+    #[inline(never)]
+    fn leave_unlinked(&mut self, link: Link, taken: bool, offset: impl FnOnce() -> u64) {
+        let block = self.cache.blocks[link as usize];
+        if block.flaw.is_some() {
+            return self.break_off(offset(), &block);
+        }
+        self.leave(&block, taken);
+        let calls = taken && block.last.kind.is_call();
+        let next = match self.path.position {
+            _ if self.cache.is_full() || calls && self.path.returns.is_some() => return,
+            Position::Unknown => INDIRECT,
+            Position::At(place) => {
+                let space = self.space();
+                let next = self.cache.find(self.client, space, place);
+                self.path.position = Position::In(next);
+                next
+            }
+            _ => return,
+        };
+        self.cache.links[link as usize][usize::from(taken)] = next;
+    }
+
+    fn leave(&mut self, block: &Block, taken: bool) {
+        self.client.range(block.range(taken));
+        let call = (taken && block.last.kind.is_call()).then(|| block.next());
+        self.path.position = match self.path.returns {
+            Some(_) => Position::Returning { call },
+            None => Position::Unknown,
+        };
+        if let Some(place) = block.successor(taken) {
+            self.go_to(place);
+        }
+    }
+
+    /// Reports as much of a flawed block as there is.
+    fn break_off(&mut self, offset: u64, block: &Block) {
+        if block.instructions > 0 {
+            self.client.range(block.range(!block.last.kind.is_branch()));
+        }
+        self.gap(
+            offset,
+            block.flaw.unwrap_or(GapCause::WrongCode),
+            Some(block.end()),
+        );
+    }
+
+    fn read(&mut self, place: Place, is_complete: impl Fn(&Block) -> bool) -> Block {
+        let space = self.space();
+        Block::read(self.client, space, place, self.cache.waypoints, is_complete)
+    }
+
+    /// Runs the instructions before `end`, where an exception struck.
+    pub fn run_until(&mut self, offset: u64, end: u64) {
+        let Some(place) = self.settle().filter(|place| place.address < end) else {
+            return;
+        };
+        let block = self.read(place, |block| block.end() >= end);
+        match block.flaw {
+            None if block.end() == end => self.leave(&block, !block.last.kind.is_branch()),
+            _ => self.break_off(offset, &block),
+        }
+    }
+
+    /// Runs up to and including the instruction at `last`, which alone is taken.
+    pub fn run_through(&mut self, offset: u64, last: Place) {
+        let place = self
+            .settle()
+            .filter(|place| place.address <= last.address)
+            .unwrap_or(last);
+        let block = self.read(place, |block| block.end() > last.address);
+        match block.flaw {
+            None if block.range(true).last() == last.address => self.leave(&block, true),
+            _ => self.break_off(offset, &block),
+        }
+    }
+
+    /// Runs `count` instructions and goes to `next`. They are a range if none can branch away.
+    pub fn run_count(&mut self, offset: u64, count: Option<u32>, next: Place) {
+        if let Some(place) = self.settle().filter(|_| count != Some(0)) {
+            let is_last = |block: &Block| Some(block.instructions) == count;
+            let block = self.read(place, |block| is_last(block) || block.last.kind.is_branch());
+            if block.flaw.is_none() && is_last(&block) {
+                let falls_through = block.last.conditional && block.end() == next.address;
+                self.leave(&block, block.last.kind == Kind::Plain || !falls_through);
+            } else {
+                self.lose_track();
+                let (start, next) = (place.address, next.address);
+                self.report(
+                    offset,
+                    Event::UnknownPath {
+                        start,
+                        next,
+                        instructions: count,
+                    },
+                );
+            }
+        }
+        self.go_to(next);
+    }
+}

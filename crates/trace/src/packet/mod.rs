@@ -1,0 +1,179 @@
+//! The packet layer: one source's bytes cut into packets, without any code.
+
+mod atoms;
+mod cursor;
+mod lexer;
+mod stream;
+
+use std::fmt;
+
+pub(crate) use atoms::Atoms;
+pub(crate) use cursor::Cursor;
+pub(crate) use lexer::{Grammar, Lexer, Token, after_zero};
+pub(crate) use stream::Stream;
+
+use crate::config::Settings;
+use crate::{Config, etm3, etm4};
+
+/// Cuts the bytes of one source into packets.
+///
+/// Each byte belongs to one packet. Those before the first synchronisation point make packets
+/// of about 8 bytes, so that counts agree with OpenCSD's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Packets {
+    config: Config,
+    stream: Stream,
+    lexer: AnyLexer,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum AnyLexer {
+    Etm4(Lexer<etm4::Parser>),
+    Etm3(Lexer<etm3::Parser>),
+}
+
+/// One packet. It displays as its name and its fields, in words that may change.
+#[derive(Clone, Copy, Debug)]
+pub struct Packet<'a> {
+    offset: u64,
+    bytes: &'a [u8],
+    token: Token<Body>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Body {
+    Etm4(etm4::Packet),
+    Etm3(etm3::Packet),
+}
+
+impl Packets {
+    /// A reader that waits for the first synchronisation point.
+    pub fn new(config: &Config) -> Packets {
+        Packets::starting_at(config, 0)
+    }
+
+    /// The same, for bytes whose offsets start at `offset`.
+    pub fn starting_at(config: &Config, offset: u64) -> Packets {
+        let lexer = match Settings::of(config) {
+            Settings::Etm4(settings) => AnyLexer::Etm4(Lexer::new(etm4::Parser::new(settings))),
+            Settings::Etm3(settings) => AnyLexer::Etm3(Lexer::new(etm3::Parser::new(settings))),
+        };
+        Packets {
+            config: *config,
+            stream: Stream::at(offset),
+            lexer,
+        }
+    }
+
+    /// Reads the next bytes, which may be cut anywhere.
+    pub fn feed(&mut self, bytes: &[u8], mut found: impl FnMut(Packet)) {
+        self.stream.feed(bytes, |bytes, start| {
+            let mut used = 0;
+            while let Some((token, size)) = self.lexer.next(&bytes[used..]) {
+                found(Packet {
+                    offset: start + used as u64,
+                    bytes: &bytes[used..][..size],
+                    token,
+                });
+                used += size;
+            }
+            used
+        });
+    }
+
+    /// Gives any bytes that are left as one last packet, and resets.
+    pub fn finish(&mut self, mut found: impl FnMut(Packet)) {
+        if let Some((bytes, offset)) = self.stream.rest() {
+            let token = match &self.lexer {
+                AnyLexer::Etm4(lexer) => lexer.leftover().map(Body::Etm4),
+                AnyLexer::Etm3(lexer) => lexer.leftover().map(Body::Etm3),
+            };
+            found(Packet {
+                offset,
+                bytes,
+                token,
+            });
+        }
+        self.reset();
+    }
+
+    /// Says that the next bytes do not continue the last. Offsets keep counting.
+    pub fn reset(&mut self) {
+        *self = Packets::starting_at(&self.config, self.stream.end());
+    }
+}
+
+impl AnyLexer {
+    fn next(&mut self, bytes: &[u8]) -> Option<(Token<Body>, usize)> {
+        match self {
+            AnyLexer::Etm4(lexer) => lexer
+                .next(bytes)
+                .map(|(token, size)| (token.map(Body::Etm4), size)),
+            AnyLexer::Etm3(lexer) => lexer
+                .next(bytes)
+                .map(|(token, size)| (token.map(Body::Etm3), size)),
+        }
+    }
+}
+
+impl<'a> Packet<'a> {
+    /// Where it starts, among all the bytes that were fed.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// Its bytes.
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// Whether it is a synchronisation point.
+    pub fn is_sync(&self) -> bool {
+        matches!(self.token, Token::Sync)
+    }
+
+    /// Whether it only holds bytes that were skipped in search of a synchronisation point.
+    pub fn is_skipped(&self) -> bool {
+        matches!(self.token, Token::Skipped)
+    }
+
+    /// Whether its bytes break the protocol, or end too early.
+    pub fn is_bad(&self) -> bool {
+        matches!(
+            self.token,
+            Token::LateSync | Token::Bad | Token::Lost | Token::Truncated
+        )
+    }
+}
+
+impl fmt::Display for Packet<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.token {
+            Token::Packet(Body::Etm4(packet)) => packet.fmt(f),
+            Token::Packet(Body::Etm3(packet)) => packet.fmt(f),
+            Token::Sync => f.write_str("sync"),
+            Token::Skipped => f.write_str("skipped"),
+            Token::LateSync | Token::Bad | Token::Lost => f.write_str("bad"),
+            Token::Truncated => f.write_str("truncated"),
+        }
+    }
+}
+
+/// The offsets in one source's bytes at which decoding can start, in order.
+pub fn sync_points<'a>(config: &Config, bytes: &'a [u8]) -> impl Iterator<Item = usize> + use<'a> {
+    const LONGEST: &[u8] = &[0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, lexer::SYNC_END];
+    let zeros = match Settings::of(config) {
+        Settings::Etm4(_) => etm4::Parser::SYNC_ZEROS,
+        Settings::Etm3(_) => etm3::Parser::SYNC_ZEROS,
+    };
+    memchr::memmem::find_iter(bytes, &LONGEST[LONGEST.len() - 1 - zeros..])
+}
+
+/// Shows a field that a packet may lack.
+pub(crate) fn labelled(
+    f: &mut fmt::Formatter,
+    label: &str,
+    value: Option<impl fmt::Display>,
+) -> fmt::Result {
+    value.map_or(Ok(()), |value| write!(f, " {label} {value}"))
+}
