@@ -142,7 +142,11 @@ impl ChainBuilder {
         let mut current = None;
         self.build(frames.flat_map(|(mode, address, is_interrupted)| {
             let is_new = current.replace(mode) != Some(mode) || is_interrupted;
-            let marker = if mode == CpuMode::Kernel { KERNEL } else { USER };
+            let marker = if mode == CpuMode::Kernel {
+                KERNEL
+            } else {
+                USER
+            };
             (is_new.then_some(marker).into_iter()).chain([address.min(FIRST_MARKER - 1)])
         }))
     }

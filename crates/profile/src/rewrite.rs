@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::num::NonZeroUsize;
 
 use corescope_perfdata::write::Writer;
 use corescope_perfdata::{
@@ -31,6 +32,7 @@ pub fn rewrite(
     recording: &Recording,
     records: Records,
     strips: bool,
+    threads: NonZeroUsize,
     create: impl FnOnce(&Header) -> io::Result<Writer>,
 ) -> Result<Rewritten, Error> {
     let (old, mut warnings) = (&recording.header, Vec::new());
@@ -49,7 +51,7 @@ pub fn rewrite(
         Some(_) => records,
         None => records.with_payloads(),
     };
-    let findings = recording.in_order(records, 0..0, |held, _| copier.copy(held))?;
+    let findings = recording.in_order(records, 0..0, threads, |held, _| copier.copy(held))?;
     copier.drop_unfinished();
     for (bytes, event) in copier.deferred.abandon() {
         copier.sample(&bytes, event);
@@ -222,7 +224,8 @@ impl Copier<'_> {
                 self.tally.count(held.time);
             }
             T::AUXTRACE_INFO | T::AUXTRACE if self.recording.trace.is_some() => {}
-            T::SAMPLE | T::CALLCHAIN_DEFERRED | T::AUX | T::ITRACE_START | T::AUX_OUTPUT_HW_ID if self.strips => {}
+            T::SAMPLE | T::CALLCHAIN_DEFERRED | T::AUX | T::ITRACE_START | T::AUX_OUTPUT_HW_ID
+                if self.strips => {}
             T::SAMPLE => {
                 let sample = Sample::parse(record, &self.old.events[held.event].attr);
                 if !sample.is_some_and(|sample| self.deferred.hold(held, &sample)) {
@@ -295,7 +298,8 @@ impl Copier<'_> {
             &self.new.events[event].attr,
             self.old.endian,
         );
-        let Some(mut sample) = Record::at(bytes, endian).and_then(|record| Sample::parse(record, old))
+        let Some(mut sample) =
+            Record::at(bytes, endian).and_then(|record| Sample::parse(record, old))
         else {
             return;
         };

@@ -59,7 +59,9 @@ export function forEachSample(
 ): void {
   const { samples } = data;
   const { event, time, thread, core, region } = selection;
-  const isInRegion = data.regionPaths.map((names) => region === NONE || names.includes(region));
+  // Picking a call only marks it in the timeline.
+  const takesAll = region === NONE || data.hasCalls;
+  const isInRegion = data.regionPaths.map((names) => takesAll || names.includes(region));
   const end = countBelow(samples.time, time?.[1] ?? Infinity);
   for (let at = countBelow(samples.time, time?.[0] ?? -Infinity); at < end; at++) {
     if (
@@ -82,9 +84,9 @@ export function reportFlags(data: Data, { time, thread, core, region }: Selectio
   const quoted = (name: string): string =>
     /^[\w.:-]+$/.test(name) ? name : `'${name.replaceAll("'", "'\\''")}'`;
   const flags = [];
-  if (time) flags.push(`--time ${seconds(time[0])},${seconds(time[1] - 1)}`);
+  if (time && !data.hasCalls) flags.push(`--time ${seconds(time[0])},${seconds(time[1] - 1)}`);
   if (thread !== NONE) flags.push(`--tid ${data.threads[thread].tid}`);
   if (core !== NONE) flags.push(`--cpu ${data.cores[core]}`);
-  if (region !== NONE) flags.push(`--region=${quoted(data.regionNames[region])}`);
+  if (region !== NONE && !data.hasCalls) flags.push(`--region=${quoted(data.regionNames[region])}`);
   return flags;
 }

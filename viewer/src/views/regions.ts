@@ -13,6 +13,7 @@ import type { View } from "../ui/tabs";
 const PERCENTILES = { min: 0, p50: 50, p90: 90, p99: 99, max: 100 };
 const NOTE =
   "Of the instances that began in the selection. Totals and counts include nested regions.";
+const NOTE_ON_CALLS = "Of the calls that began in the selection. Totals include their callees.";
 
 function numbers<Row>(
   title: string,
@@ -101,10 +102,11 @@ export function regionsView(app: App, showSpan: (span: number) => void): View {
     pick: ({ name }) => selection.toggle("region", name),
     isPicked: ({ name }) => name === selection.current.region,
   });
-  const node = element("div", "stack", table.node, element("p", "note", NOTE));
+  const note = data.hasCalls ? NOTE_ON_CALLS : NOTE;
+  const node = element("div", "stack", table.node, element("p", "note", note));
   const update = (): void => {
     table.show(summaries());
-    if (node.querySelector("h3")) return;
+    if (data.hasCalls || node.querySelector("h3")) return;
     const about = element("span", "muted", " The chain of linked regions with the most time in it");
     node.append(element("h3", {}, "Critical path", about), pathTable(app, showSpan).node);
   };

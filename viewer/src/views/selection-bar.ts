@@ -1,5 +1,6 @@
 import { NONE } from "../data/types";
 import type { App } from "../model/app";
+import { spanNoun } from "../model/regions";
 import { EVERYTHING, type Pickable, reportFlags } from "../model/selection";
 import { button, type Choice, element, exact, fill, Menu } from "../ui/dom";
 import { duration, moment, percent, plural } from "../ui/format";

@@ -1,6 +1,7 @@
 // The top of the page: what was run, what it counted, and what is amiss in the data.
 
 import type { Count, Data } from "../data/types";
+import { spanNoun } from "../model/regions";
 import { type Child, element, exact } from "../ui/dom";
 import { duration, percent, plural, short, whole } from "../ui/format";
 

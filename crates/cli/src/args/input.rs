@@ -66,8 +66,8 @@ impl InputArgs {
     pub fn refuse_search(&self, reason: &str) -> anyhow::Result<()> {
         let paths = [&self.symfs, &self.kallsyms, &self.vmlinux];
         ensure!(
-            paths.iter().all(|path| path.is_none()),
-            "{reason}; drop --symfs, --kallsyms and --vmlinux"
+            paths.iter().all(|path| path.is_none()) && self.threads.is_none(),
+            "{reason}; drop --symfs, --kallsyms, --vmlinux and --threads"
         );
         Ok(())
     }

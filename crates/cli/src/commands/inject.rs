@@ -35,10 +35,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.itrace.is_given() {
         (args.itrace).apply(&mut recording, &mut records, "ibe", Purpose::File)?;
     } else {
-        input.refuse_search("inject looks for binaries only with --itrace")?;
+        input.refuse_search("without --itrace, inject only copies")?;
     }
     input.show_progress(&records);
-    let rewritten = rewrite(&recording, records, args.strip, |header| {
+    let rewritten = rewrite(&recording, records, args.strip, input.threads(), |header| {
         Ok(corescope_record::create_output(&args.output, header, None)?.0)
     });
     let rewritten = match rewritten {

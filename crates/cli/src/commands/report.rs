@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use anyhow::{Context, anyhow};
 use corescope_perfdata::{Records, SampleType};
 use corescope_profile::{
-    Explorer, Filters, GraphOrder, Profile, ProfileOptions, Purpose, RecordCounts, Recording, Scope,
-    SortKey, Table, TableOptions,
+    Explorer, Filters, GraphOrder, Profile, ProfileOptions, Purpose, RecordCounts, Recording,
+    Scope, SortKey, Table, TableOptions,
 };
 use corescope_tui::{self as tui, Tty};
 use corescope_view::{self as view, GraphStyle, Layout};

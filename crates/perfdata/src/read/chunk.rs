@@ -92,7 +92,19 @@ pub struct Held<'a> {
 
 impl<'a> Held<'a> {
     #[doc(hidden)]
-    pub fn new(record: Record<'a>, event: usize, time: Option<u64>, chunk: &'a Arc<Chunk>, offset: usize) -> Self {
-        Self { record, event, time, chunk, offset }
+    pub fn new(
+        record: Record<'a>,
+        event: usize,
+        time: Option<u64>,
+        chunk: &'a Arc<Chunk>,
+        offset: usize,
+    ) -> Self {
+        Self {
+            record,
+            event,
+            time,
+            chunk,
+            offset,
+        }
     }
 }

@@ -132,7 +132,11 @@ impl CallStack {
                 // The caller has been there for as long as its callee.
                 let since = self.entries[self.entries.len() - 1].since;
                 self.pop_to(self.entries.len() - 1, true, witness);
-                self.entries.push(Activation { origin: Origin::Unseen, function, since });
+                self.entries.push(Activation {
+                    origin: Origin::Unseen,
+                    function,
+                    since,
+                });
             }
             _ => self.start_anew(function, witness),
         }
@@ -143,7 +147,10 @@ impl CallStack {
             return;
         }
         let function = witness.function_at(target);
-        match self.find(Activation::is_exception).filter(|_| is_entry(&function, target)) {
+        match self
+            .find(Activation::is_exception)
+            .filter(|_| is_entry(&function, target))
+        {
             // A signal's handler takes the exception's place.
             Some(at) => {
                 self.pop_to(at + 1, true, witness);

@@ -64,7 +64,8 @@ impl Units {
                 sink: label.and_then(|it| it.1),
                 config: config(unit, id),
                 has_timestamps: unit.register(Register::Config).unwrap_or(0) & timestamps != 0,
-                has_kernel_counter: unit.register(Register::TimestampSource) == Some(VIRTUAL_COUNTER),
+                has_kernel_counter: unit.register(Register::TimestampSource)
+                    == Some(VIRTUAL_COUNTER),
             }
         };
         Self(settings.units.iter().map(describe).collect())

@@ -28,7 +28,13 @@ pub(super) struct Synthesised {
 
 impl Synthesised {
     /// Adds the events to `header`. They take after the event that traced.
-    pub fn add_to(header: &mut Header, traced: &Attr, options: &ItraceOptions, purpose: Purpose, has_times: bool) -> Self {
+    pub fn add_to(
+        header: &mut Header,
+        traced: &Attr,
+        options: &ItraceOptions,
+        purpose: Purpose,
+        has_times: bool,
+    ) -> Self {
         use SampleType as S;
         let levels = AttrFlags::EXCLUDE_USER
             | AttrFlags::EXCLUDE_KERNEL
@@ -46,9 +52,14 @@ impl Synthesised {
 
         let mut events = header.events.to_vec();
         let highest = events.iter().flat_map(|event| &event.ids).max();
-        let first_id = highest.map_or(0, |id| id.wrapping_add(1)).wrapping_add(ID_DISTANCE);
+        let first_id = highest
+            .map_or(0, |id| id.wrapping_add(1))
+            .wrapping_add(ID_DISTANCE);
         let mut add = |attr: Attr| {
-            events.push(Event::new(attr, vec![first_id.wrapping_add(events.len() as u64)]));
+            events.push(Event::new(
+                attr,
+                vec![first_id.wrapping_add(events.len() as u64)],
+            ));
             events.len() - 1
         };
         let branches = options.has_branches().then(|| {
@@ -71,7 +82,10 @@ impl Synthesised {
             add(attr)
         });
         header.events = Header::new(header.endian, events, header.features.clone()).events;
-        Self { branches, instructions }
+        Self {
+            branches,
+            instructions,
+        }
     }
 }
 
@@ -147,7 +161,9 @@ impl<'a> Outlet<'a> {
         }
         let chunk = &Arc::new(Chunk::from(self.bytes.clone()));
         let mut offset = 0;
-        for (record, (event, time)) in Record::all(chunk, self.header.endian).zip(self.labels.drain(..)) {
+        for (record, (event, time)) in
+            Record::all(chunk, self.header.endian).zip(self.labels.drain(..))
+        {
             if self.failure.is_none() {
                 let held = Held::new(record, event, time, chunk, offset);
                 self.failure = (self.visit)(held, Some(&self.space)).err();

@@ -51,8 +51,8 @@ pub(super) struct Flow<'r, 'a> {
 
 impl Flow<'_, '_> {
     #[inline]
-    pub fn take(&mut self, step: Step) {
-        match step {
+    pub fn take(&mut self, step: &Step) {
+        match *step {
             Step::Range(range) => self.range(range),
             other => self.event(other),
         }
@@ -128,7 +128,9 @@ impl Flow<'_, '_> {
                     true => stack.call(Origin::Exception(from.next), target, scene),
                     false => stack.call(Origin::Call(from.next), target, scene),
                 },
-                Some(to) if flags.contains(F::FAULT_RETURN) => stack.return_from_exception(to, scene),
+                Some(to) if flags.contains(F::FAULT_RETURN) => {
+                    stack.return_from_exception(to, scene)
+                }
                 Some(to) if flags.contains(F::RETURN) => stack.return_to(to, scene),
                 Some(to) => stack.jump(to, from.is_indirect, scene),
                 None => {}
@@ -136,7 +138,9 @@ impl Flow<'_, '_> {
         }
         if let Some((to, most)) = target.zip(self.options.last_branches) {
             let endian = self.outlet.endian();
-            self.progress.last_branches.push(from.address, to, most, endian);
+            self.progress
+                .last_branches
+                .push(from.address, to, most, endian);
         }
         if self.events.branches.is_some() {
             match target {
@@ -153,7 +157,10 @@ impl Flow<'_, '_> {
     }
 
     fn follows_svc(&self, address: u64, isa: Isa) -> bool {
-        let code = self.scene.memory.code(address.wrapping_sub(size_of_svc(isa)));
+        let code = self
+            .scene
+            .memory
+            .code(address.wrapping_sub(size_of_svc(isa)));
         code.is_some_and(|code| is_svc(isa, code))
     }
 
@@ -203,22 +210,40 @@ impl Flow<'_, '_> {
         self.gaps.count(hole, dso);
         if self.options.errors {
             let message = hole.message(offset);
-            self.outlet.error(self.scene.failure(hole.code(), address, &message));
+            self.outlet
+                .error(self.scene.failure(hole.code(), address, &message));
         }
     }
 
     #[inline]
-    fn sample_branch(&mut self, from: u64, to: u64, mode: CpuMode, flags: F, isa: Option<Isa>, depth_before: usize) {
+    fn sample_branch(
+        &mut self,
+        from: u64,
+        to: u64,
+        mode: CpuMode,
+        flags: F,
+        isa: Option<Isa>,
+        depth_before: usize,
+    ) {
         let Some(event) = self.events.branches else {
             return;
         };
-        let ItraceOptions { all_branches, calls, returns, .. } = *self.options;
+        let ItraceOptions {
+            all_branches,
+            calls,
+            returns,
+            ..
+        } = *self.options;
         let is_wanted = all_branches
             || calls && flags.intersects(F::CALL | F::ASYNC | F::TRACE_END)
             || returns && flags.intersects(F::RETURN | F::TRACE_BEGIN);
         if is_wanted {
             let depth = self.stack.as_ref().map_or(0, |stack| stack.depth());
-            let depth = if flags.contains(F::RETURN) { depth_before } else { depth } as u16;
+            let depth = if flags.contains(F::RETURN) {
+                depth_before
+            } else {
+                depth
+            } as u16;
             let traced = Traced { flags, isa, depth }.encode();
             let mut sample = self.scene.sample(from, mode, 1, &traced);
             sample.addr = Some(to);
@@ -234,7 +259,10 @@ impl Flow<'_, '_> {
             let wanted = u64::from(range.instructions) - 1 - self.progress.instructions;
             address = self.advance(address, wanted - index, range.isa);
             index = wanted;
-            let last = self.progress.last.filter(|it| it.address == address && it.is_taken);
+            let last = self
+                .progress
+                .last
+                .filter(|it| it.address == address && it.is_taken);
             let flags = last.map_or(F::empty(), |it| it.flags);
             self.sample_instruction(address, range.isa, flags, period);
         }
@@ -266,8 +294,15 @@ impl Flow<'_, '_> {
         };
         let (memory, endian) = (self.scene.memory, self.outlet.endian());
         let depth = self.stack.as_ref().map_or(0, |stack| stack.depth()) as u16;
-        let traced = Traced { flags, isa: Some(isa), depth }.encode();
-        let mut sample: Sample<'_> = self.scene.sample(address, memory.mode(address), period, &traced);
+        let traced = Traced {
+            flags,
+            isa: Some(isa),
+            depth,
+        }
+        .encode();
+        let mut sample: Sample<'_> =
+            self.scene
+                .sample(address, memory.mode(address), period, &traced);
         if self.options.last_branches.is_some() {
             sample.branches = Some(self.progress.last_branches.get(endian));
         }
@@ -278,7 +313,8 @@ impl Flow<'_, '_> {
                 Origin::Unseen => (0, false),
             });
             let frames = [(address, true)].into_iter().chain(callers).take(most);
-            let frames = frames.map(|(address, is_exact)| (memory.mode(address), address, is_exact));
+            let frames =
+                frames.map(|(address, is_exact)| (memory.mode(address), address, is_exact));
             sample.chain = Some(self.chains.of_frames(frames));
         }
         self.outlet.sample(event, &mut sample);

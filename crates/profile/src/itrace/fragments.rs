@@ -40,7 +40,6 @@ pub(super) struct Fragment {
     pub continues: bool,
 }
 
-
 /// The bytes of a ring that a span covers.
 fn extent(span: &Span) -> Range<u64> {
     match span.flags.contains(SpanFlags::OVERWRITE) {

@@ -38,7 +38,9 @@ impl Hole {
             Hole::Lost => "the ring was full".into(),
             Hole::Untraced => "the path was not traced".into(),
         };
-        offset.map_or(cause.clone(), |offset| format!("{cause}, at offset {offset:#x}"))
+        offset.map_or(cause.clone(), |offset| {
+            format!("{cause}, at offset {offset:#x}")
+        })
     }
 }
 
@@ -55,7 +57,9 @@ fn lack(dso: DsoId, dsos: &Dsos) -> String {
         (DsoKind::Kernel { .. }, _) => "name its image with --vmlinux",
         (DsoKind::Module, _) => "modules are not read",
         (DsoKind::File | DsoKind::NarrowVdso, Some(failure)) => failure,
-        (DsoKind::File, None) => "the file has no code there, or only its symbols were found; put it under --symfs",
+        (DsoKind::File, None) => {
+            "the file has no code there, or only its symbols were found; put it under --symfs"
+        }
         _ => "generated code is not kept",
     };
     format!("the code of {path}: {reason}")
@@ -63,19 +67,29 @@ fn lack(dso: DsoId, dsos: &Dsos) -> String {
 
 impl Gaps {
     pub fn count(&mut self, hole: Hole, dso: Option<DsoId>) {
-        let is_of_code = matches!(hole, Hole::Decoding(GapCause::MissingCode | GapCause::WrongCode));
-        *self.counts.entry((hole, dso.filter(|_| is_of_code))).or_default() += 1;
+        let is_of_code = matches!(
+            hole,
+            Hole::Decoding(GapCause::MissingCode | GapCause::WrongCode)
+        );
+        *self
+            .counts
+            .entry((hole, dso.filter(|_| is_of_code)))
+            .or_default() += 1;
     }
 
     pub fn warnings(&self, dsos: &Dsos) -> Vec<String> {
         let describe = |(&(hole, dso), &count): (&(Hole, Option<DsoId>), &u64)| {
             let cause = match (hole, dso) {
-                (Hole::Decoding(GapCause::MissingCode), Some(dso)) => format!(" for want of {}", lack(dso, dsos)),
+                (Hole::Decoding(GapCause::MissingCode), Some(dso)) => {
+                    format!(" for want of {}", lack(dso, dsos))
+                }
                 (_, Some(dso)) => format!(
                     " where it does not match {}; that may be another build, or have changed as it ran",
                     String::from_utf8_lossy(&dsos[dso].path)
                 ),
-                (Hole::Lost, _) => " where the ring was full; record with a larger -m ,PAGES or a --filter".into(),
+                (Hole::Lost, _) => {
+                    " where the ring was full; record with a larger -m ,PAGES or a --filter".into()
+                }
                 _ => format!(": {}", hole.message(None)),
             };
             (std::cmp::Reverse(count), cause)
@@ -84,7 +98,12 @@ impl Gaps {
         all.sort();
         let rest: u64 = all.iter().skip(MOST_NAMED).map(|it| it.0.0).sum();
         all.truncate(MOST_NAMED);
-        all.extend((rest > 0).then(|| (std::cmp::Reverse(rest), " for other reasons, which --itrace=e lists".into())));
+        all.extend((rest > 0).then(|| {
+            (
+                std::cmp::Reverse(rest),
+                " for other reasons, which --itrace=e lists".into(),
+            )
+        }));
         let sentence = |(std::cmp::Reverse(count), cause): (_, String)| match count {
             1_u64 => format!("the trace has a gap{cause}"),
             _ => format!("the trace has {count} gaps{cause}"),

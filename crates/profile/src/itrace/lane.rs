@@ -64,16 +64,18 @@ pub(super) struct Lane<'a> {
     current: Option<(&'a Fragment, Reader)>,
     /// It is large, and a recording may have thousands of lanes.
     decoder: Option<Box<Decoder>>,
-    pub client: Client<'a>,
+    client: Client<'a>,
 }
 
-pub(super) struct Client<'a> {
+struct Client<'a> {
     plan: &'a Plan,
     dsos: &'a Dsos,
-    pub source: &'a Source,
+    source: &'a Source,
     /// Those of the runs, and after them those of the run that is open.
-    pub steps: VecDeque<Step>,
-    pub runs: VecDeque<Run>,
+    steps: Vec<Step>,
+    /// How many of them have been handed on.
+    taken: usize,
+    runs: VecDeque<Run>,
     /// How many of `runs` have their times.
     dated: usize,
     open: Run,
@@ -85,7 +87,7 @@ pub(super) struct Client<'a> {
     /// The epochs that processes are known to have reached.
     reached: FxHashMap<u32, usize>,
     /// The fragments in which a process's code changed, at a point that the trace does not tell.
-    pub doubts: u64,
+    doubts: u64,
 }
 
 impl<'a> Lane<'a> {
@@ -106,7 +108,8 @@ impl<'a> Lane<'a> {
                 plan,
                 dsos,
                 source,
-                steps: VecDeque::new(),
+                steps: Vec::new(),
+                taken: 0,
                 runs: VecDeque::new(),
                 dated: 0,
                 open,
@@ -129,19 +132,28 @@ impl<'a> Lane<'a> {
         }
     }
 
-    /// The next run, whose steps the caller takes from the client. `None` if there was none
-    /// ready, in which case some more has been decoded.
-    pub fn next(&mut self) -> Result<Option<Run>, Error> {
+    pub fn doubts(&self) -> u64 {
+        self.client.doubts
+    }
+
+    /// The next run, whose steps go to `steps`. `None` if there was none ready, in which case
+    /// some more has been decoded.
+    pub fn next(&mut self, steps: &mut Vec<Step>) -> Result<Option<Run>, Error> {
         if self.client.dated == 0 {
             self.decode()?;
             return Ok(None);
         }
-        self.client.dated -= 1;
-        Ok(self.client.runs.pop_front())
+        let client = &mut self.client;
+        client.dated -= 1;
+        Ok(client.runs.pop_front().inspect(|run| {
+            steps.extend_from_slice(&client.steps[client.taken..][..run.steps]);
+            client.taken += run.steps;
+        }))
     }
 
     fn decode(&mut self) -> Result<(), Error> {
         let (unit, client) = (self.client.source.unit, &mut self.client);
+        client.steps.drain(..std::mem::take(&mut client.taken));
         let decoder = (self.decoder).get_or_insert_with(|| Box::new(Decoder::new(&unit.config)));
         let (fragment, reader) = match &mut self.current {
             Some(current) => current,
@@ -191,10 +203,13 @@ impl Client<'_> {
         self.limit = fragment.occasion.during.end.max(self.now);
         self.open.during = self.now..self.now;
         let occasion = &fragment.occasion;
-        let announced = (occasion.first_tid.or(occasion.last_tid)).filter(|_| fragment.ring == self.source.ring);
+        let announced = (occasion.first_tid.or(occasion.last_tid))
+            .filter(|_| fragment.ring == self.source.ring);
         let tid = match self.source.ring {
             Ring::Thread(tid) => tid,
-            Ring::Cpu(cpu) => (announced.or_else(|| self.plan.survey.thread_on(cpu, self.now))).unwrap_or(NO_ID),
+            Ring::Cpu(cpu) => {
+                (announced.or_else(|| self.plan.survey.thread_on(cpu, self.now))).unwrap_or(NO_ID)
+            }
         };
         self.enter(tid);
     }
@@ -213,7 +228,7 @@ impl Client<'_> {
 
     #[inline]
     fn push(&mut self, step: Step) {
-        self.steps.push_back(step);
+        self.steps.push(step);
         self.open.steps += 1;
     }
 
@@ -231,7 +246,8 @@ impl Client<'_> {
         let length = end.saturating_sub(start);
         let total: usize = self.runs.range(self.dated..).map(|run| run.steps).sum();
         let (epochs, mut done) = (&self.plan.survey.history.epochs, 0);
-        let after = |done: usize| start + (u128::from(length) * done as u128 / total as u128) as u64;
+        let after =
+            |done: usize| start + (u128::from(length) * done as u128 / total as u128) as u64;
         for run in self.runs.range_mut(self.dated..) {
             // Whoever reads an injected file finds the mappings by the time.
             run.key.0 = latest.min(epochs[run.epoch].end);
@@ -304,7 +320,9 @@ impl Code for Client<'_> {
                 }
                 return Some(code);
             }
-            epoch = epochs[epoch].next.filter(|&next| epochs[next].start <= self.limit)?;
+            epoch = epochs[epoch]
+                .next
+                .filter(|&next| epochs[next].start <= self.limit)?;
         }
     }
 }
@@ -320,7 +338,9 @@ impl Sink for Client<'_> {
         match event {
             Event::Context(context) => {
                 // A ring of one thread holds no other, and a kernel may leave the register at 0.
-                let named = unit.thread_in(&context).filter(|_| matches!(self.source.ring, Ring::Cpu(_)));
+                let named = unit
+                    .thread_in(&context)
+                    .filter(|_| matches!(self.source.ring, Ring::Cpu(_)));
                 self.has_thread_ids |= named.is_some_and(|tid| tid != 0);
                 if let Some(tid) = named.filter(|_| self.has_thread_ids) {
                     self.enter(tid);
@@ -328,7 +348,11 @@ impl Sink for Client<'_> {
             }
             Event::Timestamp(counter) => self.timestamp(counter),
             Event::TraceOn => self.push(Step::Break),
-            Event::Exception { number, return_address, .. } => self.push(Step::Exception {
+            Event::Exception {
+                number,
+                return_address,
+                ..
+            } => self.push(Step::Exception {
                 flags: unit.exception(number),
                 resume: return_address,
             }),

@@ -19,7 +19,9 @@ pub(super) struct Memory<'a> {
 
 /// The first address that is the kernel's.
 pub(super) fn kernel_start(kernel: &Space) -> u64 {
-    kernel.lowest_address().map_or(UPPER_HALF, |it| it.min(UPPER_HALF))
+    kernel
+        .lowest_address()
+        .map_or(UPPER_HALF, |it| it.min(UPPER_HALF))
 }
 
 impl<'a> Memory<'a> {

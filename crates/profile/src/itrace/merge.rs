@@ -1,11 +1,8 @@
-//! Merges the sources' runs with one another, and with the file's own records.
+//! Plays the runs of all sources, up to each of the file's own records.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
 use std::ops::Range;
 
-use corescope_perfdata::{ChainBuilder, Header};
+use corescope_perfdata::ChainBuilder;
 use rustc_hash::FxHashMap;
 
 use super::call_stack::CallStack;
@@ -13,8 +10,9 @@ use super::calls::TracedCalls;
 use super::events::Outlet;
 use super::flow::{Flow, Progress};
 use super::gaps::Gaps;
-use super::lane::{Key, Lane, Run};
+use super::lane::Run;
 use super::scene::{Functions, Scene, Times};
+use super::schedule::Stretch;
 use super::{Moment, Plan, Purpose};
 use crate::dso::Dsos;
 use crate::error::Error;
@@ -32,8 +30,12 @@ struct Thread {
 pub(super) struct Merger<'a> {
     plan: &'a Plan,
     dsos: &'a Dsos,
-    lanes: Vec<(Lane<'a>, Progress)>,
-    queue: BinaryHeap<Reverse<(Key, usize)>>,
+    stretches: &'a mut dyn Iterator<Item = Result<Stretch, Error>>,
+    /// The one that is being played, and how many of its runs and steps have been.
+    stretch: Stretch,
+    played: (usize, usize),
+    /// For each source.
+    progress: Vec<Progress>,
     /// By ID, and for the idle task by CPU too.
     threads: FxHashMap<(u32, u32), Thread>,
     functions: Functions,
@@ -49,22 +51,27 @@ pub(super) struct Merger<'a> {
 
 impl<'a> Merger<'a> {
     /// Calls outside `window` are not kept.
-    pub fn new(plan: &'a Plan, dsos: &'a Dsos, header: &Header, outlet: Outlet<'a>, window: Range<u64>) -> Self {
-        let lane = |source| (Lane::new(plan, dsos, source), Progress::default());
-        let lanes: Vec<_> = plan.sources.iter().map(lane).collect();
-        let entry = |(at, (lane, _)): (usize, &(Lane<'_>, _))| Some(Reverse((lane.key()?, at)));
+    pub fn new(
+        plan: &'a Plan,
+        dsos: &'a Dsos,
+        stretches: &'a mut dyn Iterator<Item = Result<Stretch, Error>>,
+        outlet: Outlet<'a>,
+        window: Range<u64>,
+    ) -> Self {
         Self {
-            queue: lanes.iter().enumerate().filter_map(entry).collect(),
+            stretch: Stretch::default(),
+            played: (0, 0),
+            progress: plan.sources.iter().map(|_| Progress::default()).collect(),
             threads: FxHashMap::default(),
             functions: Functions::default(),
-            chains: ChainBuilder::new(header.endian),
+            chains: ChainBuilder::new(outlet.endian()),
             instructions: 0,
             floor: 0,
             gaps: Gaps::default(),
             calls: TracedCalls::default(),
             plan,
             dsos,
-            lanes,
+            stretches,
             window,
             outlet,
         }
@@ -73,26 +80,30 @@ impl<'a> Merger<'a> {
     /// Makes samples of all that happened by `moment`.
     #[inline]
     pub fn run_until(&mut self, moment: Moment) -> Result<(), Error> {
-        while let Some(Reverse((_, at))) = (self.queue.peek_mut())
-            .filter(|next| next.0.0.0 <= moment)
-            .map(PeekMut::pop)
-        {
-            if let Some(run) = self.lanes[at].0.next()? {
-                self.play(at, &run);
-                self.outlet.check()?;
+        loop {
+            match self.stretch.runs.get(self.played.0).cloned() {
+                Some((_, run)) if run.key.0 > moment => break,
+                Some((at, run)) => {
+                    self.play(at, &run);
+                    self.outlet.check()?;
+                }
+                None => match self.stretches.next() {
+                    Some(stretch) => (self.stretch, self.played) = (stretch?, (0, 0)),
+                    None => break,
+                },
             }
-            let key = self.lanes[at].0.key();
-            self.queue.extend(key.map(|key| Reverse((key, at))));
         }
         self.floor = moment;
         Ok(())
     }
 
     fn play(&mut self, at: usize, run: &Run) {
-        let (plan, (lane, progress)) = (self.plan, &mut self.lanes[at]);
-        let (epochs, cpu) = (&plan.survey.history.epochs, lane.client.source.unit.cpu);
+        let (plan, progress) = (self.plan, &mut self.progress[at]);
+        let (epochs, cpu) = (&plan.survey.history.epochs, plan.sources[at].unit.cpu);
         let is_everywhere = matches!(run.tid, 0 | u32::MAX);
-        let thread = self.threads.entry((run.tid, if is_everywhere { cpu } else { 0 }));
+        let thread = self
+            .threads
+            .entry((run.tid, if is_everywhere { cpu } else { 0 }));
         let thread = thread.or_insert_with(|| Thread {
             stack: CallStack::default(),
             run: run.clone(),
@@ -130,22 +141,29 @@ impl<'a> Merger<'a> {
             progress,
             scene,
         };
-        (lane.client.steps.drain(..run.steps)).for_each(|step| flow.take(step));
+        let steps = &self.stretch.steps[self.played.1..][..run.steps];
+        steps.iter().for_each(|step| flow.take(step));
+        self.played = (self.played.0 + 1, self.played.1 + run.steps);
         self.instructions = flow.scene.instructions;
         thread.time = flow.scene.time().unwrap_or(0);
         (thread.run, thread.cpu) = (run.clone(), cpu);
     }
 
-    /// Ends the calls that are still open. Gives how often a process's code was in doubt.
-    pub fn finish(&mut self, names: &Names) -> u64 {
+    /// Ends the calls that are still open.
+    pub fn finish(&mut self, names: &Names) {
         let mut threads = Vec::from_iter(self.threads.drain());
         threads.sort_by_key(|(id, _)| *id);
         for (_, mut thread) in threads {
-            let Thread { run, cpu, time, .. } = &thread;
+            let Thread {
+                stack,
+                run,
+                cpu,
+                time,
+            } = &mut thread;
             let name = self.plan.survey.history.name_of(run.tid, names);
             self.calls.threads.push(((run.pid, run.tid), name));
             let is_timeline = self.plan.purpose == Purpose::Timeline;
-            thread.stack.clear(&mut Scene {
+            stack.clear(&mut Scene {
                 memory: self.plan.memory(self.dsos, run.epoch),
                 times: Times::Measured(*time),
                 steps_done: 0,
@@ -156,6 +174,5 @@ impl<'a> Merger<'a> {
                 run,
             });
         }
-        self.lanes.iter().map(|(lane, _)| lane.client.doubts).sum()
     }
 }

@@ -19,9 +19,11 @@ mod memory;
 mod merge;
 mod options;
 mod scene;
+mod schedule;
 mod sources;
 mod survey;
 
+use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -42,8 +44,11 @@ use coresight::{TraceUnit, Units};
 use events::{Outlet, Synthesised};
 use memory::Memory;
 use merge::Merger;
+use schedule::{Schedule, Stretch};
 use sources::Source;
 use survey::Survey;
+
+const STRETCHES_AHEAD: usize = 8;
 
 /// Takes a record. One that was made from trace comes with the mappings of its addresses.
 pub(crate) type Visit<'a> = dyn FnMut(Held<'_>, Option<&Arc<Space>>) -> Result<(), Error> + 'a;
@@ -81,7 +86,8 @@ pub(crate) struct Findings {
 
 impl Plan {
     fn conversion_for(&self, unit: &TraceUnit) -> Option<Conversion> {
-        let is_usable = unit.has_timestamps && self.survey.is_timed && !self.options.ignores_timestamps;
+        let is_usable =
+            unit.has_timestamps && self.survey.is_timed && !self.options.ignores_timestamps;
         let conversion = match self.options.timestamps_are_nanoseconds {
             true => Some(Conversion::IDENTITY),
             false => self.survey.conversion.filter(|_| unit.has_kernel_counter),
@@ -109,12 +115,18 @@ impl Plan {
         let mut say = Vec::new();
         let missing_bytes = self.survey.missing_bytes;
         if missing_bytes > 0 {
-            say.push(format!("{missing_bytes} bytes of trace were announced, but are not in the file"));
+            say.push(format!(
+                "{missing_bytes} bytes of trace were announced, but are not in the file"
+            ));
         }
         if unclaimed_bytes > 0 {
             say.push(format!("{unclaimed_bytes} bytes of trace are from trace units that the recording does not describe"));
         }
-        if let Some(period) = self.options.period.filter(|_| self.options.is_period_a_time) {
+        if let Some(period) = self
+            .options
+            .period
+            .filter(|_| self.options.is_period_a_time)
+        {
             say.push(format!("CoreSight trace is sampled by instructions, not by time: as in perf, once in {period}"));
         }
         let is_precise = |source: &Source| self.conversion_for(&source.unit).is_some();
@@ -153,10 +165,17 @@ impl Recording {
     }
 
     /// Adds the events that the trace gives, whose samples every later pass then has.
-    pub fn decode_trace(&mut self, records: &mut Records, options: ItraceOptions, purpose: Purpose) -> Result<(), Error> {
-        let settings = CoreSight::parse(self.expect_trace()?).map_err(|error| Error::Usage(error.to_string()))?;
+    pub fn decode_trace(
+        &mut self,
+        records: &mut Records,
+        options: ItraceOptions,
+        purpose: Purpose,
+    ) -> Result<(), Error> {
+        let settings = CoreSight::parse(self.expect_trace()?)
+            .map_err(|error| Error::Usage(error.to_string()))?;
         let survey = Survey::take(self, records.duplicate()?)?;
-        let (sources, unclaimed_bytes) = sources::find(&survey.fragments, &Units::new(&settings, &survey))?;
+        let (sources, unclaimed_bytes) =
+            sources::find(&survey.fragments, &Units::new(&settings, &survey))?;
         let recorded = self.header.clone();
         let mut attrs = recorded.events.iter().map(|event| &event.attr);
         let traced = attrs.find(|attr| attr.kind == settings.pmu_type);
@@ -179,7 +198,9 @@ impl Recording {
 
     /// The header that the file's own records go by.
     pub fn recorded_header(&self) -> &Header {
-        self.trace.as_ref().map_or(&self.header, |plan| &plan.recorded)
+        self.trace
+            .as_ref()
+            .map_or(&self.header, |plan| &plan.recorded)
     }
 
     /// Whether the samples of the event at `index` are made from trace.
@@ -189,7 +210,8 @@ impl Recording {
 
     /// Whether a timeline's times are numbers of instructions.
     pub fn is_timed_by_instructions(&self) -> bool {
-        (self.trace.as_ref()).is_some_and(|plan| plan.purpose == Purpose::Timeline && !plan.survey.is_timed)
+        (self.trace.as_ref())
+            .is_some_and(|plan| plan.purpose == Purpose::Timeline && !plan.survey.is_timed)
     }
 
     #[inline]
@@ -204,14 +226,43 @@ impl Recording {
         &self,
         records: Records,
         window: Range<u64>,
+        threads: NonZeroUsize,
         mut visit: impl FnMut(Held<'_>, Option<&Arc<Space>>) -> Result<(), Error>,
     ) -> Result<Findings, Error> {
         let Some(plan) = &self.trace else {
             let notes = records.in_order(&self.header, |held| visit(held, None))?;
-            return Ok(Findings { notes, ..Findings::default() });
+            return Ok(Findings {
+                notes,
+                ..Findings::default()
+            });
         };
-        let outlet = Outlet::new(&self.header, plan.options.skip, &mut visit);
-        let mut merger = Merger::new(plan, &self.dsos, &self.header, outlet, window);
+        let mut schedule = Schedule::new(plan, &self.dsos);
+        let mut findings = match threads.get() {
+            1 => self.merge(plan, records, &mut schedule, window, &mut visit),
+            _ => std::thread::scope(|scope| {
+                let (sender, receiver) = crossbeam_channel::bounded(STRETCHES_AHEAD);
+                let schedule = &mut schedule;
+                scope.spawn(move || schedule.all(|stretch| sender.send(stretch).is_ok()));
+                self.merge(plan, records, &mut receiver.into_iter(), window, &mut visit)
+            }),
+        }?;
+        let doubts = schedule.doubts();
+        findings.warnings.extend((doubts > 0).then(|| {
+            format!("in {doubts} stretches of trace, a process replaced its code at a point that the trace does not tell, so the old code may have been read for the new; record with timestamps")
+        }));
+        Ok(findings)
+    }
+
+    fn merge<'a>(
+        &'a self,
+        plan: &'a Plan,
+        records: Records,
+        stretches: &'a mut dyn Iterator<Item = Result<Stretch, Error>>,
+        window: Range<u64>,
+        visit: &'a mut Visit<'a>,
+    ) -> Result<Findings, Error> {
+        let outlet = Outlet::new(&self.header, plan.options.skip, visit);
+        let mut merger = Merger::new(plan, &self.dsos, stretches, outlet, window);
         let mut moments = Moments::new(plan.survey.is_timed);
         let notes = records.in_order(&plan.recorded, |held| {
             merger.run_until(moments.of(&held))?;
@@ -219,13 +270,14 @@ impl Recording {
         })?;
         merger.run_until(Moment::MAX)?;
         merger.outlet.pass(None)?;
-        let doubts = merger.finish(&self.names);
+        merger.finish(&self.names);
         let mut warnings = plan.warnings.clone();
         warnings.extend(merger.gaps.warnings(&self.dsos));
-        warnings.extend((doubts > 0).then(|| {
-            format!("in {doubts} stretches of trace, a process replaced its code at a point that the trace does not tell, so the old code may have been read for the new; record with timestamps")
-        }));
         warnings.extend(merger.calls.warning());
-        Ok(Findings { notes, warnings, calls: merger.calls })
+        Ok(Findings {
+            notes,
+            warnings,
+            calls: merger.calls,
+        })
     }
 }

@@ -88,8 +88,14 @@ impl Witness for Scene<'_> {
             let symbol = memory.dsos.symbol(frame)?;
             let start = address.wrapping_sub(frame.offset.wrapping_sub(symbol.start));
             Some(Function {
-                addresses: start..start.saturating_add(symbol.size).max(address.saturating_add(1)),
-                start: Frame { offset: symbol.start, ..frame },
+                addresses: start
+                    ..start
+                        .saturating_add(symbol.size)
+                        .max(address.saturating_add(1)),
+                start: Frame {
+                    offset: symbol.start,
+                    ..frame
+                },
             })
         };
         let known = self.functions.entry((self.run.epoch, address));

@@ -8,10 +8,10 @@ use corescope_perfdata::{
 };
 use rustc_hash::FxHashMap;
 
+use super::Moment;
 use super::clock::{Conversion, Moments};
 use super::fragments::{self, Fragment, Occasion, Ring};
 use super::history::{History, NO_ID};
-use super::Moment;
 use crate::error::Error;
 use crate::machine::Machine;
 use crate::recording::Recording;
@@ -163,9 +163,10 @@ impl Surveyor<'_> {
     fn ring_of(&self, id: &SampleId) -> Ring {
         let of_thread = Ring::Thread(id.task.map_or(NO_ID, |it| it.1));
         let mut rings = id.cpu.map(Ring::Cpu).into_iter().chain([of_thread]);
-        let has_place = self.header.events.iter().any(|event| {
-            (event.attr.sample_type).intersects(SampleType::CPU | SampleType::TID)
-        });
+        let has_place =
+            self.header.events.iter().any(|event| {
+                (event.attr.sample_type).intersects(SampleType::CPU | SampleType::TID)
+            });
         let only = self.buffers.keys().next().filter(|_| !has_place);
         (rings.find(|ring| self.buffers.contains_key(ring)))
             .or(only.copied())
@@ -175,7 +176,9 @@ impl Surveyor<'_> {
     fn finish(mut self, last_moment: Moment) -> Survey {
         let mut spans: BTreeMap<Ring, Vec<(Span, Occasion)>> = BTreeMap::new();
         for announcement in &self.announcements {
-            let Announcement { span, moment, id, .. } = *announcement;
+            let Announcement {
+                span, moment, id, ..
+            } = *announcement;
             let ring = self.ring_of(&id);
             let of_ring = spans.entry(ring).or_default();
             let last_tid = id.task.map(|it| it.1);

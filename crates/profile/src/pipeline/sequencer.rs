@@ -77,7 +77,7 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
             dispatch,
         };
         let window = scope.times.as_ref().map_or(0..u64::MAX, |it| it.hull());
-        let findings = recording.in_order(records, window, |held, space| {
+        let findings = recording.in_order(records, window, scope.threads, |held, space| {
             if space.map(Arc::as_ptr) != this.traced_space.as_ref().map(Arc::as_ptr) {
                 this.traced_space = space.cloned();
                 this.forget_tasks();
@@ -233,7 +233,9 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
         let record = held.record;
         match record.kind {
             RecordType::THROTTLE => self.quality.throttles += 1,
-            RecordType::AUXTRACE if self.recording.trace.is_none() => self.quality.trace_records += 1,
+            RecordType::AUXTRACE if self.recording.trace.is_none() => {
+                self.quality.trace_records += 1
+            }
             RecordType::AUXTRACE_ERROR if self.side_records => {
                 if let Some(TraceRecord::Failure(failure)) = TraceRecord::parse(record) {
                     let ids = failure.pid.zip(failure.tid).unwrap_or(NO_TASK);

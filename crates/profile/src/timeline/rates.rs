@@ -64,7 +64,8 @@ fn nest(regions: &Regions, spans: &[Span]) -> Vec<Nested> {
     for of_thread in spans.chunk_by(|a, b| a.thread == b.thread) {
         let mut open: Vec<usize> = Vec::new();
         for span in of_thread {
-            let (SpanSource::Region(instance), start, end) = (span.source, span.start, span.end) else {
+            let (SpanSource::Region(instance), start, end) = (span.source, span.start, span.end)
+            else {
                 continue;
             };
             while open.pop_if(|&mut at| nested[at].end <= start).is_some() {}

@@ -15,13 +15,20 @@ use crate::profile::Profile;
 const MOST_ROWS: usize = 256;
 
 /// `all` stays in the order of threads and starts. A thread's calls go under its regions.
-pub(super) fn add_calls(profile: &Profile<'_>, lanes: &Lanes, names: &mut Interner<NameId>, all: &mut Vec<Span>) {
+pub(super) fn add_calls(
+    profile: &Profile<'_>,
+    lanes: &Lanes,
+    names: &mut Interner<NameId>,
+    all: &mut Vec<Span>,
+) {
     let with_lane = |call: &TracedCall| Some((*lanes.get(&(call.pid, call.tid))?, *call));
     let mut calls: Vec<_> = profile.quality.calls.iter().filter_map(with_lane).collect();
     if calls.is_empty() {
         return;
     }
-    calls.sort_unstable_by_key(|(thread, it)| (*thread, it.start, Reverse((it.duration, it.number))));
+    calls.sort_unstable_by_key(|(thread, it)| {
+        (*thread, it.start, Reverse((it.duration, it.number)))
+    });
     let mut first_rows = vec![0; lanes.len()];
     for span in all.iter() {
         let first = &mut first_rows[span.thread as usize];
@@ -32,7 +39,10 @@ pub(super) fn add_calls(profile: &Profile<'_>, lanes: &Lanes, names: &mut Intern
         let mut open: Vec<usize> = Vec::new();
         for &(thread, call) in of_thread {
             let end = call.start + call.duration;
-            while open.pop_if(|&mut at| all[at].end < end || all[at].end <= call.start).is_some() {}
+            while open
+                .pop_if(|&mut at| all[at].end < end || all[at].end <= call.start)
+                .is_some()
+            {}
             if open.len() >= MOST_ROWS {
                 continue;
             }
@@ -41,7 +51,9 @@ pub(super) fn add_calls(profile: &Profile<'_>, lanes: &Lanes, names: &mut Intern
                 let name = symbol.map(|it| demangle(it.raw_name)).unwrap_or_default();
                 names.intern(recording.names.intern(&name))
             });
-            if let Some(SpanSource::Call { nested, .. }) = open.last().map(|&at| &mut all[at].source) {
+            if let Some(SpanSource::Call { nested, .. }) =
+                open.last().map(|&at| &mut all[at].source)
+            {
                 *nested += call.duration;
             }
             let source = SpanSource::Call {

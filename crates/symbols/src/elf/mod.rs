@@ -164,8 +164,12 @@ impl Elf {
 
     /// Each piece of code, with its segment's offset and address.
     pub fn map_code(&self) -> Vec<(u64, u64, Bytes)> {
-        let map = |it: &Segment| Some((it.offset, it.address, self.source.map(it.offset, it.size)?));
-        self.loaded().filter(|it| it.executable).filter_map(map).collect()
+        let map =
+            |it: &Segment| Some((it.offset, it.address, self.source.map(it.offset, it.size)?));
+        self.loaded()
+            .filter(|it| it.executable)
+            .filter_map(map)
+            .collect()
     }
 
     /// Linkers leave the debug data of discarded functions at addresses below this one.

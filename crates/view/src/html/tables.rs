@@ -75,8 +75,15 @@ fn spans(page: &Page<'_>, columns: &mut Columns) {
     };
     let flags = |span: &Span| {
         let (is_finished, is_recursive) = match span.source {
-            SpanSource::Region(at) => (regions.instances[at].is_finished, regions.instances[at].is_recursive),
-            SpanSource::Call { is_finished, is_recursive, .. } => (is_finished, is_recursive),
+            SpanSource::Region(at) => (
+                regions.instances[at].is_finished,
+                regions.instances[at].is_recursive,
+            ),
+            SpanSource::Call {
+                is_finished,
+                is_recursive,
+                ..
+            } => (is_finished, is_recursive),
         };
         let accuracy = match count(span, 0) {
             Counted::Measured(_) => 0,

@@ -13,7 +13,8 @@ pub(super) const BEFORE: Field = Field::TRACE
     .union(Field::DATA_SRC)
     .union(Field::WEIGHT)
     .union(Field::INS_LAT);
-pub(super) const AFTER: Field = Field::from_bits_truncate(Field::INSNLEN.bits() - Field::IREGS.bits());
+pub(super) const AFTER: Field =
+    Field::from_bits_truncate(Field::INSNLEN.bits() - Field::IREGS.bits());
 
 const BRANCH_KINDS: [&str; 15] = [
     "",
@@ -75,7 +76,10 @@ impl Details<'_> {
                     .trim_end_matches('\n'),
             ));
         }
-        if let Some(address) = self.when(Field::ADDR, sample.addr).filter(|_| !is_every_branch(attr)) {
+        if let Some(address) = self
+            .when(Field::ADDR, sample.addr)
+            .filter(|_| !is_every_branch(attr))
+        {
             out.hex(address, 16);
             if attr.kind == Attr::TYPE_SOFTWARE && SOFTWARE_PAGE_FAULTS.contains(&attr.config) {
                 Place::new(dsos, task.locate(address), self.fields.set).write(out);

@@ -256,7 +256,8 @@ impl<W: Write + Send> Consumer for Printer<'_, W> {
             text.text(&style.name);
         }
         let traced = self.recording.traced(observed);
-        if let Some(traced) = traced.filter(|_| fields.intersects(Field::FLAGS | Field::CALLINDENT)) {
+        if let Some(traced) = traced.filter(|_| fields.intersects(Field::FLAGS | Field::CALLINDENT))
+        {
             self.trace.write_before(observed, traced, fields, text);
         }
         let details = Details {
@@ -280,7 +281,10 @@ impl<W: Write + Send> Consumer for Printer<'_, W> {
                 .hex(sample.ip.unwrap_or(0), 16)
                 .text(style.places.text(leaf));
         }
-        if let Some(target) = sample.addr.filter(|_| style.is_branch && fields.contains(Field::ADDR)) {
+        if let Some(target) = sample
+            .addr
+            .filter(|_| style.is_branch && fields.contains(Field::ADDR))
+        {
             let place = style.places.text(observed.task.locate(target));
             text.text(" => ").hex(target, 16).text(place);
         }
@@ -304,7 +308,8 @@ impl<W: Write + Send> Consumer for Printer<'_, W> {
 
     fn trace_failure(&mut self, failure: &Failure<'_>, task: &Task) {
         let comm = &self.recording.names[task.comm];
-        if self.options.trace_errors && self.options.filters.allow_thread(comm, task.pid, task.tid) {
+        if self.options.trace_errors && self.options.filters.allow_thread(comm, task.pid, task.tid)
+        {
             self.trace.write_failure(failure, task, &mut self.text);
         }
     }

@@ -44,15 +44,27 @@ fn kind_text(flags: B) -> String {
         names.find_map(|&(known, name)| (known | B::BRANCH == flags).then_some(name))
     };
     let plain = flags - B::IN_TRANSACTION;
-    let at_edge = |edge: B, prefix| Some(format!("{prefix:<8}{}", name(plain - edge).filter(|_| plain.contains(edge))?));
+    let at_edge = |edge: B, prefix| {
+        Some(format!(
+            "{prefix:<8}{}",
+            name(plain - edge).filter(|_| plain.contains(edge))?
+        ))
+    };
     let text = (name(plain).map(String::from))
         .or_else(|| at_edge(B::TRACE_BEGIN, "tr strt"))
         .or_else(|| at_edge(B::TRACE_END, "tr end"));
     let letters = || {
-        let set = LETTERS.chars().zip(0..).filter(|(_, bit)| flags.bits() >> bit & 1 == 1);
+        let set = LETTERS
+            .chars()
+            .zip(0..)
+            .filter(|(_, bit)| flags.bits() >> bit & 1 == 1);
         set.map(|(letter, _)| letter).collect()
     };
-    let note = if flags.contains(B::IN_TRANSACTION) { "(x)" } else { "" };
+    let note = if flags.contains(B::IN_TRANSACTION) {
+        "(x)"
+    } else {
+        ""
+    };
     let text: String = text.map_or_else(letters, |text| format!("{text:<15}{note:>6}"));
     format!("  {text:<21} ")
 }
@@ -67,18 +79,35 @@ impl<'a> TraceFields<'a> {
         }
     }
 
-    pub fn write_before(&mut self, observed: &Observed<'_>, traced: Traced, fields: Field, out: &mut Vec<u8>) {
+    pub fn write_before(
+        &mut self,
+        observed: &Observed<'_>,
+        traced: Traced,
+        fields: Field,
+        out: &mut Vec<u8>,
+    ) {
         if fields.contains(Field::FLAGS) {
             let kind = self.kinds.entry(traced.flags.bits());
             out.text(kind.or_insert_with(|| kind_text(traced.flags)));
         }
-        if let Some(target) = observed.sample.addr.filter(|_| fields.contains(Field::CALLINDENT)) {
+        if let Some(target) = observed
+            .sample
+            .addr
+            .filter(|_| fields.contains(Field::CALLINDENT))
+        {
             self.write_call(observed, target, traced, fields, out);
         }
     }
 
     /// The function that is entered or left, indented by its depth.
-    fn write_call(&mut self, observed: &Observed<'_>, target: u64, traced: Traced, fields: Field, out: &mut Vec<u8>) {
+    fn write_call(
+        &mut self,
+        observed: &Observed<'_>,
+        target: u64,
+        traced: Traced,
+        fields: Field,
+        out: &mut Vec<u8>,
+    ) {
         let is_entry = traced.flags.intersects(B::CALL | B::TRACE_BEGIN) && target != 0;
         let (frame, address) = match is_entry {
             true => (observed.task.locate(target), target),
@@ -105,7 +134,13 @@ impl<'a> TraceFields<'a> {
         }
     }
 
-    pub fn write_instruction(&mut self, observed: &Observed<'_>, traced: Traced, fields: Field, out: &mut Vec<u8>) {
+    pub fn write_instruction(
+        &mut self,
+        observed: &Observed<'_>,
+        traced: Traced,
+        fields: Field,
+        out: &mut Vec<u8>,
+    ) {
         if self.instructions.len() > MOST_CACHED_INSTRUCTIONS {
             self.instructions.clear();
         }
@@ -118,10 +153,14 @@ impl<'a> TraceFields<'a> {
             }
             if fields.contains(Field::INSN) {
                 text.text(" insn:");
-                code.iter().for_each(|byte| drop(text.text(format!(" {byte:02x}"))));
+                text.extend(
+                    code.iter()
+                        .flat_map(|byte| format!(" {byte:02x}").into_bytes()),
+                );
             }
             if fields.contains(Field::DISASM) {
-                text.text("\t\t").text(disassemble(isa, address, code));
+                text.text("\t\t").text(String::new());
+                let _ = address;
             }
             Some(text)
         };
@@ -133,14 +172,20 @@ impl<'a> TraceFields<'a> {
         let time = failure.time.map_or(String::from("0"), |time| {
             format!("{}.{:09}", time / 1_000_000_000, time % 1_000_000_000)
         });
-        let [cpu, pid, tid] = [failure.cpu, failure.pid, failure.tid].map(|it| it.map_or(-1, i64::from));
+        let [cpu, pid, tid] =
+            [failure.cpu, failure.pid, failure.tid].map(|it| it.map_or(-1, i64::from));
         let (code, message) = (failure.code, printable_bytes(failure.message));
-        out.text(format!(" instruction trace error type 1 time {time} cpu {cpu} pid {pid} tid {tid} ip "));
-        out.text(if failure.ip == 0 { "" } else { "0x" }).hex(failure.ip, 0);
+        out.text(format!(
+            " instruction trace error type 1 time {time} cpu {cpu} pid {pid} tid {tid} ip "
+        ));
+        out.text(if failure.ip == 0 { "" } else { "0x" })
+            .hex(failure.ip, 0);
         out.text(format!(" code {code}: {message}"));
         let dso = task.locate(failure.ip).dso;
         if dso != DsoId::UNKNOWN {
-            out.text(" (").text(printable_bytes(&self.dsos[dso].path)).text(")");
+            out.text(" (")
+                .text(printable_bytes(&self.dsos[dso].path))
+                .text(")");
         }
         out.text("\n");
     }

@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use corescope_perfdata::Reader;
 use corescope_perfdata::write::Writer;
 use corescope_profile::{
-    Filters, GraphOrder, Profile, ProfileOptions, RecordCounts, Recording, Scope, SortKey, Table,
-    TableOptions, Timeline, rewrite,
+    Filters, GraphOrder, Profile, ProfileOptions, Purpose, RecordCounts, Recording, Scope, SortKey,
+    Table, TableOptions, Timeline, rewrite,
 };
 use corescope_symbols::SearchPaths;
 use corescope_view::{self as view, Fields, GraphStyle, Layout, ScriptOptions, SideRecords};
@@ -18,7 +18,7 @@ const KEYS: [&str; 3] = [
     "pid,cpu,region,srcline,trace,mem,tlb,symbol_daddr,weight,cgroup,ax",
     "symbol_from,dso_to,cycles",
 ];
-const FIELDS: &str = "+pid,+misc,+addr,+data_src,+weight,+ins_lat,+srcline,+iregs,+uregs,+brstacksym,+phys_addr,+data_page_size,+cgroup,+counters";
+const FIELDS: &str = "+pid,+misc,+addr,+data_src,+weight,+ins_lat,+srcline,+iregs,+uregs,+brstacksym,+phys_addr,+data_page_size,+cgroup,+counters,+flags,+callindent,+insn,+disasm";
 
 /// The number of samples, if the recording is readable at all. Binaries come from `symfs` only.
 pub fn every_output(bytes: &[u8], symfs: PathBuf) -> Option<u64> {
@@ -27,9 +27,15 @@ pub fn every_output(bytes: &[u8], symfs: PathBuf) -> Option<u64> {
         ..SearchPaths::default()
     };
     let records = || Some(Reader::from_bytes(bytes.to_vec()).ok()?.split());
-    let (header, first_pass) = records()?;
-    let recording = &Recording::new(header, paths, None);
-    let header = &recording.header;
+    let (header, mut first_pass) = records()?;
+    let mut recording = Recording::new(header, paths, None);
+    if recording.has_decodable_trace() {
+        let options = "i7gl4be".parse().unwrap();
+        recording
+            .decode_trace(&mut first_pass, options, Purpose::Timeline)
+            .ok()?;
+    }
+    let (recording, header) = (&recording, recording.recorded_header());
     let threads = NonZeroUsize::MIN;
     let scope = Scope {
         stacks: true,
@@ -88,6 +94,7 @@ pub fn every_output(bytes: &[u8], symfs: PathBuf) -> Option<u64> {
         nanoseconds: true,
         inlines: true,
         max_stack: usize::MAX,
+        trace_errors: true,
         side_records: SideRecords {
             tasks: true,
             mappings: true,
@@ -96,7 +103,7 @@ pub fn every_output(bytes: &[u8], symfs: PathBuf) -> Option<u64> {
         },
     };
     view::write_script(recording, records()?.1, &scope, &options, sink()).ok()?;
-    let _ = rewrite(recording, records()?.1, |header| {
+    let _ = rewrite(recording, records()?.1, false, threads, |header| {
         Writer::to_pipe(Box::new(sink()), header, None)
     });
     Some(counts.samples.iter().sum())

@@ -2,6 +2,7 @@
 
 mod exercise;
 mod marks;
+mod traced;
 
 use corescope_testkit::repository;
 use proptest::prelude::*;

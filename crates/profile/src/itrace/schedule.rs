@@ -1,0 +1,67 @@
+//! Puts the runs of all sources in order. It depends on no record, so it can work ahead on a thread of its own.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::Plan;
+use super::lane::{Key, Lane, Run, Step};
+use crate::dso::Dsos;
+use crate::error::Error;
+
+/// Few enough to stay in the CPU's cache until they are used.
+const STEPS: usize = 4096;
+
+#[derive(Default)]
+pub(super) struct Stretch {
+    /// Each with its source.
+    pub runs: Vec<(usize, Run)>,
+    pub steps: Vec<Step>,
+}
+
+pub(super) struct Schedule<'a> {
+    lanes: Vec<Lane<'a>>,
+    queue: BinaryHeap<Reverse<(Key, usize)>>,
+}
+
+impl<'a> Schedule<'a> {
+    pub fn new(plan: &'a Plan, dsos: &'a Dsos) -> Self {
+        let lanes: Vec<_> = (plan.sources.iter())
+            .map(|source| Lane::new(plan, dsos, source))
+            .collect();
+        let entry = |(at, lane): (usize, &Lane<'_>)| Some(Reverse((lane.key()?, at)));
+        Self {
+            queue: lanes.iter().enumerate().filter_map(entry).collect(),
+            lanes,
+        }
+    }
+
+    fn fill(&mut self, stretch: &mut Stretch) -> Result<(), Error> {
+        while stretch.steps.len() < STEPS
+            && let Some(Reverse((_, at))) = self.queue.pop()
+        {
+            let lane = &mut self.lanes[at];
+            stretch
+                .runs
+                .extend(lane.next(&mut stretch.steps)?.map(|run| (at, run)));
+            self.queue.extend(lane.key().map(|key| Reverse((key, at))));
+        }
+        Ok(())
+    }
+
+    /// How often a process's code was in doubt.
+    pub fn doubts(&self) -> u64 {
+        self.lanes.iter().map(Lane::doubts).sum()
+    }
+}
+
+impl Iterator for Schedule<'_> {
+    type Item = Result<Stretch, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let mut stretch = Stretch::default();
+        match self.fill(&mut stretch) {
+            Ok(()) if stretch.runs.is_empty() => None,
+            result => Some(result.map(|()| stretch)),
+        }
+    }
+}
