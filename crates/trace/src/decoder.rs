@@ -13,7 +13,6 @@ use crate::{Code, Config, Sink, etm3, etm4};
 /// are cut into pieces.
 #[derive(Debug)]
 pub struct Decoder {
-    config: Config,
     state: Checkpoint,
     cache: BlockCache,
     packets: u64,
@@ -23,6 +22,7 @@ pub struct Decoder {
 #[doc(hidden)]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Checkpoint {
+    config: Config,
     stream: Stream,
     flow: Flow,
     path: Path,
@@ -48,6 +48,7 @@ impl Checkpoint {
             ),
         };
         Checkpoint {
+            config: *config,
             stream: Stream::at(offset),
             flow,
             path: Path::new(has_return_stack),
@@ -66,7 +67,6 @@ impl Decoder {
     /// A decoder with an empty cache.
     pub fn new(config: &Config) -> Decoder {
         Decoder {
-            config: *config,
             state: Checkpoint::fresh(config, 0),
             cache: BlockCache::new(waypoints(config)),
             packets: 0,
@@ -75,7 +75,9 @@ impl Decoder {
 
     /// Decodes the next bytes, which may be cut anywhere.
     pub fn feed<C: Code + Sink>(&mut self, bytes: &[u8], client: &mut C) {
-        let Checkpoint { stream, flow, path } = &mut self.state;
+        let Checkpoint {
+            stream, flow, path, ..
+        } = &mut self.state;
         let follower = &mut Follower {
             path,
             cache: &mut self.cache,
@@ -90,7 +92,9 @@ impl Decoder {
     /// Ends the trace: reports what was held back and an incomplete last packet, and resets.
     /// Instructions that the core had not committed are dropped.
     pub fn finish<C: Code + Sink>(&mut self, client: &mut C) {
-        let Checkpoint { stream, flow, path } = &mut self.state;
+        let Checkpoint {
+            stream, flow, path, ..
+        } = &mut self.state;
         let follower = &mut Follower {
             path,
             cache: &mut self.cache,
@@ -108,7 +112,7 @@ impl Decoder {
     /// Says that the next bytes do not continue the last, and drops what was held back. The
     /// cache stays, and offsets keep counting.
     pub fn reset(&mut self) {
-        self.state = Checkpoint::fresh(&self.config, self.offset());
+        self.state = Checkpoint::fresh(&self.state.config, self.offset());
     }
 
     /// How many bytes it has been fed.
@@ -128,9 +132,13 @@ impl Decoder {
         state
     }
 
-    /// Continues from the checkpoint of any decoder with the same configuration.
+    /// Continues from the checkpoint of any decoder over the same code.
     #[doc(hidden)]
     pub fn restore(&mut self, checkpoint: Checkpoint) {
+        let waypoints = waypoints(&checkpoint.config);
+        if waypoints != self.cache.waypoints {
+            self.cache = BlockCache::new(waypoints);
+        }
         self.state = checkpoint;
     }
 }

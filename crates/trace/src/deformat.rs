@@ -26,6 +26,26 @@ pub enum Framing {
     Dstream,
 }
 
+impl Framing {
+    /// Tells a trace port's frames from those in memory, by the start of a capture. Only a port
+    /// sends sync words one at a time.
+    pub fn detect(start: &[u8]) -> Framing {
+        let words = memchr::memmem::find_iter(start, &FULL_SYNC);
+        let is_barrier = |at: usize| {
+            start[at - at % FRAME..]
+                .chunks(4)
+                .take(4)
+                .all(|word| word == FULL_SYNC)
+        };
+        // One alone, unless it comes first, is more likely damage.
+        let mut single = words.filter(|&at| !is_barrier(at) && !start[..at].ends_with(&[0xff]));
+        match (single.next(), single.next()) {
+            (Some(0), _) | (_, Some(_)) => Framing::Tpiu,
+            _ => Framing::Memory,
+        }
+    }
+}
+
 /// What a [`Deformatter`] finds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -148,13 +168,12 @@ impl Deformatter {
         self.partial_len = rest.len();
     }
 
-    /// No frame holds `ff` at an even offset, so sync words cannot be taken for data.
     fn feed_port(&mut self, mut bytes: &[u8], found: &mut impl FnMut(Piece)) {
         while let Some((&byte, rest)) = bytes.split_first() {
             if self.port_is_aligned
                 && self.partial_len == 0
                 && let Some((frame, rest)) = bytes.split_first_chunk::<FRAME>()
-                && frame.iter().step_by(2).all(|&byte| byte != 0xff)
+                && is_frame(frame)
             {
                 self.run.add_frame(frame, found);
                 self.recent = u32::from_le_bytes([frame[12], frame[13], frame[14], frame[15]]);
@@ -183,15 +202,16 @@ impl Deformatter {
                 self.partial_len -= HALF_SYNC.len();
             } else if self.partial_len == FRAME {
                 self.partial_len = 0;
-                if self.partial.iter().step_by(2).any(|&byte| byte == 0xff) {
-                    self.port_is_aligned = false;
-                    self.run.break_off(found);
-                } else {
-                    self.run.add_frame(&self.partial, found);
-                }
+                self.port_is_aligned = is_frame(&self.partial);
+                self.run.add_frame(&self.partial, found);
             }
         }
     }
+}
+
+/// No frame holds `ff` at an even offset, so that sync words cannot be taken for data.
+fn is_frame(bytes: &[u8; FRAME]) -> bool {
+    bytes.iter().step_by(2).all(|&byte| byte != 0xff)
 }
 
 impl Run {
@@ -216,7 +236,7 @@ impl Run {
     }
 
     fn add_frame_with_ids(&mut self, frame: &[u8; FRAME], found: &mut impl FnMut(Piece)) {
-        if frame.starts_with(&FULL_SYNC) {
+        if !is_frame(frame) {
             return self.break_off(found);
         }
         for (index, &[even, odd]) in frame.as_chunks().0.iter().enumerate() {

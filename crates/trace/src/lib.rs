@@ -21,7 +21,13 @@ mod event;
 mod follow;
 mod isa;
 mod packet;
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod parallel;
 mod range;
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod snapshot;
 
 pub use client::{Code, Sink, Space};
 pub use config::{Config, Etm3Registers, Etm4Registers};

@@ -1,0 +1,158 @@
+//! Arm's trace snapshots: a folder of captures, memory dumps and `.ini` files that describe them.
+
+mod buffer;
+mod device;
+mod error;
+mod files;
+mod ini;
+mod memory;
+
+use std::path::Path;
+
+pub use buffer::Buffer;
+use buffer::Format;
+use device::Device;
+pub use error::Error;
+use files::locate;
+use ini::{Ini, list};
+use memory::Loader;
+pub use memory::Memory;
+
+use crate::parallel::{Intake, Lane};
+
+/// The most devices, and the most buffers.
+const MOST_ITEMS: usize = 1024;
+
+#[derive(Debug)]
+pub struct Snapshot {
+    pub buffers: Vec<Buffer>,
+    pub sources: Vec<Source>,
+    /// What [`Lane::code`] counts in.
+    pub memories: Vec<Memory>,
+    pub warnings: Vec<String>,
+}
+
+/// A trace unit's part of one buffer.
+#[derive(Clone, Copy, Debug)]
+pub struct Source {
+    pub buffer: usize,
+    pub lane: Lane,
+}
+
+impl Snapshot {
+    pub fn open(folder: &Path) -> Result<Snapshot, Error> {
+        let index = locate(folder, "snapshot.ini");
+        if !index.try_exists().map_err(Error::unreadable(&index))? {
+            return Err(Error::NotSnapshot(folder.to_owned()));
+        }
+        let index = Ini::read(&index)?;
+        let trace = Ini::read(&locate(folder, index.section("trace").require("metadata")?))?;
+        let devices = index.section("device_list").entries;
+        let buffers = list(trace.section("trace_buffers").require("buffers")?);
+        let buffers: Vec<_> = buffers.collect();
+        for (file, count, what) in [
+            (&index, devices.len(), "devices"),
+            (&trace, buffers.len(), "buffers"),
+        ] {
+            if count > MOST_ITEMS {
+                return Err(file.invalid(format!(
+                    "it lists more {what} than the limit of {MOST_ITEMS}"
+                )));
+            }
+        }
+        let devices = devices
+            .iter()
+            .map(|(_, file)| Device::read(&locate(folder, file)));
+        let devices = devices.collect::<Result<Vec<_>, _>>()?;
+        let buffers = buffers
+            .iter()
+            .map(|section| Buffer::describe(folder, &trace, section));
+        let mut snapshot = Snapshot {
+            buffers: buffers.collect::<Result<_, _>>()?,
+            sources: Vec::new(),
+            memories: Vec::new(),
+            warnings: Vec::new(),
+        };
+        let mut loader = Loader::new(folder);
+        for unit in devices.iter().filter(|device| device.is_source) {
+            snapshot.add_unit(unit, &devices, &trace, &mut loader)?;
+        }
+        snapshot.warnings = loader.warnings;
+        Ok(snapshot)
+    }
+
+    fn add_unit(
+        &mut self,
+        unit: &Device,
+        devices: &[Device],
+        trace: &Ini,
+        loader: &mut Loader,
+    ) -> Result<(), Error> {
+        let routes = trace.section("source_buffers").entries;
+        let routed = routes.iter().filter(|(source, _)| unit.is_named(source));
+        let mut buffers = Vec::new();
+        for name in routed.flat_map(|(_, names)| list(names)) {
+            let found = self
+                .buffers
+                .iter()
+                .position(|buffer| buffer.name.eq_ignore_ascii_case(name));
+            buffers.push(found.ok_or_else(|| {
+                trace.invalid(format!("[source_buffers] names {name}, which is no buffer"))
+            })?);
+        }
+        if routes.is_empty() && self.buffers.len() == 1 {
+            buffers.push(0);
+        }
+        if buffers.is_empty() {
+            return Ok(());
+        }
+        let cores = trace.section("core_trace_sources").entries;
+        let core = cores
+            .iter()
+            .find(|(_, sources)| list(sources).any(|source| unit.is_named(source)));
+        let core = core.and_then(|(name, _)| devices.iter().find(|device| device.is_named(name)));
+        let Some(config) = unit.config(core)? else {
+            return Ok(());
+        };
+        let memory = core
+            .map(|core| loader.memory(&core.file))
+            .transpose()?
+            .unwrap_or_default();
+        let code = self
+            .memories
+            .iter()
+            .position(|known| *known == memory)
+            .unwrap_or_else(|| {
+                self.memories.push(memory);
+                self.memories.len() - 1
+            });
+        for index in buffers {
+            let (buffer, id) = (&mut self.buffers[index], config.trace_id());
+            if buffer
+                .sources
+                .iter()
+                .any(|&(other, _)| other == id || buffer.format == Format::Raw)
+            {
+                let (unit, buffer) = (&unit.name, &buffer.name);
+                loader.warnings.push(format!(
+                    "{unit} is left out: another source takes its bytes in {buffer}"
+                ));
+                continue;
+            }
+            buffer.sources.push((id, self.sources.len()));
+            self.sources.push(Source {
+                buffer: index,
+                lane: Lane { config, code },
+            });
+        }
+        Ok(())
+    }
+
+    /// Gives each source its bytes, one buffer after another, and returns warnings.
+    pub fn read(&self, intake: &mut dyn Intake) -> Result<Vec<String>, Error> {
+        self.buffers
+            .iter()
+            .filter_map(|buffer| buffer.read(intake).transpose())
+            .collect()
+    }
+}
