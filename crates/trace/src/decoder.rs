@@ -4,12 +4,12 @@ use crate::config::Settings;
 use crate::follow::{BlockCache, Follower, Path};
 use crate::isa::Waypoints;
 use crate::packet::Stream;
-use crate::{Code, Config, Sink, etm3, etm4};
+use crate::{Code, Config, Event, GapCause, Sink, etm3, etm4};
 
 /// Decodes the bytes of one source, and keeps each block of code that it has read.
 ///
 /// It starts at the first synchronisation point. Nothing makes it fail: what cannot be decoded
-/// becomes an [`Event::Gap`](crate::Event::Gap). The results do not depend on how the bytes
+/// becomes an [`Event::Gap`]. The results do not depend on how the bytes
 /// are cut into pieces.
 #[derive(Debug)]
 pub struct Decoder {
@@ -20,6 +20,7 @@ pub struct Decoder {
 
 /// All that decides what a decoder makes of the next bytes.
 #[doc(hidden)]
+#[allow(missing_docs)]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Checkpoint {
     config: Config,
@@ -35,6 +36,10 @@ enum Flow {
 }
 
 impl Checkpoint {
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
     /// Before the first synchronisation point, at this offset.
     pub fn fresh(config: &Config, offset: u64) -> Checkpoint {
         let (flow, has_return_stack) = match Settings::of(config) {
@@ -107,6 +112,13 @@ impl Decoder {
             Flow::Etm3(flow) => flow.finish(leftover, follower),
         }
         self.reset();
+    }
+
+    /// The same where bytes were lost, as at a [`Piece::Barrier`](crate::Piece::Barrier). It
+    /// also reports the gap.
+    pub fn interrupt<C: Code + Sink>(&mut self, client: &mut C) {
+        self.finish(client);
+        client.event(self.offset(), Event::gap(GapCause::LostBytes, None));
     }
 
     /// Says that the next bytes do not continue the last, and drops what was held back. The

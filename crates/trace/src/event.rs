@@ -43,8 +43,8 @@ pub enum Event {
     /// Instructions ran, by a path that the trace leaves out (a Q element).
     #[non_exhaustive]
     UnknownPath {
-        /// The address of the first.
-        start: u64,
+        /// The address of the first, where the trace tells it.
+        start: Option<u64>,
         /// The address of the instruction that ran after them.
         next: u64,
         /// How many ran, where the trace tells it.
@@ -112,6 +112,8 @@ pub enum GapCause {
     MissingCode,
     /// The trace cannot have come from the code at the address.
     WrongCode,
+    /// The trace leaves out the target of the indirect branch that ends at the address.
+    MissingTarget,
     /// The core ran an instruction set that is not decoded: Jazelle or ThumbEE.
     UnsupportedIsa,
     /// The unit gave loads and stores atoms of their own, or traced no instructions.
@@ -122,6 +124,8 @@ pub enum GapCause {
     BadSequence,
     /// The trace unit lost trace because its buffer was full.
     Overflow,
+    /// The capture lacks bytes: its buffer wrapped, or a frame was damaged.
+    LostBytes,
     /// The bytes end inside a packet.
     Truncated,
 }
@@ -137,11 +141,13 @@ impl fmt::Display for GapCause {
         f.write_str(match self {
             GapCause::MissingCode => "missing code",
             GapCause::WrongCode => "the code does not match the trace",
+            GapCause::MissingTarget => "missing branch target",
             GapCause::UnsupportedIsa => "unsupported instruction set",
             GapCause::UnsupportedSettings => "data trace is not decoded",
             GapCause::BadPacket => "bad packet",
             GapCause::BadSequence => "bad sequence of packets",
             GapCause::Overflow => "trace overflow",
+            GapCause::LostBytes => "lost bytes",
             GapCause::Truncated => "truncated packet",
         })
     }
@@ -200,7 +206,9 @@ impl fmt::Display for Event {
                 next,
                 instructions,
             } => {
-                write!(f, "unknown path from {start:#x} to {next:#x}")?;
+                f.write_str("unknown path")?;
+                start.map_or(Ok(()), |start| write!(f, " from {start:#x}"))?;
+                write!(f, " to {next:#x}")?;
                 instructions.map_or(Ok(()), |count| write!(f, " of {count} instructions"))
             }
             Event::Gap(Gap { cause, address }) => {

@@ -1,5 +1,6 @@
 //! Text, JSON and exports of a profile. Text follows perf's layouts, so that scripts carry over.
 
+pub mod decode;
 mod event_list;
 mod folded;
 mod header;

@@ -18,6 +18,16 @@ use crate::progress;
 /// Beyond this, the one thread that orders the records is the limit.
 const MOST_DEFAULT_THREADS: usize = 8;
 
+/// What `--threads` means, given or not.
+pub fn workers(threads: Option<u16>) -> NonZeroUsize {
+    let available = || {
+        std::thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(MOST_DEFAULT_THREADS)
+    };
+    NonZeroUsize::new(threads.map_or_else(available, usize::from)).unwrap_or(NonZeroUsize::MIN)
+}
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Input")]
 pub struct InputArgs {
@@ -63,13 +73,7 @@ impl InputArgs {
     }
 
     pub fn threads(&self) -> NonZeroUsize {
-        let available = || {
-            std::thread::available_parallelism()
-                .map_or(1, usize::from)
-                .min(MOST_DEFAULT_THREADS)
-        };
-        NonZeroUsize::new(self.threads.map_or_else(available, usize::from))
-            .unwrap_or(NonZeroUsize::MIN)
+        workers(self.threads)
     }
 
     pub fn open(&self) -> anyhow::Result<(Recording, Records)> {

@@ -2,6 +2,7 @@
 
 mod archive;
 mod cache;
+mod decode;
 mod doctor;
 mod export;
 mod inject;
@@ -36,6 +37,8 @@ pub enum Command {
     Script(script::Args),
     /// Add up the regions that a program marked, and find their critical path
     Regions(regions::Args),
+    /// Show hardware trace as a summary, executed ranges or packets
+    Decode(decode::Args),
     /// Convert a recording for other tools
     Export(export::Args),
     /// Pack a recording and its binaries into one file, to read on another machine
@@ -57,6 +60,7 @@ pub fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Report(args) => report::run(args),
         Command::Script(args) => script::run(args),
         Command::Regions(args) => regions::run(args),
+        Command::Decode(args) => decode::run(args),
         Command::Export(args) => export::run(args),
         Command::Archive(args) => archive::run(args),
         Command::Inject(args) => inject::run(args),

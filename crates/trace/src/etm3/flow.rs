@@ -174,7 +174,7 @@ impl Flow {
 
     fn branch<C: Code + Sink>(&self, offset: u64, branch: Branch, follower: &mut Follower<C>) {
         if let Some(number) = branch.exception {
-            let return_address = follower.settle().map(|place| place.address);
+            let return_address = follower.settle(offset).map(|place| place.address);
             follower.report(
                 offset,
                 Event::Exception {

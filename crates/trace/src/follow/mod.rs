@@ -11,7 +11,7 @@ use returns::ReturnStack;
 
 use crate::isa::Place;
 use crate::packet::Atoms;
-use crate::{Code, Context, Event, GapCause, Kind, Sink, Space};
+use crate::{Code, Context, Event, GapCause, Sink, Space};
 
 /// Where the core is, and in what state.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,9 +27,10 @@ pub struct Path {
 enum Position {
     Unknown,
     /// After an indirect branch, whose target is on the return stack unless an address comes.
-    /// A call's own return address goes on the stack after that.
-    Returning {
-        call: Option<Place>,
+    /// `next` follows the branch in memory. A call puts it on the stack once its target is known.
+    Branching {
+        next: Place,
+        is_call: bool,
     },
     At(Place),
     /// At the start of this block of the current space.
@@ -103,25 +104,28 @@ impl<C: Code + Sink> Follower<'_, C> {
     /// The trace gave the address of the next instruction.
     #[inline]
     pub fn go_to(&mut self, place: Place) {
-        if let (Position::Returning { call: Some(call) }, Some(returns)) =
-            (self.path.position, &mut self.path.returns)
+        if let Some(returns) = &mut self.path.returns
+            && let Position::Branching {
+                next,
+                is_call: true,
+            } = self.path.position
         {
-            returns.push(call);
+            returns.push(next);
         }
         self.path.position = Position::At(place);
     }
 
     /// The next instruction, now that no address can come for it any more.
-    pub fn settle(&mut self) -> Option<Place> {
+    pub fn settle(&mut self, offset: u64) -> Option<Place> {
         match self.path.position {
             Position::Unknown => None,
             Position::At(place) => Some(place),
             Position::In(link) => Some(self.cache.blocks[link as usize].place()),
-            Position::Returning { .. } => {
+            Position::Branching { next, .. } => {
                 let target = self.path.returns.as_mut().and_then(ReturnStack::pop);
                 match target {
                     Some(place) => self.go_to(place),
-                    None => self.lose_track(),
+                    None => self.gap(offset, GapCause::MissingTarget, Some(next.address)),
                 }
                 target
             }
@@ -137,11 +141,12 @@ impl<C: Code + Sink> Follower<'_, C> {
     }
 
     #[inline]
-    fn current_block(&mut self) -> Option<Link> {
+    fn current_block(&mut self, offset: impl FnOnce() -> u64) -> Option<Link> {
         let place = match self.path.position {
             Position::In(link) => return Some(link),
             Position::At(place) => place,
-            _ => self.settle()?,
+            Position::Unknown => return None,
+            Position::Branching { .. } => self.settle(offset())?,
         };
         let space = self.space();
         Some(self.cache.find(self.client, space, place))
@@ -153,7 +158,8 @@ impl<C: Code + Sink> Follower<'_, C> {
         // A bit above the atoms marks their end.
         let mut bits = atoms.bits | 1 << atoms.count;
         while bits != 1 {
-            let Some(mut link) = self.current_block() else {
+            let Some(mut link) = self.current_block(|| offset_of(atoms.count - bits.ilog2()))
+            else {
                 return;
             };
             let links = &self.cache.links[..];
@@ -168,7 +174,11 @@ impl<C: Code + Sink> Follower<'_, C> {
                 }
                 self.client.range(blocks[index].range(taken));
                 if next == INDIRECT {
-                    self.path.position = Position::Unknown;
+                    let next = blocks[index].next();
+                    self.path.position = Position::Branching {
+                        next,
+                        is_call: false,
+                    };
                     break;
                 }
                 if bits == 1 {
@@ -191,7 +201,7 @@ impl<C: Code + Sink> Follower<'_, C> {
         let calls = taken && block.last.kind.is_call();
         let next = match self.path.position {
             _ if self.cache.is_full() || calls && self.path.returns.is_some() => return,
-            Position::Unknown => INDIRECT,
+            Position::Branching { .. } => INDIRECT,
             Position::At(place) => {
                 let space = self.space();
                 let next = self.cache.find(self.client, space, place);
@@ -205,10 +215,10 @@ impl<C: Code + Sink> Follower<'_, C> {
 
     fn leave(&mut self, block: &Block, taken: bool) {
         self.client.range(block.range(taken));
-        let call = (taken && block.last.kind.is_call()).then(|| block.next());
-        self.path.position = match self.path.returns {
-            Some(_) => Position::Returning { call },
-            None => Position::Unknown,
+        let is_call = taken && block.last.kind.is_call() && self.path.returns.is_some();
+        self.path.position = Position::Branching {
+            next: block.next(),
+            is_call,
         };
         if let Some(place) = block.successor(taken) {
             self.go_to(place);
@@ -234,7 +244,13 @@ impl<C: Code + Sink> Follower<'_, C> {
 
     /// Runs the instructions before `end`, where an exception struck.
     pub fn run_until(&mut self, offset: u64, end: u64) {
-        let Some(place) = self.settle().filter(|place| place.address < end) else {
+        // As OpenCSD does, go on in memory after a branch whose target was left out.
+        let fallback = match self.path.position {
+            Position::Branching { next, .. } if self.path.returns.is_none() => Some(next),
+            _ => None,
+        };
+        let start = self.settle(offset).or(fallback);
+        let Some(place) = start.filter(|place| place.address < end) else {
             return;
         };
         let block = self.read(place, |block| block.end() >= end);
@@ -247,7 +263,7 @@ impl<C: Code + Sink> Follower<'_, C> {
     /// Runs up to and including the instruction at `last`, which alone is taken.
     pub fn run_through(&mut self, offset: u64, last: Place) {
         let place = self
-            .settle()
+            .settle(offset)
             .filter(|place| place.address <= last.address)
             .unwrap_or(last);
         let block = self.read(place, |block| block.end() > last.address);
@@ -259,20 +275,26 @@ impl<C: Code + Sink> Follower<'_, C> {
 
     /// Runs `count` instructions and goes to `next`. They are a range if none can branch away.
     pub fn run_count(&mut self, offset: u64, count: Option<u32>, next: Place) {
-        if let Some(place) = self.settle().filter(|_| count != Some(0)) {
-            let is_last = |block: &Block| Some(block.instructions) == count;
-            let block = self.read(place, |block| is_last(block) || block.last.kind.is_branch());
-            if block.flaw.is_none() && is_last(&block) {
-                let falls_through = block.last.conditional && block.end() == next.address;
-                self.leave(&block, block.last.kind == Kind::Plain || !falls_through);
-            } else {
+        let start = match self.path.position {
+            Position::Branching { .. } if self.path.returns.is_none() => None,
+            _ => self.settle(offset),
+        };
+        let is_last = |block: &Block| Some(block.instructions) == count;
+        let block = start
+            .map(|place| self.read(place, |block| is_last(block) || block.last.kind.is_branch()));
+        let falls_through = |block: &Block| block.end() == next.address;
+        match block.filter(|block| block.flaw.is_none() && is_last(block)) {
+            Some(block) if falls_through(&block) => self.leave(&block, !block.last.conditional),
+            Some(block) if block.last.kind.is_branch() => self.leave(&block, true),
+            _ if count == Some(0) => {}
+            _ => {
                 self.lose_track();
-                let (start, next) = (place.address, next.address);
+                let start = start.map(|place| place.address);
                 self.report(
                     offset,
                     Event::UnknownPath {
                         start,
-                        next,
+                        next: next.address,
                         instructions: count,
                     },
                 );

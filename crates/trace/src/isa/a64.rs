@@ -39,7 +39,8 @@ fn through_register(word: u32) -> Kind {
         0b0000 | 0b1000 => Kind::IndirectJump,
         0b0001 | 0b1001 => Kind::IndirectCall,
         0b0010 => Kind::Return,
-        0b0100 => Kind::ExceptionReturn,
+        // ERET and TEXIT.
+        0b0100 | 0b0111 => Kind::ExceptionReturn,
         _ => Kind::Plain,
     }
 }

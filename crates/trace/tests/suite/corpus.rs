@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use corescope_testkit::{have, shared, stdout_of};
-use corescope_trace::Packets;
 use flate2::read::GzDecoder;
 
-use crate::listing::{self, Facts, counts_skipped_bytes_alike, facts_of};
-use crate::support::{Capture, captures, decode_in_pieces};
+use crate::listing::{self, facts_of, packets_of, part_about};
+use crate::support::{Capture, captures, decode_in_pieces, gaps, ranges};
 
 fn snapshots() -> Vec<PathBuf> {
     let Some(corpus) = shared("corpus/coresight") else {
@@ -36,19 +35,16 @@ fn stored_listing(folder: &Path) -> String {
         .unwrap_or_default()
 }
 
-fn installed_listing(folder: &Path, buffer: &str, options: &[&str]) -> String {
+fn installed_listing(folder: &Path, buffer: &str) -> String {
     let work = tempfile::tempdir().unwrap();
     let mut lister = Command::new("trc_pkt_lister");
-    lister
-        .current_dir(&work)
-        .arg("-ss_dir")
-        .arg(folder)
-        .args(["-logstdout", "-src_name", buffer]);
-    stdout_of(
-        lister
-            .args(options)
-            .args(buffer.starts_with("DSTREAM").then_some("-dstream_format")),
-    )
+    lister.current_dir(&work).arg("-ss_dir").arg(folder).args([
+        "-decode",
+        "-logstdout",
+        "-src_name",
+        buffer,
+    ]);
+    stdout_of(lister.args(buffer.starts_with("DSTREAM").then_some("-dstream_format")))
 }
 
 fn by_buffer(folder: &Path) -> BTreeMap<String, Vec<Capture>> {
@@ -62,112 +58,69 @@ fn by_buffer(folder: &Path) -> BTreeMap<String, Vec<Capture>> {
     buffers
 }
 
-fn first_difference(ours: &Facts, theirs: &Facts) -> Option<String> {
-    if !ours.keys().eq(theirs.keys()) {
-        return Some(format!("IDs {:?} and {:?}", ours.keys(), theirs.keys()));
-    }
-    ours.iter()
-        .zip(theirs.values())
-        .find(|((_, ours), theirs)| ours != theirs)
-        .map(|((id, ours), theirs)| {
-            let at = ours
-                .iter()
-                .zip(theirs)
-                .take_while(|(ours, theirs)| ours == theirs)
-                .count();
-            let near = |facts: &[String]| {
-                facts
-                    .iter()
-                    .skip(at.saturating_sub(1))
-                    .take(3)
-                    .cloned()
-                    .collect::<Vec<_>>()
-            };
-            format!(
-                "ID {id}, fact {at}:\n  ours   {:?}\n  theirs {:?}",
-                near(ours),
-                near(theirs)
-            )
-        })
+fn first_difference(ours: &[String], theirs: &[String]) -> Option<String> {
+    let at = ours
+        .iter()
+        .zip(theirs)
+        .take_while(|(ours, theirs)| ours == theirs)
+        .count();
+    let near = |all: &[String]| {
+        all.iter()
+            .skip(at.saturating_sub(1))
+            .take(3)
+            .cloned()
+            .collect::<Vec<_>>()
+    };
+    (ours != theirs).then(|| {
+        format!(
+            "at {at}:\n  ours   {:?}\n  theirs {:?}",
+            near(ours),
+            near(theirs)
+        )
+    })
 }
 
 #[test]
-fn every_snapshot_gives_the_ranges_and_events_of_the_reference() {
-    if !have(&["trc_pkt_lister"]) {
+fn every_snapshot_gives_the_packets_ranges_and_events_of_the_reference() {
+    let folders = snapshots();
+    if folders.is_empty() || !have(&["trc_pkt_lister"]) {
         return;
     }
-    let mut failures = Vec::new();
-    for folder in snapshots() {
-        let mut stored = listing::parse(&stored_listing(&folder));
-        for (buffer, captures) in by_buffer(&folder) {
-            let theirs = stored.remove(&buffer).or_else(|| {
-                listing::parse(&installed_listing(&folder, &buffer, &["-decode_only"]))
-                    .remove(&buffer)
-            });
-            let ours = captures
-                .iter()
-                .map(|capture| (capture.config.trace_id(), facts_of(&capture.decode())));
-            let ours: Facts = ours.filter(|(_, facts)| !facts.is_empty()).collect();
-            let difference = first_difference(&ours, &theirs.unwrap());
-            failures
-                .extend(difference.map(|text| format!("{} {buffer}: {text}", folder.display())));
-        }
-    }
-    assert!(failures.is_empty(), "{}", failures.join("\n"));
-}
-
-/// The bytes of each packet, as a listing shows them.
-fn listed_packets(listing: &str, id: Option<u8>, with_skipped: bool) -> Vec<String> {
-    let lines = listing
-        .split("Idx:")
-        .filter(|line| with_skipped || !line.contains("NOTSYNC"));
-    let lines = lines.filter(|line| id.is_none_or(|id| line.contains(&format!("; ID:{id:x}; ["))));
-    let bytes = |line: &str| Some(line.split_once("];\t")?.0.split_once('[')?.1.to_owned());
-    lines.filter_map(bytes).collect()
-}
-
-#[test]
-fn every_snapshot_gives_the_packets_of_the_reference() {
-    if !have(&["trc_pkt_lister"]) {
-        return;
-    }
-    let mut failures = Vec::new();
-    for folder in snapshots() {
+    let (mut failures, mut compared) = (Vec::new(), 0);
+    for folder in folders {
         let stored = stored_listing(&folder);
         for (buffer, captures) in by_buffer(&folder) {
-            let stored = stored
-                .split("\nUsing ")
-                .find(|part| part.starts_with(&format!("{buffer} ")));
-            let listing =
-                stored.map_or_else(|| installed_listing(&folder, &buffer, &[]), str::to_owned);
-            for capture in &captures {
-                let with_skipped = counts_skipped_bytes_alike(&capture.config);
-                let mut ours: Vec<String> = Vec::new();
-                let mut keep = |packet: corescope_trace::Packet| {
-                    if with_skipped || !packet.is_skipped() {
-                        ours.push(
-                            packet
-                                .bytes()
-                                .iter()
-                                .map(|byte| format!("{byte:#04x} "))
-                                .collect(),
-                        );
-                    }
-                };
-                let mut packets = Packets::new(&capture.config);
-                packets.feed(&capture.bytes, &mut keep);
-                packets.finish(&mut keep);
-                let id = (captures.len() > 1).then(|| capture.config.trace_id());
-                let theirs = listed_packets(&listing, id, with_skipped);
-                let labelled = |packets| Facts::from([(capture.config.trace_id(), packets)]);
-                let difference = first_difference(&labelled(ours), &labelled(theirs));
+            let stored = part_about(&stored, &buffer);
+            // Debian's OpenCSD does not know these branches.
+            let has_oracle = stored.is_some() || !folder.ends_with("feat_cmpbr");
+            let listing = stored.map_or_else(|| installed_listing(&folder, &buffer), str::to_owned);
+            let only_id = (captures.len() == 1).then(|| captures[0].config.trace_id());
+            let mut by_id = listing::parse(&listing, only_id);
+            for capture in captures {
+                let (id, items) = (capture.config.trace_id(), capture.decode());
+                let theirs = by_id.remove(&id).unwrap_or_default();
+                let mut differences = vec![first_difference(
+                    &packets_of(&capture.config, &capture.bytes),
+                    &theirs.packets,
+                )];
+                if has_oracle {
+                    differences.push(first_difference(&facts_of(&items), &theirs.facts));
+                    compared += ranges(&items).len();
+                } else {
+                    assert_eq!(gaps(&items), []);
+                }
+                let name = folder.file_name().unwrap().display();
                 failures.extend(
-                    difference.map(|text| format!("{} {buffer}: {text}", folder.display())),
+                    differences
+                        .iter()
+                        .flatten()
+                        .map(|text| format!("{name} {buffer} {id} {text}")),
                 );
             }
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
+    assert!(compared > 1_800_000, "only {compared} ranges");
 }
 
 #[test]

@@ -2,12 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use corescope_trace::{Config, Event, Kind, Transaction};
+use corescope_trace::{Config, Event, Kind, Packet, Packets, Transaction};
 
 use crate::support::Item;
-
-/// The facts about each trace ID of one buffer, in order.
-pub type Facts = BTreeMap<u8, Vec<String>>;
 
 fn between<'a>(text: &'a str, before: &str, after: char) -> &'a str {
     let rest = text
@@ -21,23 +18,43 @@ fn hex(text: &str) -> u64 {
     u64::from_str_radix(text.trim(), 16).unwrap()
 }
 
-/// The facts of each buffer in a listing.
-pub fn parse(listing: &str) -> BTreeMap<String, Facts> {
-    let mut buffers = BTreeMap::new();
-    for part in listing.split("\nUsing ").skip(1) {
-        let facts: &mut Facts = buffers
-            .entry(part.split(' ').next().unwrap().to_owned())
-            .or_default();
-        for line in part.lines() {
-            let Some((start, element)) = line.split_once("; OCSD_GEN_TRC_ELEM_") else {
-                continue;
-            };
-            let id = hex(start.rsplit("ID:").next().unwrap()) as u8;
-            facts.entry(id).or_default().extend(fact(element));
-        }
-        facts.retain(|_, facts| !facts.is_empty());
+/// The part of a listing that is about one of its buffers.
+pub fn part_about<'a>(listing: &'a str, buffer: &str) -> Option<&'a str> {
+    match listing.contains("Source name = ") {
+        true => listing
+            .split("Source name = ")
+            .find(|part| part.starts_with(&format!("{buffer}."))),
+        false => listing
+            .split_once(&format!("Using {buffer} as"))
+            .map(|(_, part)| part),
     }
-    buffers
+}
+
+/// The bytes of a trace ID's packets, and the facts that were decoded from them.
+#[derive(Default)]
+pub struct Listed {
+    pub packets: Vec<String>,
+    pub facts: Vec<String>,
+}
+
+/// Unformatted trace is listed under `only_id`.
+pub fn parse(listing: &str, only_id: Option<u8>) -> BTreeMap<u8, Listed> {
+    let mut by_id = BTreeMap::<_, Listed>::new();
+    for entry in listing.split("Idx:") {
+        let Some((id, rest)) = entry
+            .split_once("; ID:")
+            .and_then(|(_, rest)| rest.split_once("; "))
+        else {
+            continue;
+        };
+        let listed = by_id.entry(only_id.unwrap_or(hex(id) as u8)).or_default();
+        if let Some(element) = rest.strip_prefix("OCSD_GEN_TRC_ELEM_") {
+            listed.facts.extend(fact(element));
+        } else if !rest.contains("\tNOTSYNC") {
+            listed.packets.push(between(rest, "[", ']').to_owned());
+        }
+    }
+    by_id
 }
 
 fn fact(element: &str) -> Option<String> {
@@ -71,9 +88,9 @@ fn fact(element: &str) -> Option<String> {
         "EXCEPTION" => format!("exception {}", number("num (0x", ')')),
         "TIMESTAMP" => format!("timestamp {}", number("TS=0x", ']')),
         "I_RANGE_NOPATH" => format!(
-            "unknown {:#x} {:#x}",
-            number("first 0x", ':'),
-            number("next 0x", ']')
+            "unknown {:#x} {}",
+            number("next 0x", ']'),
+            between(element, "num_i(", ')')
         ),
         "MEMTRANS" => format!("transaction {}", between(element, "(", ')')),
         "INSTRUMENTATION" => format!("instrumentation {:#x}", number("; 0x", ')')),
@@ -100,9 +117,12 @@ pub fn facts_of(items: &[Item]) -> Vec<String> {
             }
             Item::Event(_, Event::Exception { number, .. }) => format!("exception {number}"),
             Item::Event(_, Event::Timestamp(time)) => format!("timestamp {time}"),
-            Item::Event(_, Event::UnknownPath { start, next, .. }) => {
-                format!("unknown {start:#x} {next:#x}")
-            }
+            Item::Event(
+                _,
+                Event::UnknownPath {
+                    next, instructions, ..
+                },
+            ) => format!("unknown {next:#x} {}", instructions?),
             Item::Event(_, Event::Transaction(Transaction::Failure)) => "transaction Fail".into(),
             Item::Event(_, Event::Transaction(step)) => format!("transaction {step:?}"),
             Item::Event(_, Event::Instrumentation { value, .. }) => {
@@ -114,7 +134,22 @@ pub fn facts_of(items: &[Item]) -> Vec<String> {
     items.iter().filter_map(fact).collect()
 }
 
-/// OpenCSD cuts the skipped bytes of the older protocols wherever a frame ends.
-pub fn counts_skipped_bytes_alike(config: &Config) -> bool {
-    matches!(config, Config::Etm4(_) | Config::Ete(_))
+/// Without the skipped bytes of the older protocols, which OpenCSD cuts wherever a frame ends.
+pub fn packets_of(config: &Config, bytes: &[u8]) -> Vec<String> {
+    let mut listed = Vec::new();
+    let mut keep = |packet: Packet| {
+        if !packet.is_skipped() || matches!(config, Config::Etm4(_) | Config::Ete(_)) {
+            listed.push(
+                packet
+                    .bytes()
+                    .iter()
+                    .map(|byte| format!("{byte:#04x} "))
+                    .collect(),
+            );
+        }
+    };
+    let mut packets = Packets::new(config);
+    packets.feed(bytes, &mut keep);
+    packets.finish(&mut keep);
+    listed
 }
