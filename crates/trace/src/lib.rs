@@ -15,6 +15,9 @@ mod client;
 mod config;
 mod decoder;
 mod deformat;
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod encode;
 mod etm3;
 mod etm4;
 mod event;

@@ -1,0 +1,7 @@
+//! Makes up trace, for tests.
+
+mod etm4;
+mod frames;
+
+pub use etm4::Etm4Encoder;
+pub use frames::frames;
