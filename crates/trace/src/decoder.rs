@@ -4,16 +4,15 @@ use crate::config::Settings;
 use crate::follow::{BlockCache, Follower, Path};
 use crate::isa::Waypoints;
 use crate::packet::Stream;
-use crate::{Code, Config, Sink, etm3, etm4};
+use crate::{Code, Config, Event, GapCause, Sink, etm3, etm4};
 
 /// Decodes the bytes of one source, and keeps each block of code that it has read.
 ///
 /// It starts at the first synchronisation point. Nothing makes it fail: what cannot be decoded
-/// becomes an [`Event::Gap`](crate::Event::Gap). The results do not depend on how the bytes
+/// becomes an [`Event::Gap`]. The results do not depend on how the bytes
 /// are cut into pieces.
 #[derive(Debug)]
 pub struct Decoder {
-    config: Config,
     state: Checkpoint,
     cache: BlockCache,
     packets: u64,
@@ -21,8 +20,10 @@ pub struct Decoder {
 
 /// All that decides what a decoder makes of the next bytes.
 #[doc(hidden)]
+#[allow(missing_docs)]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Checkpoint {
+    config: Config,
     stream: Stream,
     flow: Flow,
     path: Path,
@@ -35,6 +36,10 @@ enum Flow {
 }
 
 impl Checkpoint {
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
     /// Before the first synchronisation point, at this offset.
     pub fn fresh(config: &Config, offset: u64) -> Checkpoint {
         let (flow, has_return_stack) = match Settings::of(config) {
@@ -48,6 +53,7 @@ impl Checkpoint {
             ),
         };
         Checkpoint {
+            config: *config,
             stream: Stream::at(offset),
             flow,
             path: Path::new(has_return_stack),
@@ -66,7 +72,6 @@ impl Decoder {
     /// A decoder with an empty cache.
     pub fn new(config: &Config) -> Decoder {
         Decoder {
-            config: *config,
             state: Checkpoint::fresh(config, 0),
             cache: BlockCache::new(waypoints(config)),
             packets: 0,
@@ -75,7 +80,9 @@ impl Decoder {
 
     /// Decodes the next bytes, which may be cut anywhere.
     pub fn feed<C: Code + Sink>(&mut self, bytes: &[u8], client: &mut C) {
-        let Checkpoint { stream, flow, path } = &mut self.state;
+        let Checkpoint {
+            stream, flow, path, ..
+        } = &mut self.state;
         let follower = &mut Follower {
             path,
             cache: &mut self.cache,
@@ -90,7 +97,9 @@ impl Decoder {
     /// Ends the trace: reports what was held back and an incomplete last packet, and resets.
     /// Instructions that the core had not committed are dropped.
     pub fn finish<C: Code + Sink>(&mut self, client: &mut C) {
-        let Checkpoint { stream, flow, path } = &mut self.state;
+        let Checkpoint {
+            stream, flow, path, ..
+        } = &mut self.state;
         let follower = &mut Follower {
             path,
             cache: &mut self.cache,
@@ -105,10 +114,17 @@ impl Decoder {
         self.reset();
     }
 
+    /// The same where bytes were lost, as at a [`Piece::Barrier`](crate::Piece::Barrier). It
+    /// also reports the gap.
+    pub fn interrupt<C: Code + Sink>(&mut self, client: &mut C) {
+        self.finish(client);
+        client.event(self.offset(), Event::gap(GapCause::LostBytes, None));
+    }
+
     /// Says that the next bytes do not continue the last, and drops what was held back. The
     /// cache stays, and offsets keep counting.
     pub fn reset(&mut self) {
-        self.state = Checkpoint::fresh(&self.config, self.offset());
+        self.state = Checkpoint::fresh(&self.state.config, self.offset());
     }
 
     /// How many bytes it has been fed.
@@ -128,9 +144,13 @@ impl Decoder {
         state
     }
 
-    /// Continues from the checkpoint of any decoder with the same configuration.
+    /// Continues from the checkpoint of any decoder over the same code.
     #[doc(hidden)]
     pub fn restore(&mut self, checkpoint: Checkpoint) {
+        let waypoints = waypoints(&checkpoint.config);
+        if waypoints != self.cache.waypoints {
+            self.cache = BlockCache::new(waypoints);
+        }
         self.state = checkpoint;
     }
 }
