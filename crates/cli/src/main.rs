@@ -18,7 +18,8 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let result = commands::dispatch(Cli::parse().command);
+    let words = commands::respell_snapshot(std::env::args_os().collect());
+    let result = commands::dispatch(Cli::parse_from(words).command);
     progress::stop();
     result.unwrap_or_else(|error| {
         if print::is_closed_pipe(&error) {

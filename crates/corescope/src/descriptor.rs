@@ -1,5 +1,6 @@
 //! The kernel boundary: `perf_event_open`, its ioctls, and reads.
 
+use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
@@ -21,6 +22,7 @@ const IOC_REFRESH: Opcode = opcode::none(b'$', 2);
 const IOC_PERIOD: Opcode = opcode::write::<u64>(b'$', 4);
 const IOC_RESET: Opcode = opcode::none(b'$', 3);
 const IOC_SET_OUTPUT: Opcode = opcode::none(b'$', 5);
+const IOC_SET_FILTER: Opcode = opcode::write::<*const u8>(b'$', 6);
 const IOC_ID: Opcode = opcode::read::<*mut u64>(b'$', 7);
 const IOC_FLAG_GROUP: c_ulong = 1;
 
@@ -123,6 +125,11 @@ impl Descriptor {
     pub fn set_period(&self, period: u64) -> io::Result<()> {
         // SAFETY: the request reads one u64 through the pointer.
         check(unsafe { libc::ioctl(self.0.as_raw_fd(), IOC_PERIOD as _, &raw const period) })
+    }
+
+    pub fn set_filter(&self, filter: &CStr) -> io::Result<()> {
+        // SAFETY: the request reads a C string through the pointer.
+        check(unsafe { libc::ioctl(self.0.as_raw_fd(), IOC_SET_FILTER as _, filter.as_ptr()) })
     }
 
     /// Has each overflow send `signal` to one of our threads, or else to any.

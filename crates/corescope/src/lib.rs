@@ -42,6 +42,7 @@ mod ring;
 mod schedule;
 mod shares;
 mod site;
+mod trace_ring;
 mod trial;
 mod user_page;
 
@@ -85,6 +86,7 @@ pub mod internal {
     pub use crate::schedule::{Scheduled, host_setting, needs_plan, schedule};
     pub use crate::shares::Shares;
     pub use crate::site::{Site, Task};
+    pub use crate::trace_ring::TraceRing;
     pub use crate::trial::run_at_once;
     pub use crate::user_page::{read_unshared, read_user_page};
     pub use corescope_events::split_list as split_event_list;

@@ -2,11 +2,12 @@
 
 use std::ffi::c_void;
 use std::io;
+use std::os::fd::{AsFd, AsRawFd};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use corescope_perfdata::{Endian, Record};
-use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use rustix::mm::munmap;
 
 use crate::descriptor::Descriptor;
 
@@ -27,23 +28,36 @@ pub struct Ring {
 // SAFETY: the mapping belongs to the process, and only `&mut self` moves the tail.
 unsafe impl Send for Ring {}
 
+pub(crate) fn map_shared(
+    descriptor: &Descriptor,
+    offset: usize,
+    size: usize,
+    is_writable: bool,
+) -> io::Result<NonNull<c_void>> {
+    let access = libc::PROT_READ | if is_writable { libc::PROT_WRITE } else { 0 };
+    let fd = descriptor.as_fd().as_raw_fd();
+    // SAFETY: the kernel picks the address, so nothing is replaced.
+    let address = unsafe {
+        libc::mmap(
+            ptr::null_mut(),
+            size,
+            access,
+            libc::MAP_SHARED,
+            fd,
+            offset as libc::off_t,
+        )
+    };
+    if address == libc::MAP_FAILED {
+        return Err(io::Error::last_os_error());
+    }
+    NonNull::new(address).ok_or(io::ErrorKind::AddrNotAvailable.into())
+}
+
 impl Ring {
     /// `size` must be a power of two, of at least a page.
     pub fn map(descriptor: &Descriptor, size: usize) -> io::Result<Self> {
         let page_size = rustix::param::page_size();
-        let access = ProtFlags::READ | ProtFlags::WRITE;
-        // SAFETY: the kernel picks the address, so nothing is replaced.
-        let address = unsafe {
-            mmap(
-                ptr::null_mut(),
-                page_size + size,
-                access,
-                MapFlags::SHARED,
-                descriptor,
-                0,
-            )?
-        };
-        let control = NonNull::new(address).ok_or(io::ErrorKind::AddrNotAvailable)?;
+        let control = map_shared(descriptor, 0, page_size + size, true)?;
         Ok(Self {
             control,
             page_size,
@@ -58,8 +72,17 @@ impl Ring {
         self.process == std::process::id()
     }
 
-    fn position(&self, offset: usize) -> &AtomicU64 {
-        // SAFETY: both offsets are aligned words of the control page, which lives as long as
+    pub(crate) fn control(&self) -> NonNull<c_void> {
+        self.control
+    }
+
+    /// With the control page.
+    pub(crate) fn mapped_size(&self) -> usize {
+        self.page_size + self.size
+    }
+
+    pub(crate) fn position(&self, offset: usize) -> &AtomicU64 {
+        // SAFETY: all callers' offsets are aligned words of the control page, which lives as long as
         // `self`, and the kernel reads and writes each of them whole.
         unsafe { AtomicU64::from_ptr(self.control.as_ptr().byte_add(offset).cast()) }
     }
@@ -113,7 +136,7 @@ impl Drop for Ring {
     fn drop(&mut self) {
         if self.is_mapped_here() {
             // SAFETY: this is the whole mapping, and no record outlives `drain`.
-            let _ = unsafe { munmap(self.control.as_ptr(), self.page_size + self.size) };
+            let _ = unsafe { munmap(self.control.as_ptr(), self.mapped_size()) };
         }
     }
 }

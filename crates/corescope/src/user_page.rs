@@ -2,7 +2,9 @@
 
 use std::ffi::c_void;
 use std::ptr::NonNull;
-use std::sync::atomic::{Ordering, compiler_fence};
+use std::sync::atomic::{Ordering, compiler_fence, fence};
+
+use corescope_perfdata::auxtrace::Clock;
 
 use crate::count::Reading;
 
@@ -21,7 +23,7 @@ struct Page {
     time_shift: u16,
     time_mult: u32,
     time_offset: u64,
-    _time_zero: u64,
+    time_zero: u64,
     _size: u64,
     time_cycles: u64,
     time_mask: u64,
@@ -29,6 +31,7 @@ struct Page {
 
 const CAN_READ_COUNTER: u64 = 1 << 2;
 const CAN_READ_TIME: u64 = 1 << 3;
+const HAS_TIME_ZERO: u64 = 1 << 4;
 const HAS_SHORT_TIME: u64 = 1 << 5;
 /// Intel's top-down register holds packed fractions, which only the kernel turns into counts.
 const PACKED_METRICS: u32 = 1 << 29;
@@ -118,6 +121,29 @@ unsafe fn read(page: *const Page, cpu: &impl Cpu, may_be_shared: bool) -> Option
             });
         }
     }
+}
+
+/// How readings of the hardware's clock become the times of records, if the kernel says.
+///
+/// # Safety
+///
+/// `page` must be a mapped control page.
+pub(crate) unsafe fn read_clock(page: NonNull<c_void>) -> Option<Clock> {
+    // SAFETY: as the caller promises. The kernel may change the page at any time.
+    let copy = || unsafe { page.cast::<Page>().read_volatile() };
+    let steady = || {
+        let before = copy().lock;
+        fence(Ordering::Acquire);
+        let page = copy();
+        fence(Ordering::Acquire);
+        (before % 2 == 0 && copy().lock == before).then_some(page)
+    };
+    let page = (0..10_000).find_map(|_| steady())?;
+    let mut clock = Clock::default();
+    (clock.shift, clock.mult, clock.zero) = (page.time_shift, page.time_mult, page.time_zero);
+    clock.short =
+        (page.capabilities & HAS_SHORT_TIME != 0).then_some((page.time_cycles, page.time_mask));
+    (page.capabilities & HAS_TIME_ZERO != 0).then_some(clock)
 }
 
 struct Native;

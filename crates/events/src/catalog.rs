@@ -10,8 +10,8 @@ use crate::table::spelling::is_modifier;
 use crate::terms::{self, Term};
 use crate::tracefs::Tracefs;
 use crate::{
-    CacheEvent, CpuId, Error, Event, Group, Modifiers, Problem, Source, breakpoint, generic,
-    suggest,
+    CacheEvent, CpuId, Error, Event, Group, Modifiers, Problem, Source, Tracer, breakpoint,
+    generic, suggest,
 };
 
 /// The events that one machine offers. Nothing is read or unpacked until a name needs it.
@@ -344,6 +344,23 @@ impl Catalog {
     }
 
     fn unknown(&self, typed: &str, has_terms: bool) -> Problem {
+        let is_tracer = |pmu: &Pmu| Tracer::of_pmu(&pmu.name) == Tracer::of_pmu(typed);
+        if let Some(tracer) = Tracer::of_pmu(typed).filter(|_| !self.pmus().iter().any(is_tracer)) {
+            return Problem::Invalid(format!(
+                "this machine has no {typed} device; {}",
+                tracer.requirements()
+            ));
+        }
+        if !has_terms
+            && self
+                .pmus()
+                .iter()
+                .any(|pmu| pmu.name == typed && Tracer::of_pmu(typed).is_some())
+        {
+            return Problem::Invalid(format!(
+                "that is a PMU, whose terms go between slashes; write {typed}//"
+            ));
+        }
         let mut known: Vec<_> = generic::names().collect();
         known.extend(self.pmus().iter().flat_map(Pmu::aliases).cloned());
         known.extend(self.vendor_names_like(typed));

@@ -41,6 +41,8 @@ pub struct Event {
     pub most_precision: u8,
     /// It heads a planned group only because the kernel wants it there, and takes no samples.
     pub only_leads: bool,
+    /// For a tracer, the bits of `config` that its terms settle, even as zeros.
+    pub given_config: u64,
 }
 
 /// Who does the counting.
@@ -141,6 +143,7 @@ impl Event {
             precision: Precision::Unlisted,
             most_precision: 3,
             only_leads: false,
+            given_config: 0,
         }
     }
 

@@ -23,6 +23,7 @@ mod syntax;
 pub mod table;
 mod terms;
 mod tracefs;
+mod tracer;
 
 pub use cache::CacheEvent;
 pub use catalog::Catalog;
@@ -34,3 +35,4 @@ pub use metrics::Metric;
 pub use modifiers::Modifiers;
 pub use syntax::{split_groups, split_list};
 pub use table::Precision;
+pub use tracer::{PmuFiles, Tracer};

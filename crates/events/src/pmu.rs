@@ -78,7 +78,7 @@ impl Pmu {
         })
     }
 
-    fn list(&self, folder: &str) -> Vec<String> {
+    pub fn list(&self, folder: &str) -> Vec<String> {
         let Some(files) = &self.made_up else {
             return entries(&self.path.join(folder));
         };
@@ -120,7 +120,7 @@ impl Pmu {
         Some(text.trim().to_owned())
     }
 
-    fn unreadable(&self, file: &str) -> Problem {
+    pub fn unreadable(&self, file: &str) -> Problem {
         let path = self.path.join(file);
         Problem::Invalid(format!("{} is unreadable or malformed", path.display()))
     }
@@ -169,6 +169,13 @@ impl Pmu {
             return invalid("the terms name more than one event; give each its own slashes");
         }
         for term in fields {
+            if event.tracer().is_some() {
+                if let (Some(sink), None) = (term.key.strip_prefix('@'), term.value) {
+                    self.choose_sink(&mut event, sink.trim())?;
+                    continue;
+                }
+                event.given_config |= self.config_bits(term.key);
+            }
             self.apply_field(&mut event, term)?;
         }
         Ok(event)
@@ -213,6 +220,21 @@ impl Pmu {
         let mut names = self.formats().iter();
         let name = names.find(|name| name.eq_ignore_ascii_case(key))?;
         Some(format!("format/{name}"))
+    }
+
+    /// The bits of `config` that a term stands for.
+    pub fn config_bits(&self, key: &str) -> u64 {
+        if terms::config_word(key) == Some(0) {
+            return u64::MAX;
+        }
+        let mut config = [0; 5];
+        if let Some(field) = self
+            .format(key)
+            .and_then(|file| Field::parse(&self.read(&file)?))
+        {
+            field.store(u64::MAX, &mut config);
+        }
+        config[0]
     }
 
     pub fn apply_field(&self, event: &mut Event, term: Term<'_>) -> Result<(), Problem> {

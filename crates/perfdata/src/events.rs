@@ -100,6 +100,18 @@ impl SampleId {
         })
     }
 
+    /// Appends `record`, which is in the form `from`, with this as its end in the form `to`.
+    #[doc(hidden)]
+    pub fn restamp(&self, record: Record<'_>, [from, to]: [&Attr; 2], out: &mut Vec<u8>) {
+        let body = record.body().rest;
+        let kept = body
+            .len()
+            .saturating_sub(size_of_fields(trailer_fields(from)));
+        crate::record::encode(out, record.endian, record.kind, record.misc, |e| {
+            self.encode(to, e.bytes(&body[..kept]));
+        });
+    }
+
     pub(crate) fn encode(&self, attr: &Attr, e: &mut Encoder<'_>) {
         let has = |field| trailer_fields(attr).contains(field);
         if has(SampleType::TID) {

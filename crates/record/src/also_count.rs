@@ -43,7 +43,7 @@ pub(crate) fn with_counts(opened: &Attr) -> Attr {
 
 impl AlsoCount {
     pub fn new(events: &OpenEvents) -> Self {
-        let place = |instance: &Instance| (instance.cpu, instance.tid);
+        let place = |instance: &Instance| (instance.place, instance.tid);
         let mut accounts = FxHashMap::default();
         for team in &events.teams {
             let mut members_at: FxHashMap<_, Vec<_>> = FxHashMap::default();
@@ -131,7 +131,7 @@ impl AlsoCount {
                 let (event, instance) = account.members[0];
                 let mut sample = Sample::default();
                 (sample.id, sample.time) = (Some(id), Some(self.latest_time));
-                sample.cpu = Some(open.samplers[event].instances[instance].cpu);
+                sample.cpu = Some(open.samplers[event].instances[instance].place);
                 account.encode(sample, 0, &open.samplers, &live[event].attr, out);
             }
         }

@@ -48,14 +48,16 @@ pub(crate) struct Planner<'a> {
 impl<'a> Planner<'a> {
     pub fn new(options: &'a Options, groups: &[Group], largest_copy: u32) -> Self {
         let events = || groups.iter().flat_map(|group| &group.events);
+        // Decoders add events to a trace, and the kernel labels it by CPU.
+        let traces = events().any(|it| it.tracer().is_some());
         let mut common_fields = SampleType::TID | SampleType::TIME;
         common_fields.set(
             SampleType::IDENTIFIER,
-            events().count() > 1 || options.has_marks(),
+            events().count() > 1 || options.has_marks() || traces,
         );
         let by_cpu =
             matches!(options.target, Target::Cpus(_)) || events().any(|it| it.tracepoint.is_some());
-        common_fields.set(SampleType::CPU, options.sample_cpu || by_cpu);
+        common_fields.set(SampleType::CPU, options.sample_cpu || by_cpu || traces);
         let highest_frequency =
             sysctl("perf_event_max_sample_rate").map_or(100_000, |it| it.unsigned_abs());
         Self {
@@ -85,6 +87,10 @@ impl<'a> Planner<'a> {
             attr.read_format |= ReadFormat::TOTAL_TIME_RUNNING;
         }
         attr.sample_type |= SampleType::IP;
+        if event.tracer().is_some() {
+            attr.sample_period = 1;
+            return Ok(attr);
+        }
         if event.tracepoint.is_some() {
             attr.sample_type |= SampleType::RAW;
         }
@@ -152,7 +158,9 @@ impl<'a> Planner<'a> {
         );
         attr.flags.set(
             AttrFlags::INHERIT,
-            self.options.inherit && !matches!(target, Target::Cpus(_)),
+            self.options.inherit
+                && !self.options.is_per_thread()
+                && !matches!(target, Target::Cpus(_)),
         );
     }
 

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::pins::Pinned;
+use crate::trace::Piece;
 
 /// Marks a sample whose stack copy was shortened, on its way to the writer. The kernel leaves
 /// this bit of `misc` unused.
@@ -18,8 +19,16 @@ pub(crate) struct Round {
     /// How much of that is regions.
     pub region_bytes: usize,
     pub files: Vec<Pinned>,
+    pub trace: Vec<Piece>,
     /// See [`Recorder::record_with_totals`](crate::Recorder::record_with_totals).
     pub totals: Option<String>,
+}
+
+impl Round {
+    fn bytes_without_regions(&self) -> usize {
+        let trace: usize = self.trace.iter().map(|(_, bytes)| bytes.len()).sum();
+        self.records.len() - self.region_bytes + trace
+    }
 }
 
 /// Records other than samples are never given up: each names many samples.
@@ -40,14 +49,14 @@ pub(crate) struct Backlog {
 impl Backlog {
     pub fn add(&self, round: &Round) {
         self.samples
-            .fetch_add(round.records.len() - round.region_bytes, Ordering::Relaxed);
+            .fetch_add(round.bytes_without_regions(), Ordering::Relaxed);
         self.regions
             .fetch_add(round.region_bytes, Ordering::Relaxed);
     }
 
     pub fn remove(&self, round: &Round) {
         self.samples
-            .fetch_sub(round.records.len() - round.region_bytes, Ordering::Relaxed);
+            .fetch_sub(round.bytes_without_regions(), Ordering::Relaxed);
         self.regions
             .fetch_sub(round.region_bytes, Ordering::Relaxed);
     }

@@ -36,6 +36,9 @@ impl<'a> Drain<'a> {
         for ring in rings.single.iter_mut().rev() {
             ring.drain(|record| self.take(record, false));
         }
+        if let Some(trace) = &mut rings.trace {
+            trace.drain_records(|record| self.take(record, false));
+        }
         rings
             .paired
             .iter_mut()

@@ -13,10 +13,11 @@ use crate::error::{Error, failed_to};
 use crate::lineup::{kernel_groups, reader_of};
 use crate::options::Options;
 
-/// One event on one CPU, for one thread or all.
+/// One event on one CPU or any, for one thread or all.
 pub(crate) struct Instance {
     pub descriptor: Descriptor,
-    pub cpu: u32,
+    /// Whose rings it writes to: the CPU or, if it has none, the thread.
+    pub place: u32,
     pub tid: Option<u32>,
     pub id: u64,
 }
@@ -55,7 +56,11 @@ impl OpenEvents {
         let largest_copy = (ring_size / 8).min(u32::MAX as usize) as u32;
         let mut planner = Planner::new(options, groups, largest_copy);
         let mut opener = Opener { notes: Vec::new() };
-        let sites = |events| options.target.sites(threads, events, true);
+        let sites = |events| {
+            options
+                .target
+                .sites(threads, events, !options.is_per_thread())
+        };
         let wake_after = (ring_size / 8).min(1 << 20) as u32;
         let (mut samplers, mut teams, mut understudy) = (Vec::new(), Vec::new(), None);
         let is_alone = matches!(groups, [group] if group.events.len() == 1);
@@ -103,8 +108,8 @@ impl OpenEvents {
                 .map(|()| event)
         };
         let tracker = track(planner.tracked_flags(), 1)?;
-        let switches = options
-            .switch_events
+        // A decoder of trace learns from these which thread ran.
+        let switches = (options.switch_events || groups[0].events[0].tracer().is_some())
             .then(|| track(AttrFlags::CONTEXT_SWITCH, wake_after))
             .transpose()?;
         let mut notes = Vec::new();
@@ -220,7 +225,7 @@ impl OpenEvent {
         };
         self.instances
             .iter()
-            .filter(|it| cpu.is_none_or(|cpu| cpu == it.cpu))
+            .filter(|it| cpu.is_none_or(|cpu| cpu == it.place))
             .map(lost)
             .sum()
     }
@@ -249,7 +254,7 @@ impl Opener {
                             .map_err(failed_to::<io::Error>("identify an event"))?;
                         event.instances.push(Instance {
                             descriptor,
-                            cpu: site.cpu.unwrap_or(0),
+                            place: site.cpu.or(site.tid()).unwrap_or(0),
                             tid: site.tid(),
                             id,
                         });

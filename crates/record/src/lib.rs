@@ -25,12 +25,15 @@ mod recorder;
 mod regions;
 mod rings;
 mod shelf;
+mod sizing;
 mod snapshot;
+mod trace;
 mod transcribe;
 mod understudy;
 
 pub use error::Error;
 pub use memory::Accesses;
-pub use options::{CallGraph, Options, Rate, Regions, Stacks, parse_clock, parse_ring_size};
+pub use options::{CallGraph, Options, Rate, Regions, Stacks, parse_clock};
 pub use output::create as create_output;
 pub use recorder::{Recorder, Summary};
+pub use trace::{RingSizes, Snapshots, TraceOptions};

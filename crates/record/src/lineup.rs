@@ -8,10 +8,13 @@ use corescope_events::{Catalog, Event, Group, split_list};
 use crate::error::Error;
 use crate::fitting;
 use crate::options::Options;
+use crate::trace::TracePlan;
 
 pub(crate) struct Lineup {
     /// As the file states them.
     pub groups: Vec<Group>,
+    /// For the first of them.
+    pub trace: Option<TracePlan>,
     /// Where the user gets something else than they asked for.
     pub notes: Vec<String>,
 }
@@ -26,6 +29,7 @@ impl Lineup {
         for group in &mut groups {
             mark_leader(catalog, options, &mut group.events);
         }
+        let trace = TracePlan::new(catalog, options, &mut groups)?;
         if !options.also_count.is_empty() {
             groups = with_counted(catalog, lists, &groups, &options.also_count)?;
         }
@@ -40,7 +44,11 @@ impl Lineup {
         let regrouped = |group| fitting::regroup(catalog, options, group, &mut notes);
         let groups: Vec<_> = groups.into_iter().flat_map(regrouped).collect();
         notes.extend(fitting::confirm(catalog, options, &groups)?);
-        Ok(Self { groups, notes })
+        Ok(Self {
+            groups,
+            trace,
+            notes,
+        })
     }
 }
 
@@ -90,6 +98,15 @@ fn with_counted(
         )));
     }
     let mut groups = catalog.parse(&format!("{{{},{}}}", leaders.join(","), counted.join(",")))?;
+    if groups
+        .iter()
+        .flat_map(|it| &it.events)
+        .any(|it| it.tracer().is_some())
+    {
+        return Err(Error::Usage(String::from(
+            "trace has no samples and no counts; drop --also-count",
+        )));
+    }
     let is_sampled = |event: &Event| sampled.iter().any(|it| it.events[0].source == event.source);
     groups.retain(|group| is_sampled(&group.events[0]));
     for group in &mut groups {

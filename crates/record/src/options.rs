@@ -8,6 +8,7 @@ use corescope_events::Event;
 use corescope_workload::Target;
 
 use crate::memory::Accesses;
+use crate::trace::{RingSizes, TraceOptions};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rate {
@@ -71,7 +72,7 @@ impl FromStr for Stacks {
 }
 
 /// A size with a unit, such as `8M`.
-fn bytes(text: &str) -> Option<usize> {
+pub(crate) fn bytes(text: &str) -> Option<usize> {
     let (number, unit) = text.split_at(text.find(|letter: char| !letter.is_ascii_digit())?);
     let shift = match unit.trim().to_ascii_lowercase().as_str() {
         "b" => 0,
@@ -83,8 +84,8 @@ fn bytes(text: &str) -> Option<usize> {
     number.parse::<usize>().ok()?.checked_mul(1 << shift)
 }
 
-/// The value of `-m`, pages or a size, in bytes. As in perf, it is rounded up to a power of two.
-pub fn parse_ring_size(text: &str) -> Result<usize, String> {
+/// A value of `-m`, pages or a size, in bytes. As in perf, it is rounded up to a power of two.
+pub(crate) fn parse_ring_size(text: &str) -> Result<usize, String> {
     let (text, page) = (text.trim(), rustix::param::page_size());
     let size = text
         .parse::<usize>()
@@ -148,8 +149,9 @@ pub struct Options {
     pub inherit: bool,
     /// The `CLOCK_*` of all times, instead of the kernel's own for events.
     pub clock: Option<i32>,
-    /// For each CPU, in bytes.
-    pub ring_size: Option<usize>,
+    pub ring_sizes: RingSizes,
+    /// `None` refuses events that trace.
+    pub trace: Option<TraceOptions>,
     /// A zstd level.
     pub compression: Option<u32>,
     /// Whether to keep a copy of each sampled binary.
@@ -159,6 +161,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// Whether each thread has rings, instead of each CPU.
+    pub(crate) fn is_per_thread(&self) -> bool {
+        self.trace.as_ref().is_some_and(|it| it.per_thread)
+    }
+
     /// Whether the recording may get regions or readings.
     pub(crate) fn has_marks(&self) -> bool {
         self.regions != Regions::Off || !self.monitored.is_empty()

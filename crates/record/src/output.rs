@@ -17,6 +17,7 @@ use crate::archive::Keepsake;
 use crate::backlog::{Backlog, Round};
 use crate::describe::list_build_ids;
 use crate::shelf::Shelf;
+use crate::trace::TracePlan;
 use crate::transcribe::{Tally, Transcriber};
 
 /// A record waits for two rounds to be ordered, and then at most this long and one more round.
@@ -73,6 +74,7 @@ pub(crate) fn write_rounds(
     rounds: Receiver<Round>,
     backlog: &Backlog,
     archive: Option<Sender<Keepsake>>,
+    trace: Option<&TracePlan>,
 ) -> Result<Written, (io::Error, u64)> {
     let shelf = Shelf::new();
     let (dsos, names) = (Dsos::new(Box::new(shelf.clone())), Names::default());
@@ -82,6 +84,7 @@ pub(crate) fn write_rounds(
         &names,
         &shelf,
         archive,
+        trace,
     );
     let mut order = Order::default();
     let (mut flushed_at, mut safe_samples) = (Instant::now(), 0);
@@ -92,6 +95,10 @@ pub(crate) fn write_rounds(
             writer
                 .features()
                 .set_string(Feature::CORESCOPE_TOTALS, &totals);
+        }
+        // Ahead of the records, as perf decodes a thread's trace when it meets the thread's end.
+        for (buffer, trace) in round.trace {
+            buffer.encode_with(&trace, stored.endian, writer.pending());
         }
         order.push_all(&Arc::new(Chunk::from(round.records)), live);
         let Ok(()) = order.end_round(live, into(&mut transcriber, &mut writer));

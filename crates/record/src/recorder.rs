@@ -1,9 +1,8 @@
 //! A whole recording: open, start, drain until the end, and sum up.
 
-use std::io;
 use std::time::{Duration, Instant};
 
-use corescope::internal::{REGIONS_VARIABLE, diagnose_mmap};
+use corescope::internal::REGIONS_VARIABLE;
 use corescope_events::{Catalog, Group};
 use corescope_perfdata::{
     Attr, AttrFlags, Endian, Event, Features, Header, SampleId, SampleType, Side,
@@ -14,7 +13,7 @@ use rustix::event::epoll;
 
 use crate::also_count::{AlsoCount, with_counts};
 use crate::archive::archive;
-use crate::backlog::{Backlog, Round};
+use crate::backlog::{Backlog, Pressure, Round};
 use crate::cache::{self, CacheSource};
 use crate::drain::Drain;
 use crate::error::{Error, failed_to};
@@ -24,8 +23,10 @@ use crate::options::{Options, Regions};
 use crate::output::{self, Written};
 use crate::priority::urgently;
 use crate::regions::RegionSource;
-use crate::rings::{Rings, SMALLEST_RING, locked_bytes, preferred_size};
+use crate::rings::Rings;
+use crate::sizing::open_and_map;
 use crate::snapshot::{Snapshot, all_threads};
+use crate::trace::{TracePlan, TraceRings};
 use crate::{attrs, describe};
 
 /// The longest that a record lies in its ring.
@@ -44,6 +45,7 @@ pub struct Recorder<'a> {
     regions: Option<RegionSource>,
     also_count: Option<AlsoCount>,
     cache: Option<CacheSource>,
+    trace: Option<TracePlan>,
 }
 
 /// How a recording went.
@@ -51,6 +53,8 @@ pub struct Summary {
     pub samples: u64,
     /// Of records.
     pub bytes: u64,
+    /// How many of those are hardware trace, if that was recorded.
+    pub trace_bytes: Option<u64>,
     /// From the start of the command or the events to their end.
     pub elapsed: Duration,
     pub exit: Option<Exit>,
@@ -93,15 +97,19 @@ impl<'a> Recorder<'a> {
         let threads = options
             .target
             .threads(command.as_ref().map(|(_, paused)| paused));
-        let open = |Lineup { groups, notes }| {
-            let (mut events, rings) = open_and_map(options, &groups, &threads)?;
+        let open = |Lineup {
+                        groups,
+                        trace,
+                        notes,
+                    }| {
+            let (mut events, rings) = open_and_map(options, &groups, trace.as_ref(), &threads)?;
             events.notes.extend(notes);
-            Ok((groups, (events, rings)))
+            Ok((groups, trace, (events, rings)))
         };
         let is_default = options.events.is_empty() && options.accesses.is_none();
-        let (groups, (mut events, rings)) = match open(wanted) {
+        let (groups, trace, (mut events, rings)) = match open(wanted) {
             Err(Error::Open(error)) if is_default && error.cause().is_unsupported() => {
-                let (groups, (mut events, rings)) = open(lineup(&["cpu-clock".into()])?)?;
+                let (groups, trace, (mut events, rings)) = open(lineup(&["cpu-clock".into()])?)?;
                 events.notes.insert(
                     0,
                     format!(
@@ -109,7 +117,7 @@ impl<'a> Recorder<'a> {
                         error.diagnosis.reason
                     ),
                 );
-                (groups, (events, rings))
+                (groups, trace, (events, rings))
             }
             result => result?,
         };
@@ -127,6 +135,7 @@ impl<'a> Recorder<'a> {
         Ok(Self {
             also_count: (!options.also_count.is_empty()).then(|| AlsoCount::new(&events)),
             cache: None,
+            trace,
             regions,
             options: options.clone(),
             command,
@@ -159,6 +168,10 @@ impl<'a> Recorder<'a> {
     ) -> Result<Summary, Error> {
         let options = &self.options.clone();
         let mut watch = Watch::new(&options.target)?;
+        let trace = self.trace.take();
+        if trace.as_ref().is_some_and(|it| it.snapshots.is_some()) {
+            watch.catch_prompts();
+        }
         // From here on, a signal leaves no group behind.
         self.cache = CacheSource::open(options, self.command())?;
         let carrier: Option<fn(&Attr, u64) -> Event> = match (&self.regions, &self.cache) {
@@ -180,7 +193,14 @@ impl<'a> Recorder<'a> {
         let kernel = header(&Attr::clone, Features::new(Endian::NATIVE));
         let live = header(&drained_form, Features::new(Endian::NATIVE));
         let stored = header(
-            &|attr| attrs::stored(&drained_form(attr), options.keep_stacks),
+            &|attr| {
+                let mut attr = attrs::stored(&drained_form(attr), options.keep_stacks);
+                attr.sample_type.set(
+                    SampleType::TIME,
+                    trace.as_ref().is_none_or(|it| it.is_timed),
+                );
+                attr
+            },
             describe::features(&self.groups)?,
         );
         let path = if options.output == *"-" {
@@ -188,10 +208,22 @@ impl<'a> Recorder<'a> {
         } else {
             options.output.display().to_string()
         };
-        let (writer, file) = match output::create(&options.output, &stored, options.compression) {
+        let (mut writer, file) = match output::create(&options.output, &stored, options.compression)
+        {
             Ok(created) => created,
             Err(error) => return Err(Error::Create { path, error }),
         };
+
+        if let Some((plan, rings)) = trace.as_ref().zip(self.rings.trace.as_ref()) {
+            if let Some(clock) = rings.clock() {
+                clock.encode(Endian::NATIVE, writer.pending());
+            }
+            if !plan.info.encode(Endian::NATIVE, writer.pending()) {
+                return Err(Error::Usage(String::from(
+                    "a recording cannot describe the trace units of so many CPUs; choose some with -C",
+                )));
+            }
+        }
 
         let (backlog, mut drain, mut warnings) =
             (Backlog::default(), Drain::new(&kernel.events), Vec::new());
@@ -203,7 +235,14 @@ impl<'a> Recorder<'a> {
             let archiver = threads.spawn(|| archive(to_keep));
             let writer = threads.spawn(|| {
                 let _busy = busy;
-                output::write_rounds(writer, (&live, &stored), rounds, &backlog, keepsakes)
+                output::write_rounds(
+                    writer,
+                    (&live, &stored),
+                    rounds,
+                    &backlog,
+                    keepsakes,
+                    trace.as_ref(),
+                )
             });
             let outlet = Outlet {
                 sender,
@@ -214,6 +253,7 @@ impl<'a> Recorder<'a> {
             });
             // Its groups go now, while signals are still caught.
             warnings.extend(self.cache.take().iter().flat_map(CacheSource::warnings));
+            warnings.extend(self.rings.trace.iter().flat_map(TraceRings::warnings));
             let exit = watch.finish();
             if drain.shortened > 0 {
                 warnings.push(format!(
@@ -253,6 +293,7 @@ impl<'a> Recorder<'a> {
         Ok(Summary {
             samples: tally.samples,
             bytes,
+            trace_bytes: self.rings.trace.as_ref().map(|it| it.bytes),
             elapsed,
             exit: exit?,
             file,
@@ -295,7 +336,17 @@ impl<'a> Recorder<'a> {
         if let Some((_, paused)) = self.command.take() {
             watch.start(paused)?;
         }
-        while outlet.send(self.round(live, drain, outlet.backlog)?) && watch.check()?.is_none() {
+        loop {
+            let mut round = self.round(live, drain, outlet.backlog)?;
+            let has_ended = watch.check()?.is_some();
+            // Trace that cannot be written is left in its ring, so that the kernel marks the loss.
+            let has_room = outlet.backlog.pressure() != Pressure::DropSamples;
+            if let Some(trace) = self.rings.trace.as_mut().filter(|_| has_room) {
+                round.trace = trace.collect(&self.events.samplers[0], watch.take_prompt())?;
+            }
+            if !outlet.send(round) || has_ended {
+                break;
+            }
             self.rings.wait(ROUND).map_err(failed_to("wait"))?;
         }
         let elapsed = start.elapsed();
@@ -310,6 +361,9 @@ impl<'a> Recorder<'a> {
             );
         }
         let mut last = self.round(live, drain, &Backlog::default())?;
+        if let Some(trace) = &mut self.rings.trace {
+            last.trace = trace.collect_last(watch.take_prompt());
+        }
         if let Some(also_count) = &mut self.also_count {
             also_count.close(&self.events, &live.events, &mut last.records)?;
         }
@@ -437,37 +491,4 @@ fn join<T>(thread: std::thread::ScopedJoinHandle<'_, T>) -> T {
     thread
         .join()
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-}
-
-/// The kernel alone knows how much locked memory is left, so rings are halved until they fit.
-/// Their size is in the attrs, which is why the events are opened again.
-fn open_and_map(
-    options: &Options,
-    groups: &[Group],
-    threads: &[Thread],
-) -> Result<(OpenEvents, Rings), Error> {
-    let mut size = options
-        .ring_size
-        .unwrap_or_else(|| preferred_size(options, groups));
-    let mut may_pair = true;
-    loop {
-        let events = OpenEvents::open(options, groups, threads, size, may_pair)?;
-        let is_last_try = options.ring_size.is_some() || size <= SMALLEST_RING;
-        match Rings::map(&events, size, is_last_try) {
-            Ok(rings) => return Ok((events, rings)),
-            Err(_) if is_last_try && events.understudy.is_some() => may_pair = false,
-            Err(error)
-                if is_last_try
-                    || !matches!(
-                        error.kind(),
-                        io::ErrorKind::PermissionDenied | io::ErrorKind::OutOfMemory
-                    ) =>
-            {
-                return Err(
-                    diagnose_mmap(&error, locked_bytes(size, options.target.cpus().len())).into(),
-                );
-            }
-            Err(_) => size /= 2,
-        }
-    }
 }

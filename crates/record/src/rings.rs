@@ -1,4 +1,5 @@
-//! The rings of each CPU: one for samples, one for the tracker, and maybe one for an understudy.
+//! The rings of each CPU: one for samples, one for the tracker, and maybe those of an understudy
+//! or of trace.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -6,7 +7,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
-use corescope::internal::{Descriptor, Ring};
+use corescope::internal::Ring;
 use corescope_events::{CallGraph, Group};
 use rustix::buffer::spare_capacity;
 use rustix::event::{Timespec, epoll};
@@ -14,6 +15,7 @@ use rustix::io::Errno;
 
 use crate::events::{Instance, OpenEvents};
 use crate::options::Options;
+use crate::trace::{TracePlan, TraceRings};
 use crate::understudy::Pairing;
 
 /// Below this, rings are no longer halved to fit the locked memory.
@@ -33,6 +35,7 @@ pub(crate) struct PairedRings {
 pub(crate) struct Rings {
     pub single: Vec<Ring>,
     pub paired: Vec<PairedRings>,
+    pub trace: Option<TraceRings>,
     epoll: OwnedFd,
     ready: Vec<epoll::Event>,
 }
@@ -54,20 +57,29 @@ fn tracker_size(size: usize) -> usize {
 }
 
 /// The locked memory that rings of this size take.
-pub(crate) fn locked_bytes(size: usize, cpus: usize) -> u64 {
-    (size + tracker_size(size) + 2 * rustix::param::page_size()) as u64 * cpus as u64
+pub(crate) fn locked_bytes(size: usize, trace_size: Option<usize>, places: usize) -> u64 {
+    let page = rustix::param::page_size();
+    let trace = trace_size.map_or(0, |trace| trace + tracker_size(size) + page);
+    (size + tracker_size(size) + 2 * page + trace) as u64 * places as u64
 }
 
-/// Each CPU's ring, and the descriptor that owns it.
-type ByCpu<'a> = BTreeMap<u32, (&'a Descriptor, Ring)>;
+/// Each CPU's ring, and the event that owns it.
+type ByCpu<'a> = BTreeMap<u32, (&'a Instance, Ring)>;
 
 impl Rings {
-    /// With `may_share`, the tracker uses the sample ring where memory is short.
-    pub fn map(events: &OpenEvents, size: usize, may_share: bool) -> io::Result<Self> {
+    /// With `may_share`, the tracker uses the sample ring where memory is short. `trace` is for
+    /// the first event, and has the size of its AUX areas.
+    pub fn map(
+        events: &OpenEvents,
+        size: usize,
+        trace: Option<(&TracePlan, usize)>,
+        may_share: bool,
+    ) -> io::Result<Self> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         let mut rings = Self {
             single: Vec::new(),
             paired: Vec::new(),
+            trace: None,
             epoll,
             ready: Vec::with_capacity(64),
         };
@@ -77,7 +89,16 @@ impl Rings {
             mut for_switches,
             mut for_tracker,
         ] = Default::default();
-        for instance in events.samplers.iter().flat_map(|event| &event.instances) {
+        let (tracers, samplers) = events.samplers.split_at(trace.iter().len());
+        if let Some((plan, trace_size)) = trace {
+            // Samples must not crowd out the records without which trace cannot be found.
+            let mut for_trace = ByCpu::new();
+            for instance in &tracers[0].instances {
+                rings.attach(instance, &mut for_trace, tracker_size(size))?;
+            }
+            rings.trace = Some(TraceRings::map(plan, for_trace.into_values(), trace_size)?);
+        }
+        for instance in samplers.iter().flat_map(|event| &event.instances) {
             rings.attach(instance, &mut for_samples, size)?;
         }
         for instance in events.switches.iter().flat_map(|event| &event.instances) {
@@ -132,10 +153,10 @@ impl Rings {
         rings: &mut ByCpu<'a>,
         size: usize,
     ) -> io::Result<()> {
-        match rings.entry(instance.cpu) {
-            Entry::Occupied(owner) => instance.descriptor.set_output(owner.get().0),
+        match rings.entry(instance.place) {
+            Entry::Occupied(owner) => instance.descriptor.set_output(&owner.get().0.descriptor),
             Entry::Vacant(place) => {
-                place.insert((&instance.descriptor, Ring::map(&instance.descriptor, size)?));
+                place.insert((instance, Ring::map(&instance.descriptor, size)?));
                 // An event whose thread has ended is ready for ever, so only changes count.
                 self.wake_for(&instance.descriptor, epoll::EventFlags::ET)
             }

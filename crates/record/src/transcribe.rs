@@ -17,6 +17,7 @@ use crate::backlog::MISC_SHORTENED;
 use crate::group_totals::GroupTotals;
 use crate::pins::{MappingKey, Pin, mapping_key};
 use crate::shelf::Shelf;
+use crate::trace::TracePlan;
 
 /// What went into the file.
 #[derive(Default)]
@@ -38,6 +39,7 @@ pub(crate) struct Transcriber<'a> {
     dsos: &'a Dsos,
     shelf: &'a Shelf,
     archive: Option<Sender<Keepsake>>,
+    trace: Option<&'a TracePlan>,
     /// The files of the mappings whose records have yet to come up.
     pub pins: FxHashMap<MappingKey, Arc<Pin>>,
     machine: Machine<'a>,
@@ -54,6 +56,7 @@ impl<'a> Transcriber<'a> {
         names: &'a Names,
         shelf: &'a Shelf,
         archive: Option<Sender<Keepsake>>,
+        trace: Option<&'a TracePlan>,
     ) -> Self {
         Self {
             live,
@@ -61,6 +64,7 @@ impl<'a> Transcriber<'a> {
             dsos,
             shelf,
             archive,
+            trace,
             pins: FxHashMap::default(),
             machine: Machine::new(dsos, names),
             unwinder: UserUnwinder::new(host_arch(), Endian::NATIVE),
@@ -103,7 +107,21 @@ impl<'a> Transcriber<'a> {
             Some(side) => drop(self.machine.apply(&side)),
             None => {}
         }
-        out.extend_from_slice(held.record.bytes);
+        match self.trace.is_some() {
+            true => self.restamp(held, out),
+            false => out.extend_from_slice(held.record.bytes),
+        }
+    }
+
+    /// Ends a record as perf 6.1 needs it beside trace.
+    fn restamp(&self, held: Held<'_>, out: &mut Vec<u8>) {
+        let (live, stored) = (&self.live[held.event].attr, &self.stored[held.event].attr);
+        let mut id = SampleId::parse(held.record, live).unwrap_or_default();
+        if held.record.kind == RecordType::AUX && self.trace.is_some_and(|it| it.per_thread) {
+            // It would look for a buffer of that CPU.
+            id.cpu = Some(u32::MAX);
+        }
+        id.restamp(held.record, [live, stored], out);
     }
 
     fn mapping(&mut self, mmap: Mmap<'_>, held: Held<'_>, out: &mut Vec<u8>) {
@@ -120,8 +138,14 @@ impl<'a> Transcriber<'a> {
         let attr = &self.stored[held.event].attr;
         let side = Side::Mmap(mmap);
         self.machine.apply(&side);
+        // Trace may run through any code.
+        if self.trace.is_some() && mmap.is_executable() {
+            let task = self.machine.task(mmap.pid, mmap.tid);
+            let dsos = first_sampled(&mut self.tally.sampled, &task, [mmap.start].into_iter());
+            self.keep(dsos);
+        }
         side.encode(
-            &SampleId::parse(held.record, attr).unwrap_or_default(),
+            &SampleId::parse(held.record, &self.live[held.event].attr).unwrap_or_default(),
             attr,
             Endian::NATIVE,
             out,
@@ -171,11 +195,21 @@ impl<'a> Transcriber<'a> {
             ChainItem::Instruction(_, address) | ChainItem::Return(_, address) => Some(address),
             _ => None,
         });
-        for dso in first_sampled(
+        let dsos = first_sampled(
             &mut self.tally.sampled,
             &task,
             sample.ip.into_iter().chain(frames),
-        ) {
+        );
+        let time = sample.time?;
+        self.keep(dsos);
+        let (first, last) = self.tally.span.unwrap_or((time, time));
+        self.tally.span = Some((first.min(time), last.max(time)));
+        self.tally.samples += 1;
+        Some(())
+    }
+
+    fn keep(&self, dsos: Vec<DsoId>) {
+        for dso in dsos {
             let keepsake = match self.dsos[dso].kind {
                 DsoKind::Kernel { .. } => Some(Keepsake::KernelSymbols),
                 _ => self.shelf.get(&self.dsos[dso]).map(Keepsake::File),
@@ -184,11 +218,6 @@ impl<'a> Transcriber<'a> {
                 let _ = archive.send(keepsake);
             }
         }
-        let time = sample.time?;
-        let (first, last) = self.tally.span.unwrap_or((time, time));
-        self.tally.span = Some((first.min(time), last.max(time)));
-        self.tally.samples += 1;
-        Some(())
     }
 }
 

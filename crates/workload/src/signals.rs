@@ -89,6 +89,13 @@ impl Signals {
         })
     }
 
+    /// Makes one more signal come out of [`Self::next_interrupt`].
+    pub fn add(&mut self, signal: c_int) {
+        let handler = action(on_signal as *const () as libc::sighandler_t);
+        self.previous
+            .push((signal, exchange(signal, Some(&handler))));
+    }
+
     /// The next request to stop that has arrived, if any.
     pub fn next_interrupt(&self) -> Option<Interrupt> {
         let mut byte = [0];

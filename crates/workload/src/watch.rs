@@ -40,6 +40,7 @@ pub struct Watch {
     child: Option<Child>,
     interrupted: Option<i32>,
     interrupts: u32,
+    is_prompted: bool,
 }
 
 struct Attached {
@@ -121,7 +122,18 @@ impl Watch {
             child: None,
             interrupted: None,
             interrupts: 0,
+            is_prompted: false,
         })
+    }
+
+    /// From now on, SIGUSR2 is a prompt and not our end.
+    pub fn catch_prompts(&mut self) {
+        self.signals.add(libc::SIGUSR2);
+    }
+
+    /// Whether a [`check`](Self::check) has seen a prompt since the last call.
+    pub fn take_prompt(&mut self) -> bool {
+        std::mem::take(&mut self.is_prompted)
     }
 
     /// Lets the command exec. From here on its end, not that of attached tasks, is the end.
@@ -187,6 +199,10 @@ impl Watch {
 
     fn forward_signals(&mut self) {
         while let Some(interrupt) = self.signals.next_interrupt() {
+            if interrupt.signal == libc::SIGUSR2 {
+                self.is_prompted = true;
+                continue;
+            }
             self.interrupted.get_or_insert(interrupt.signal);
             // `timeout` signals both us and our group, so two may be one request.
             self.interrupts += 1;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use corescope_record::{Options, Rate, Regions, Stacks, parse_ring_size};
+use corescope_record::{Options, Rate, Regions, RingSizes, Stacks};
 use corescope_workload::Target;
 
 use super::catalog::EventDirArgs;
@@ -29,9 +29,9 @@ pub struct SamplingArgs {
     /// Record the command's regions, and count these events in each
     #[arg(long, value_name = "EVENT,...")]
     region_events: Vec<String>,
-    /// The size of each CPU's ring buffer: pages, or bytes with B, K, M or G
-    #[arg(short, long, value_name = "PAGES", value_parser = parse_ring_size)]
-    mmap_pages: Option<usize>,
+    /// The size of each CPU's ring buffer: pages, or bytes with B, K, M or G. After a comma, that for trace
+    #[arg(short, long, value_name = "PAGES[,PAGES]")]
+    mmap_pages: Option<RingSizes>,
     /// Keep no copies of the sampled binaries
     #[arg(short = 'N', long)]
     no_buildid_cache: bool,
@@ -78,7 +78,8 @@ impl SamplingArgs {
             },
             inherit: true,
             clock: None,
-            ring_size: self.mmap_pages,
+            ring_sizes: self.mmap_pages.unwrap_or_default(),
+            trace: None,
             compression: None,
             cache_binaries: !self.no_buildid_cache,
             output: self.output.clone(),

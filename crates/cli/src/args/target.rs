@@ -25,6 +25,10 @@ pub struct TargetArgs {
 }
 
 impl TargetArgs {
+    pub fn has_command(&self) -> bool {
+        !self.command.is_empty()
+    }
+
     pub fn resolve(&self) -> Result<(Target, Option<Launch>), Error> {
         let selection = Selection {
             pids: self.pid.clone(),
@@ -32,7 +36,7 @@ impl TargetArgs {
             all_cpus: self.all_cpus,
             cpu_list: self.cpu.clone(),
         };
-        let has_command = !self.command.is_empty();
+        let has_command = self.has_command();
         let launch = has_command.then(|| Launch::new(&self.command));
         let (target, launch) = (
             Target::resolve(&selection, has_command)?,

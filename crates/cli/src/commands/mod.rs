@@ -16,6 +16,8 @@ mod stat;
 
 use std::process::ExitCode;
 
+pub use record::respell_snapshot;
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Count and sample a command, and show its hottest functions and stacks

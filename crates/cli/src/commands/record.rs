@@ -1,9 +1,12 @@
 //! `corescope record`
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
-use corescope_record::{Accesses, Options, Recorder, Regions, Stacks, parse_clock};
+use corescope_record::{
+    Accesses, Options, Recorder, Regions, Snapshots, Stacks, TraceOptions, parse_clock,
+};
 use corescope_workload::Exit;
 
 use crate::args::is_same_file;
@@ -64,6 +67,15 @@ pub struct Args {
     /// The clock of all times; a jitdump file needs monotonic
     #[arg(short = 'k', long, value_name = "CLOCK", value_parser = parse_clock)]
     clockid: Option<i32>,
+    /// Trace only here: filter|start|stop START [/ SIZE] [@ FILE], by numbers or functions
+    #[arg(long, value_name = "FILTER,...")]
+    filter: Vec<String>,
+    /// Keep only the latest trace: at each SIGUSR2 and, with e, at the end
+    #[arg(short = 'S', long, value_name = "[e][SIZE]", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    snapshot: Option<Snapshots>,
+    /// Trace into a buffer for each thread instead of each CPU, without new threads
+    #[arg(long)]
+    per_thread: bool,
     /// Compress with zstd, at this level
     #[arg(
         short = 'z', long, value_name = "LEVEL", num_args = 0..=1, require_equals = true,
@@ -99,6 +111,29 @@ impl Args {
     }
 }
 
+/// Turns perf's `-Se` into `-S=e`. clap would take it for `-S -e`.
+pub fn respell_snapshot(mut words: Vec<OsString>) -> Vec<OsString> {
+    let value = |word: &OsString| {
+        let value = word.to_str()?.strip_prefix("-S")?;
+        (!value.is_empty() && value.parse::<Snapshots>().is_ok()).then(|| value.to_owned())
+    };
+    let is_ours = |before: &[OsString]| {
+        let parser = <Args as clap::Args>::augment_args(clap::Command::new("record"))
+            .args_override_self(true);
+        let matches = parser.try_get_matches_from(&before[1..]);
+        let args = matches.and_then(|it| <Args as clap::FromArgMatches>::from_arg_matches(&it));
+        args.is_ok_and(|args| !args.target.has_command())
+    };
+    if words.get(1).is_some_and(|word| word == "record") {
+        for at in 2..words.len() {
+            if let Some(value) = value(&words[at]).filter(|_| is_ours(&words[..at])) {
+                words[at] = format!("-S={value}").into();
+            }
+        }
+    }
+    words
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (target, launch) = args.target.resolve()?;
     let options = Options {
@@ -111,6 +146,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         inherit: !args.no_inherit,
         clock: args.clockid,
         compression: args.compression_level,
+        trace: Some(TraceOptions {
+            filters: args.filter.clone(),
+            snapshots: args.snapshot,
+            per_thread: args.per_thread,
+        }),
         ..args.sampling.options(
             target,
             DEFAULT_FREQUENCY,
@@ -144,9 +184,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             summary.bytes as f64 / f64::from(1 << 20),
             options.output.display(),
         );
+        let contents = match (summary.samples, summary.trace_bytes) {
+            (samples, None) => format!("{samples} samples"),
+            (0, Some(bytes)) => format!("{bytes} bytes of trace"),
+            (samples, Some(bytes)) => format!("{samples} samples, {bytes} bytes of trace"),
+        };
         let line = format!(
-            "[ corescope record: Captured and wrote {megabytes:.3} MB {path} ({} samples) ]",
-            summary.samples
+            "[ corescope record: Captured and wrote {megabytes:.3} MB {path} ({contents}) ]"
         );
         let _ = writeln!(std::io::stderr(), "{line}");
     }

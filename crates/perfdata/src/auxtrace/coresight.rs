@@ -97,6 +97,11 @@ impl Unit {
         }
     }
 
+    #[doc(hidden)]
+    pub fn set_config(&mut self, value: u64) {
+        self.values[0] = value;
+    }
+
     /// A register, if this protocol has it and the recorder stored it.
     pub fn register(&self, register: Register) -> Option<u32> {
         let mut stored = self.protocol.registers().iter().zip(&self.values);

@@ -22,12 +22,14 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+mod clock;
 mod coresight;
 mod index;
 mod info;
 mod records;
 
 pub use crate::read::Payload;
+pub use clock::Clock;
 pub use coresight::{CoreSight, CoreSightError, Protocol, Register, Unit};
 pub use info::{Info, Kind};
 pub use records::{Buffer, Failure, HardwareId, Span, SpanFlags, TraceRecord};

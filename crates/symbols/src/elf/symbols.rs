@@ -1,5 +1,7 @@
 //! ELF symbol tables, filtered as perf filters them.
 
+mod functions;
+
 use std::ops::Range;
 
 use object::read::elf::Sym;
