@@ -39,13 +39,13 @@ pub struct InputArgs {
     force: bool,
     /// Look for binaries only under this folder
     #[arg(long, value_name = "DIR")]
-    symfs: Option<PathBuf>,
+    pub symfs: Option<PathBuf>,
     /// The recorded kernel's symbols, as in /proc/kallsyms
     #[arg(long, value_name = "FILE")]
     kallsyms: Option<PathBuf>,
     /// The recorded kernel's image
     #[arg(short = 'k', long, value_name = "FILE")]
-    vmlinux: Option<PathBuf>,
+    pub vmlinux: Option<PathBuf>,
     /// How many workers analyse it [default: one for each CPU, up to 8]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,

@@ -3,18 +3,19 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use anyhow::{Context, ensure};
 use corescope_profile::Error::Output;
-use corescope_trace::Code;
+use corescope_profile::{ItraceOptions, Purpose};
 use corescope_trace::parallel::Intake;
 use corescope_trace::snapshot::Snapshot;
-use corescope_view::decode::Trace;
+use corescope_view::decode::{Follow, Trace};
 
-use crate::args::input::workers;
-use crate::print;
+use crate::args::input::{InputArgs, workers};
+use crate::{print, progress};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The folder of an Arm trace snapshot
+    /// A recording or its archive, or the folder of an Arm trace snapshot; - is standard input
     path: PathBuf,
     /// Count the bytes, packets, ranges, instructions and gaps of each source [default]
     #[arg(long, group = "output")]
@@ -28,18 +29,66 @@ pub struct Args {
     /// Print the summary as one JSON object
     #[arg(long, conflicts_with_all = ["ranges", "packets"])]
     json: bool,
+    /// For a recording: look for binaries only under this folder
+    #[arg(long, value_name = "DIR")]
+    symfs: Option<PathBuf>,
+    /// For a recording: the kernel's image
+    #[arg(short = 'k', long, value_name = "FILE")]
+    vmlinux: Option<PathBuf>,
+    /// Read a recording that another user owns
+    #[arg(short, long)]
+    force: bool,
     /// How many workers decode it [default: one for each CPU, up to 8]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let snapshot = Snapshot::open(snapshot_folder(&args.path))?;
+    let folder = snapshot_folder(&args.path);
+    // `perf record --threads` and `--kcore` make folders too.
+    if folder == args.path && (!folder.is_dir() || folder.join("data").is_file()) {
+        decode_recording(&args)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    ensure!(
+        args.symfs.is_none() && args.vmlinux.is_none() && !args.force,
+        "a snapshot brings its own code; drop --symfs, --vmlinux and -f"
+    );
+    let snapshot = Snapshot::open(folder)?;
     let trace = Trace::of_snapshot(&snapshot, workers(args.threads));
-    show(&args, &trace, |intake| {
-        Ok([snapshot.warnings.clone(), snapshot.read(intake)?].concat())
-    })?;
+    show(
+        &args,
+        &trace,
+        |intake| Ok([snapshot.warnings.clone(), snapshot.read(intake)?].concat()),
+        Vec::new,
+    )?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn decode_recording(args: &Args) -> anyhow::Result<()> {
+    ensure!(
+        args.path == *"-" || args.path.exists(),
+        "there is no {}; name a recording, or the folder of a snapshot",
+        args.path.display()
+    );
+    let mut input = InputArgs::plain(&args.path, args.force);
+    (input.symfs, input.vmlinux) = (args.symfs.clone(), args.vmlinux.clone());
+    let (mut recording, mut records) = input.open()?;
+    progress::stop();
+    recording.decode_trace(&mut records, ItraceOptions::default(), Purpose::Analysis)?;
+    let streams = recording
+        .streams()
+        .context("the recording has no hardware trace")?;
+    let trace = Trace::of_recording(&streams, workers(args.threads));
+    show(
+        args,
+        &trace,
+        |intake| {
+            streams.read(intake).with_context(|| input.failure())?;
+            Ok(Vec::new())
+        },
+        || streams.warnings(),
+    )
 }
 
 /// A snapshot may also be named by its index file.
@@ -50,11 +99,12 @@ fn snapshot_folder(path: &Path) -> &Path {
     path.parent().filter(|_| is_index).unwrap_or(path)
 }
 
-/// `read` supplies the bytes of the trace's sources, and returns warnings.
-fn show<C: Code + Clone + Sync>(
+/// `read` supplies the bytes of the trace's sources, and returns warnings. `afterwards` has those that decoding finds.
+fn show<C: Follow + Clone + Sync>(
     args: &Args,
     trace: &Trace<C>,
     read: impl FnOnce(&mut dyn Intake) -> anyhow::Result<Vec<String>>,
+    afterwards: impl FnOnce() -> Vec<String>,
 ) -> anyhow::Result<()> {
     if args.ranges || args.packets {
         let out = &mut print::raw_stdout()?;
@@ -62,11 +112,11 @@ fn show<C: Code + Clone + Sync>(
             true => trace.write_ranges(out, read),
             false => trace.write_packets(out, read),
         };
-        print::warnings(&warnings.map_err(Output)??);
+        print::warnings(&[warnings.map_err(Output)??, afterwards()].concat());
         return Ok(());
     }
     let (summary, warnings) = trace.summarize(read);
-    let mut warnings = warnings?;
+    let mut warnings = [warnings?, afterwards()].concat();
     if summary.is_empty() {
         warnings.push("no source has any trace".into());
     }

@@ -1,9 +1,12 @@
 //! The ways in which a recording holds trace, and says whose it is.
 
+use std::collections::BTreeMap;
+
 use corescope_perfdata::Endian;
 use corescope_perfdata::auxtrace::{Buffer, Protocol, Span, SpanFlags, TraceRecord, Unit};
 use corescope_testkit::traced::{Etm4Stream, Rings, Setup, TraceBuilder, etm4_unit, frames};
 use corescope_testkit::{have, shared, stdout_of};
+use serde_json::Value;
 
 use crate::lab::Lab;
 use crate::support::*;
@@ -203,6 +206,9 @@ fn a_buffer_that_spans_an_exec_is_read_with_each_program() {
     };
     record(&new);
     assert_eq!(calls(&lab, "comm"), ["sh wait", "demo leaf"]);
+    let ranges = lab.text("decode perf.data --symfs symfs --ranges --threads 4");
+    assert_has(&ranges, "thread100 16 0x401040 0x401048 2\n");
+    assert_has(&ranges, "thread100 16 0x802040 0x802048 2\n");
     lab.run("inject --symfs symfs --itrace=c --strip -o calls.data");
     assert_eq!(
         lab.text("script --symfs symfs -i calls.data"),
@@ -342,5 +348,58 @@ fn simpleperfs_trace_goes_through_inject_to_perf() {
     lab.run("inject --itrace=be -o out.data");
     let text = lab.perf("script -i out.data --show-mmap-events");
     assert_has(&text, "r-xp /data/local/tmp/etm_test_loop");
-    assert_has(&text, "code 5: missing code");
+    assert_has(&lab.perf("report --stats -i out.data"), "AUXTRACE_ERROR");
+}
+
+#[test]
+fn decode_counts_the_references_packets_in_each_public_recording() {
+    let Some(folder) = shared("corpus/coresight/perf-data") else {
+        return;
+    };
+    let (lab, table) = (
+        Lab::plain(),
+        std::fs::read_to_string(folder.join("EXPECTED-aux.tsv")).unwrap(),
+    );
+    let mut expected: BTreeMap<&str, BTreeMap<_, u64>> = BTreeMap::new();
+    for row in table.lines().skip(1) {
+        let row: Vec<_> = row.split('\t').collect();
+        let source = (
+            format!("cpu{}", row[2]),
+            u64::from_str_radix(row[5], 16).unwrap(),
+        );
+        *expected
+            .entry(row[0])
+            .or_default()
+            .entry(source)
+            .or_default() += row[7].parse::<u64>().unwrap();
+    }
+    let decode = |file: &str| -> Value {
+        std::fs::copy(folder.join(file), lab.path("perf.data")).unwrap();
+        serde_json::from_str(&lab.text("decode perf.data --summary --json")).unwrap()
+    };
+    for (file, expected) in expected {
+        let summary = decode(file);
+        let count = |it: &Value| {
+            let source = (
+                it["buffer"].as_str().unwrap().to_owned(),
+                it["id"].as_u64().unwrap(),
+            );
+            (source, it["packets"].as_u64().unwrap())
+        };
+        assert_eq!(
+            summary["sources"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(count)
+                .collect::<BTreeMap<_, _>>(),
+            expected,
+            "{file}"
+        );
+    }
+    let summary = decode("simpleperf-perf_with_missing_aux_data.data");
+    assert_has(
+        &summary["warnings"].to_string(),
+        "announced, but are not in the file",
+    );
 }

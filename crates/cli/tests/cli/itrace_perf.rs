@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::process::Command;
 
 use corescope_testkit::traced::wrap_real_trace;
-use corescope_testkit::{Guest, have, stdout_of};
+use corescope_testkit::{Guest, have, shared, stdout_of};
 
 use crate::lab::Lab;
 use crate::support::*;
@@ -71,6 +71,27 @@ fn perf_reads_from_inject_what_it_would_have_written() {
         &lab.perf("report --stdio --symfs symfs -i ours.data"),
         "Source Symbol",
     );
+}
+
+#[test]
+fn decode_gives_the_ranges_of_the_snapshot() {
+    let Some((lab, snapshot)) = lab().zip(shared("corpus/coresight/etm/bugfix-exact-match")) else {
+        return;
+    };
+    let ranges = |text: String| -> String {
+        let lines = text.lines().filter(|line| !line.starts_with('#'));
+        lines
+            .map(|line| format!("{}\n", line.split_once(' ').unwrap().1))
+            .collect()
+    };
+    let expected = ranges(lab.text(&format!("decode --ranges {}", snapshot.display())));
+    assert_eq!(expected.lines().count(), 1_740_344);
+    for threads in [1, 3] {
+        let text = lab.text(&format!(
+            "decode perf.data --symfs symfs --ranges --threads {threads}"
+        ));
+        assert_same_lines(&ranges(text), &expected);
+    }
 }
 
 #[test]

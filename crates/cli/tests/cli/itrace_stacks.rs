@@ -22,14 +22,14 @@ const SOURCE: &str = "
     handler: bl probe; ret
     trampoline: svc
     deep: bl deeper; bl probe; ret
-    deeper: bl lost; bl probe; ret
+    deeper: bl lost; nop; bl probe; ret
     lost: nop; ret";
 
 const PATH: &str = "
     on:main E E E E target+1 E main+1
     E E main+2 N E E E E inner+1 E E main+2 E E E main+5
     E svc:waiter+1 on:handler E E handler+1 E trampoline svc:trampoline+1 on:waiter+1 E E waiter+2 E main+6
-    E E E overflow on:deeper+1 E E deeper+2 E deep+1 E E deep+2 E main+7 E E main+8";
+    E E E overflow on:deeper+2 E E deeper+3 E deep+1 E E deep+2 E main+7 E E main+8";
 
 /// Of each time that `probe` is entered, outermost first.
 fn stacks_at_probe(lab: &Lab, arguments: &str) -> Vec<String> {
@@ -152,12 +152,16 @@ fn stacks_lead_through_the_kernel() {
             "K call ffff800008000000 => ffff800008000040",
             "K return ffff800008000044 => ffff800008000004",
             "K sysret ffff800008000004 => 401044",
-            "U return 401048 => 401004",
-            "U hw int 401004 => ffff800008000000",
+            "U hw int 401048 => ffff800008000000",
             "K call ffff800008000000 => ffff800008000040",
             "K return ffff800008000044 => ffff800008000004",
             "K iret ffff800008000004 => 401004",
         ]
+    );
+    let returns = script(&lab, "-k vmlinux --itrace=r -F flags,ip,addr");
+    assert!(
+        returns.contains(&"return 401048 => 401004".into()),
+        "{returns:?}"
     );
     std::fs::remove_file(lab.path("symfs/vmlinux")).unwrap();
     std::fs::remove_dir_all(lab.path(".debug")).unwrap();

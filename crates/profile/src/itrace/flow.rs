@@ -115,27 +115,31 @@ impl Flow<'_, '_> {
         self.sample_branch(0, address, mode, F::BRANCH | F::TRACE_BEGIN, None, 0);
     }
 
+    /// Gives the depth of the stack before the branch.
+    #[inline]
+    fn follow(&mut self, from: Last, target: Option<u64>) -> usize {
+        let Some(stack) = &mut self.stack else {
+            return 0;
+        };
+        let (depth, flags, scene) = (stack.depth(), from.flags, &mut self.scene);
+        match target {
+            _ if !from.is_taken => {}
+            _ if flags.contains(F::CALL) => match flags.is_exception() {
+                true => stack.call(Origin::Exception(from.next), target, scene),
+                false => stack.call(Origin::Call(from.next), target, scene),
+            },
+            Some(to) if flags.contains(F::FAULT_RETURN) => stack.return_from_exception(to, scene),
+            Some(to) if flags.contains(F::RETURN) => stack.return_to(to, scene),
+            Some(to) => stack.jump(to, from.is_indirect, scene),
+            None => {}
+        }
+        depth
+    }
+
     /// `isa` is that at the target, which is `None` where the trace stops.
     #[inline]
     fn branch(&mut self, from: Last, target: Option<u64>, isa: Isa) {
-        let mut flags = from.flags;
-        let depth_before = self.stack.as_ref().map_or(0, |stack| stack.depth());
-        if let Some(stack) = &mut self.stack {
-            let scene = &mut self.scene;
-            match target {
-                _ if !from.is_taken => {}
-                _ if flags.contains(F::CALL) => match flags.is_exception() {
-                    true => stack.call(Origin::Exception(from.next), target, scene),
-                    false => stack.call(Origin::Call(from.next), target, scene),
-                },
-                Some(to) if flags.contains(F::FAULT_RETURN) => {
-                    stack.return_from_exception(to, scene)
-                }
-                Some(to) if flags.contains(F::RETURN) => stack.return_to(to, scene),
-                Some(to) => stack.jump(to, from.is_indirect, scene),
-                None => {}
-            }
-        }
+        let (mut flags, depth_before) = (from.flags, self.follow(from, target));
         if let Some((to, most)) = target.zip(self.options.last_branches) {
             let endian = self.outlet.endian();
             self.progress
@@ -171,10 +175,14 @@ impl Flow<'_, '_> {
         if flags == F::SYSTEM_CALL && !self.follows_svc(resume.unwrap_or(last.next), last.isa) {
             flags = F::FAULT;
         }
-        // It came before the first instruction at a branch's target.
+        // It came before the first instruction at a branch's target. perf lists the two as one
+        // branch, but a list of calls or returns must not lose the first.
         if let Some(target) = resume.filter(|_| last.is_taken) {
-            self.branch(last, Some(target), last.isa);
-            last.address = target;
+            let depth_before = self.follow(last, Some(target));
+            if !self.options.all_branches {
+                let (mode, isa) = (self.scene.memory.mode(last.address), Some(last.isa));
+                self.sample_branch(last.address, target, mode, last.flags, isa, depth_before);
+            }
         }
         last.next = resume.unwrap_or(last.next);
         (last.flags, last.is_taken) = (flags, true);

@@ -38,6 +38,8 @@ pub(super) struct Fragment {
     pub flags: SpanFlags,
     /// Whether it goes on with the span of the ring's fragment before.
     pub continues: bool,
+    /// Once it is a source's, how many of its bytes are.
+    pub own_bytes: u64,
 }
 
 /// The bytes of a ring that a span covers.
@@ -95,6 +97,7 @@ pub(super) fn cut(
                 occasion: Occasion::default(),
                 flags: SpanFlags::empty(),
                 continues: false,
+                own_bytes: 0,
             };
             if let Some((span, occasion)) = next.filter(|_| is_announced) {
                 fragment.continues = stored[index] > 0 && announced.start + stored[index] == done;

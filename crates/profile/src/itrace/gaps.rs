@@ -26,7 +26,7 @@ impl Hole {
             Hole::Decoding(GapCause::MissingCode) => 5,
             Hole::Decoding(GapCause::WrongCode) => 6,
             Hole::Decoding(GapCause::Overflow) => 7,
-            Hole::Lost => 8,
+            Hole::Lost | Hole::Decoding(GapCause::LostBytes) => 8,
             _ => 9,
         }
     }
@@ -50,7 +50,7 @@ pub(super) struct Gaps {
     counts: FxHashMap<(Hole, Option<DsoId>), u64>,
 }
 
-fn lack(dso: DsoId, dsos: &Dsos) -> String {
+pub(super) fn lack(dso: DsoId, dsos: &Dsos) -> String {
     let path = String::from_utf8_lossy(&dsos[dso].path);
     let reason = match (&dsos[dso].kind, dsos.failure(dso)) {
         _ if dso == DsoId::UNKNOWN => return "code at addresses that no record maps".into(),

@@ -100,10 +100,10 @@ impl<'a> Merger<'a> {
     fn play(&mut self, at: usize, run: &Run) {
         let (plan, progress) = (self.plan, &mut self.progress[at]);
         let (epochs, cpu) = (&plan.survey.history.epochs, plan.sources[at].unit.cpu);
-        let is_everywhere = matches!(run.tid, 0 | u32::MAX);
+        let is_everywhere = matches!(run.owner.tid, 0 | u32::MAX);
         let thread = self
             .threads
-            .entry((run.tid, if is_everywhere { cpu } else { 0 }));
+            .entry((run.owner.tid, if is_everywhere { cpu } else { 0 }));
         let thread = thread.or_insert_with(|| Thread {
             stack: CallStack::default(),
             run: run.clone(),
@@ -113,7 +113,7 @@ impl<'a> Merger<'a> {
         self.floor = self.floor.max(run.key.0);
         let is_timeline = plan.purpose == Purpose::Timeline;
         let mut scene = Scene {
-            memory: plan.memory(self.dsos, run.epoch),
+            memory: plan.memory(self.dsos, run.owner.epoch),
             times: match (is_timeline, plan.survey.is_timed) {
                 (true, true) => Times::Estimated(thread.time),
                 (true, false) => Times::Instructions,
@@ -127,10 +127,10 @@ impl<'a> Merger<'a> {
             run,
             cpu,
         };
-        if epochs[thread.run.epoch].program != epochs[run.epoch].program {
+        if epochs[thread.run.owner.epoch].program != epochs[run.owner.epoch].program {
             thread.stack.clear(&mut scene);
         }
-        self.outlet.move_to(&epochs[run.epoch].user);
+        self.outlet.move_to(&epochs[run.owner.epoch].user);
         let mut flow = Flow {
             options: &plan.options,
             events: plan.events,
@@ -160,11 +160,13 @@ impl<'a> Merger<'a> {
                 cpu,
                 time,
             } = &mut thread;
-            let name = self.plan.survey.history.name_of(run.tid, names);
-            self.calls.threads.push(((run.pid, run.tid), name));
+            let name = self.plan.survey.history.name_of(run.owner.tid, names);
+            self.calls
+                .threads
+                .push(((run.owner.pid, run.owner.tid), name));
             let is_timeline = self.plan.purpose == Purpose::Timeline;
             stack.clear(&mut Scene {
-                memory: self.plan.memory(self.dsos, run.epoch),
+                memory: self.plan.memory(self.dsos, run.owner.epoch),
                 times: Times::Measured(*time),
                 steps_done: 0,
                 instructions: 0,

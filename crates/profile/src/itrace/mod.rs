@@ -21,7 +21,9 @@ mod options;
 mod scene;
 mod schedule;
 mod sources;
+mod streams;
 mod survey;
+mod tracker;
 
 use std::num::NonZeroUsize;
 use std::ops::Range;
@@ -33,6 +35,7 @@ use corescope_perfdata::{Header, Held, Notes, Records};
 pub(crate) use calls::{TracedCall, TracedCalls};
 pub use flags::{BranchFlags, Traced};
 pub use options::ItraceOptions;
+pub use streams::{StreamCode, Streams};
 
 use crate::dso::Dsos;
 use crate::error::Error;
@@ -73,7 +76,9 @@ pub(crate) struct Plan {
     survey: Survey,
     sources: Vec<Source>,
     kernel_start: u64,
-    warnings: Vec<String>,
+    /// Sentences on trace that cannot be decoded at all, and on the samples that are made.
+    losses: Vec<String>,
+    caveats: Vec<String>,
 }
 
 /// What a pass over the records found besides them.
@@ -122,6 +127,7 @@ impl Plan {
         if unclaimed_bytes > 0 {
             say.push(format!("{unclaimed_bytes} bytes of trace are from trace units that the recording does not describe"));
         }
+        self.losses = std::mem::take(&mut say);
         if let Some(period) = self
             .options
             .period
@@ -141,7 +147,7 @@ impl Plan {
             }
             .map(String::from),
         );
-        self.warnings = say;
+        self.caveats = say;
     }
 }
 
@@ -184,7 +190,8 @@ impl Recording {
         let mut plan = Plan {
             events: Synthesised::add_to(&mut self.header, traced, &options, purpose, has_times),
             kernel_start: memory::kernel_start(&survey.history.kernel),
-            warnings: Vec::new(),
+            losses: Vec::new(),
+            caveats: Vec::new(),
             recorded,
             options,
             purpose,
@@ -271,7 +278,7 @@ impl Recording {
         merger.run_until(Moment::MAX)?;
         merger.outlet.pass(None)?;
         merger.finish(&self.names);
-        let mut warnings = plan.warnings.clone();
+        let mut warnings = [&plan.losses[..], &plan.caveats].concat();
         warnings.extend(merger.gaps.warnings(&self.dsos));
         warnings.extend(merger.calls.warning());
         Ok(Findings {

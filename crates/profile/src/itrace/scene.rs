@@ -61,7 +61,10 @@ impl Scene<'_> {
     pub fn sample<'s>(&self, ip: u64, mode: CpuMode, period: u64, raw: &'s [u8]) -> Sample<'s> {
         let mut sample = Sample::default();
         (sample.misc, sample.ip, sample.time) = (mode as u16, Some(ip), self.time());
-        (sample.task, sample.cpu) = (Some((self.run.pid, self.run.tid)), Some(self.cpu));
+        (sample.task, sample.cpu) = (
+            Some((self.run.owner.pid, self.run.owner.tid)),
+            Some(self.cpu),
+        );
         (sample.period, sample.raw) = (Some(period), Some(raw));
         sample
     }
@@ -70,7 +73,7 @@ impl Scene<'_> {
         let known = |id: u32| Some(id).filter(|id| *id != NO_ID);
         let mut failure = Failure::default();
         (failure.code, failure.ip, failure.time) = (code, address.unwrap_or(0), self.time());
-        (failure.pid, failure.tid) = (known(self.run.pid), known(self.run.tid));
+        (failure.pid, failure.tid) = (known(self.run.owner.pid), known(self.run.owner.tid));
         (failure.cpu, failure.message) = (Some(self.cpu), message.as_bytes());
         failure
     }
@@ -98,7 +101,7 @@ impl Witness for Scene<'_> {
                 },
             })
         };
-        let known = self.functions.entry((self.run.epoch, address));
+        let known = self.functions.entry((self.run.owner.epoch, address));
         known.or_insert_with(find).clone()
     }
 
@@ -117,8 +120,8 @@ impl Witness for Scene<'_> {
             calls.add(TracedCall {
                 duration: end.saturating_sub(start),
                 number: 0,
-                pid: self.run.pid,
-                tid: self.run.tid,
+                pid: self.run.owner.pid,
+                tid: self.run.owner.tid,
                 function: function.start,
                 is_finished: is_seen,
                 start,

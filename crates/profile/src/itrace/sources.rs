@@ -94,7 +94,10 @@ pub(super) fn find(fragments: &[Fragment], units: &Units) -> Result<(Vec<Source>
                 ring,
                 fragments: Vec::new(),
             });
-            source.fragments.push(fragment.clone());
+            source.fragments.push(Fragment {
+                own_bytes: size,
+                ..fragment.clone()
+            });
         }
     }
     let mut sources = Vec::from_iter(sources.into_values());

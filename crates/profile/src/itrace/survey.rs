@@ -29,6 +29,8 @@ pub(super) struct Survey {
     pub conversion: Option<Conversion>,
     /// Whether moments are times.
     pub is_timed: bool,
+    /// What is amiss in the records. A second pass finds the same.
+    pub notes: Vec<String>,
 }
 
 /// A span's announcement, before it is known which kind of ring it is of.
@@ -65,6 +67,7 @@ impl Survey {
                 hardware_ids: BTreeMap::new(),
                 arrivals: FxHashMap::default(),
                 conversion: None,
+                notes: Vec::new(),
                 is_timed,
             },
             buffers: BTreeMap::new(),
@@ -72,8 +75,7 @@ impl Survey {
             began: FxHashMap::default(),
         };
         let (mut moments, mut kallsyms) = (Moments::new(is_timed), KallsymsRecords::default());
-        // What is amiss in the records is for the second pass to say.
-        records.in_order(header, |held| {
+        let notes = records.in_order(header, |held| {
             let moment = moments.of(&held);
             surveyor.machine.advance(held.time);
             if let Some(text) = kallsyms.feed(held.record) {
@@ -84,6 +86,7 @@ impl Survey {
             }
             Ok::<_, Error>(())
         })?;
+        surveyor.survey.notes = notes.messages();
         Ok(surveyor.finish(moments.latest()))
     }
 

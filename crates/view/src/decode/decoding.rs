@@ -3,6 +3,13 @@
 use corescope_trace::parallel::{End, Pass};
 use corescope_trace::{Checkpoint, Code, Config, Context, Decoder, Event, Range, Sink, Space};
 
+/// Code that may depend on how far the trace has come.
+pub trait Follow: Code {
+    /// The next bytes are at this offset in their source.
+    fn seek(&mut self, _offset: u64) {}
+    fn observe(&mut self, _event: &Event) {}
+}
+
 /// What becomes of the ranges and events of a chunk.
 pub trait Style {
     type Output: Default + Send;
@@ -39,7 +46,7 @@ impl<C, S: Style> Decoding<C, S> {
     }
 }
 
-impl<C: Code, S: Style> Pass for Decoding<C, S> {
+impl<C: Follow, S: Style> Pass for Decoding<C, S> {
     type State = Checkpoint;
     type Output = S::Output;
 
@@ -67,6 +74,7 @@ impl<C: Code, S: Style> Pass for Decoding<C, S> {
         (client.source, client.output) = (source, std::mem::take(output));
         let packets_before = decoder.packets();
         decoder.restore(state);
+        client.code.seek(decoder.offset());
         decoder.feed(bytes, client);
         match end {
             End::More => {}
@@ -93,13 +101,14 @@ impl<C: Code, S: Style> Code for Client<C, S> {
     }
 }
 
-impl<C, S: Style> Sink for Client<C, S> {
+impl<C: Follow, S: Style> Sink for Client<C, S> {
     #[inline]
     fn range(&mut self, range: Range) {
         self.style.range(self.source, range, &mut self.output);
     }
 
     fn event(&mut self, offset: u64, event: Event) {
+        self.code.observe(&event);
         self.style
             .event(self.source, offset, event, &mut self.output);
     }

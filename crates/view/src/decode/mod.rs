@@ -3,17 +3,19 @@
 mod decoding;
 mod packets;
 mod ranges;
+mod recording;
 mod snapshot;
 mod summary;
 
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 
+use corescope_trace::Config;
 use corescope_trace::parallel::{Intake, Lane, Pass, Plan};
-use corescope_trace::{Code, Config};
 
 use crate::printable;
 use decoding::Decoding;
+pub use decoding::Follow;
 use packets::PacketLister;
 use ranges::RangeLines;
 pub use summary::Summary;
@@ -44,7 +46,7 @@ pub struct Trace<C> {
     pub threads: NonZeroUsize,
 }
 
-impl<C: Code + Clone + Sync> Trace<C> {
+impl<C: Follow + Clone + Sync> Trace<C> {
     pub fn summarize<R>(&self, read: impl FnOnce(&mut dyn Intake) -> R) -> (Summary<'_>, R) {
         let mut totals = vec![Counts::default(); self.sources.len()];
         let new_pass = |code: usize| Decoding::new(self.codes[code].clone(), Counting);

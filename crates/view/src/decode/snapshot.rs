@@ -4,7 +4,9 @@ use std::num::NonZeroUsize;
 
 use corescope_trace::snapshot::{Memory, Snapshot};
 
-use super::{Source, Trace};
+use super::{Follow, Source, Trace};
+
+impl Follow for Memory {}
 
 impl Trace<Memory> {
     /// Its bytes come from [`Snapshot::read`].
