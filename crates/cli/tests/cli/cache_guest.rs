@@ -146,12 +146,10 @@ fn every_kind_of_target_reads_its_true_values() {
     );
 
     let top = objects(&output.succeeded("top").stdout);
-    let holders: Vec<_> = top.iter().filter(|it| it["name"] == "holder").collect();
-    let last = &holders[holders.len() - 1]["llc_occupancy"];
-    assert!(
-        holders.iter().all(|it| it["id"] == holders[0]["id"]) && last["status"] == "ok",
-        "{top:?}"
-    );
+    // The idle one may get a row too, but after the busy one.
+    let busiest = top.iter().find(|it| it["name"] == "holder").unwrap();
+    let last = &top.iter().rfind(|it| it["id"] == busiest["id"]).unwrap()["llc_occupancy"];
+    assert_eq!(last["status"], "ok", "{top:?}");
     assert_holds(last["bytes"].as_f64().unwrap(), 7.0);
     assert_near(last["percent"].as_f64().unwrap(), 100.0 * 7.2 / 32.0, 0.7);
     assert_has(&text("top"), "no IPC");

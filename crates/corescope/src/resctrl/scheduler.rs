@@ -323,7 +323,12 @@ impl Scheduler {
         let kind = claim.scope.kind().unwrap_or(Kind::Tasks);
         for wish in placement.plan(&mut claim.scope, missing)? {
             if !claim.parts.iter().any(|it| it.group.path == wish.group) {
-                return Err(Obstacle::NOT_ITS_TURN);
+                let gap = if wish.is_own {
+                    Gap::Waiting
+                } else {
+                    Gap::Overlap
+                };
+                return Err(Obstacle { gap, why: None });
             }
             placement.fill(kind, &wish)?;
         }
