@@ -99,6 +99,9 @@ int ioctl(int fd, unsigned long request, ...)
 	long argument = va_arg(list, long);
 	va_end(list);
 
+	/* The kernel knows nothing of that ring, so such records are lost. */
+	if (!is_tracer(fd) && request == PERF_EVENT_IOC_SET_OUTPUT && is_tracer(argument))
+		return 0;
 	if (!is_tracer(fd) || request == PERF_EVENT_IOC_ID)
 		return kernel(SYS_ioctl, fd, request, argument, 0, 0, 0);
 	if (request == PERF_EVENT_IOC_SET_FILTER)

@@ -208,6 +208,11 @@ impl Session<'_> {
         corescope_testkit::succeed(Command::new("sh").args(["-c", &script]));
     }
 
+    pub fn kill(mut self) {
+        self.recorder.kill().unwrap();
+        self.recorder.wait().unwrap();
+    }
+
     /// Ends the process, and gives the recorder's remarks.
     pub fn finish(self) -> String {
         let output = self.recorder.wait_with_output().unwrap();

@@ -31,6 +31,7 @@ mod record_durability;
 mod record_guest;
 mod record_options;
 mod record_trace;
+mod record_trace_guest;
 mod record_trace_options;
 mod record_truth;
 mod regions;

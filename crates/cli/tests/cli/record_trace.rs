@@ -19,7 +19,7 @@ const CALL: &str = "main => leaf";
 const RETURN: &str = "leaf => main";
 
 /// `main` calls `leaf`, which returns.
-fn program(board: &Board) -> PathBuf {
+pub fn program(board: &Board) -> PathBuf {
     let (nop, call, ret) = (0xd503_201f, 0x9400_0002, 0xd65f_03c0);
     let image = Image::a64(CODE, &[("main", &[nop, call, ret]), ("leaf", &[nop, ret])]);
     fs::write(board.lab.path("code"), image.elf()).unwrap();
@@ -245,19 +245,19 @@ fn perf_decodes_a_snapshot_and_without_one_there_is_advice() {
     };
     let mut trace = frames(&[(0, &[0])]).repeat(10_000);
     trace.extend(frames(&[(0x10, &one_run(None).0)]));
-    for (flag, expected) in [("-S", &[][..]), ("--snapshot=e", &[CALL, RETURN])] {
+    let record = |flag: &str| {
         let session = board.start(
             &format!("{PER_THREAD} -m ,64K {flag}"),
             &program(&board),
             CODE,
         );
         session.ring(0).play(&trace, FRAMED);
-        assert_eq!(
-            session.finish().contains("send SIGUSR2"),
-            expected.is_empty()
-        );
-        assert_eq!(branches(&board, "-F ip,sym,addr"), expected);
-    }
+        session.finish()
+    };
+    assert_has(&record("-S"), "send SIGUSR2");
+    assert_eq!(buffers(&board.lab.path("perf.data")), []);
+    assert_has(&record("--snapshot=e"), "(65536 bytes of trace)");
+    assert_eq!(branches(&board, "-F ip,sym,addr"), [CALL, RETURN]);
 }
 
 #[test]
@@ -277,8 +277,7 @@ fn a_killed_recorder_leaves_its_trace() {
                 .text("script --show-mmap-events")
                 .contains("/code")
     });
-    session.signal("KILL");
-    drop(session);
+    session.kill();
     board.lab.run("inject -i perf.data -o clean.data");
     assert_eq!(
         branches(&board, "-F ip,sym,addr -i clean.data"),
