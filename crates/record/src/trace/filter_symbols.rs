@@ -36,7 +36,6 @@ impl<'a> Functions<'a> {
         }
     }
 
-    /// Never empty.
     fn all(&mut self) -> Result<&[Function], String> {
         if self.by_address.is_empty() {
             self.by_address = match self.file {
@@ -47,13 +46,13 @@ impl<'a> Functions<'a> {
         Ok(&self.by_address)
     }
 
-    /// From the first function to the end of the last.
-    pub fn extent(&mut self) -> Result<Range<u64>, String> {
-        if self.file.is_none() {
-            return Err("'*' stands for a whole file; name one after '@'".into());
-        }
-        let all = self.all()?;
-        Ok(all[0].place.start..all.iter().map(|it| it.place.end).max().unwrap_or(0))
+    /// All of the file, which needs no symbols.
+    pub fn extent(&self) -> Result<Range<u64>, String> {
+        let path = self
+            .file
+            .ok_or("'*' stands for a whole file; name one after '@'")?;
+        let size = fs::metadata(path).map(|it| 0..it.len());
+        size.map_err(|error| format!("cannot read {}: {error}", path.display()))
     }
 
     /// By its raw name, or its demangled one without parameters.
