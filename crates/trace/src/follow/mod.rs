@@ -32,6 +32,10 @@ enum Position {
         next: Place,
         is_call: bool,
     },
+    /// The same, once it is clear that no target will come.
+    Astray {
+        next: Place,
+    },
     At(Place),
     /// At the start of this block of the current space.
     In(Link),
@@ -118,14 +122,17 @@ impl<C: Code + Sink> Follower<'_, C> {
     /// The next instruction, now that no address can come for it any more.
     pub fn settle(&mut self, offset: u64) -> Option<Place> {
         match self.path.position {
-            Position::Unknown => None,
+            Position::Unknown | Position::Astray { .. } => None,
             Position::At(place) => Some(place),
             Position::In(link) => Some(self.cache.blocks[link as usize].place()),
             Position::Branching { next, .. } => {
                 let target = self.path.returns.as_mut().and_then(ReturnStack::pop);
                 match target {
                     Some(place) => self.go_to(place),
-                    None => self.gap(offset, GapCause::MissingTarget, Some(next.address)),
+                    None => {
+                        self.gap(offset, GapCause::MissingTarget, Some(next.address));
+                        self.path.position = Position::Astray { next };
+                    }
                 }
                 target
             }
@@ -145,7 +152,7 @@ impl<C: Code + Sink> Follower<'_, C> {
         let place = match self.path.position {
             Position::In(link) => return Some(link),
             Position::At(place) => place,
-            Position::Unknown => return None,
+            Position::Unknown | Position::Astray { .. } => return None,
             Position::Branching { .. } => self.settle(offset())?,
         };
         let space = self.space();
@@ -244,12 +251,11 @@ impl<C: Code + Sink> Follower<'_, C> {
 
     /// Runs the instructions before `end`, where an exception struck.
     pub fn run_until(&mut self, offset: u64, end: u64) {
-        // As OpenCSD does, go on in memory after a branch whose target was left out.
-        let fallback = match self.path.position {
-            Position::Branching { next, .. } if self.path.returns.is_none() => Some(next),
-            _ => None,
+        let start = match (self.settle(offset), self.path.position) {
+            // OpenCSD reports this range after the gap, and the two decoders are to agree.
+            (None, Position::Astray { next }) if self.path.returns.is_none() => Some(next),
+            (start, _) => start,
         };
-        let start = self.settle(offset).or(fallback);
         let Some(place) = start.filter(|place| place.address < end) else {
             return;
         };

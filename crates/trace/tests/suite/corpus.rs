@@ -9,8 +9,10 @@ use std::process::Command;
 use corescope_testkit::{have, shared, stdout_of};
 use flate2::read::GzDecoder;
 
+use crate::capture::{Capture, captures};
+use crate::exercise::in_threads;
 use crate::listing::{self, facts_of, packets_of, part_about};
-use crate::support::{Capture, captures, decode_in_pieces, gaps, ranges};
+use crate::recorder::{decode_in_pieces, gaps, ranges};
 
 fn snapshots() -> Vec<PathBuf> {
     let Some(corpus) = shared("corpus/coresight") else {
@@ -135,6 +137,32 @@ fn results_do_not_depend_on_how_real_trace_is_cut() {
                 size,
             );
             assert!(cut == whole, "{} in pieces of {size}", capture.buffer);
+        }
+    }
+}
+
+#[test]
+fn results_do_not_depend_on_the_threads() {
+    for folder in snapshots() {
+        let captures = captures(&folder);
+        let sources: Vec<_> = captures
+            .iter()
+            .map(|it| (it.config, it.memory.clone(), &it.bytes[..]))
+            .collect();
+        let alone = in_threads(&sources, 1, 5000);
+        for (index, capture) in captures.iter().enumerate() {
+            let items = alone
+                .iter()
+                .filter(|chunk| chunk.0 == index)
+                .flat_map(|chunk| &chunk.1);
+            assert!(items.eq(&capture.decode()), "{}", folder.display());
+        }
+        for threads in [2, 5] {
+            assert!(
+                in_threads(&sources, threads, 5000) == alone,
+                "{}",
+                folder.display()
+            );
         }
     }
 }

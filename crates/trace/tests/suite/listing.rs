@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use corescope_trace::{Config, Event, Kind, Packet, Packets, Transaction};
 
-use crate::support::Item;
+use crate::recorder::Item;
 
 fn between<'a>(text: &'a str, before: &str, after: char) -> &'a str {
     let rest = text

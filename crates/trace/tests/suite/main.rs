@@ -1,3 +1,6 @@
+mod any_bytes;
+mod capture;
 mod corpus;
+mod exercise;
 mod listing;
-mod support;
+mod recorder;
