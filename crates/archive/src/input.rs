@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Seek};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use corescope_perfdata::{Feature, Reader, Records, thread_files};
@@ -30,6 +30,8 @@ pub(crate) struct Origin {
     written_at: Option<SystemTime>,
     /// Where its threads' files are, if it turns out to have any.
     folder: Option<Box<Path>>,
+    /// Where `perf record --kcore` left the kernel's code and symbols.
+    kernel_copy: Option<PathBuf>,
 }
 
 impl Input {
@@ -40,10 +42,10 @@ impl Input {
                 io::ErrorKind::NotFound => corescope_perfdata::Error::NotPerfData,
                 _ => error.into(),
             })?;
-            return Ok(Self {
-                threads: thread_files(path)?,
-                ..Self::bare(data)
-            });
+            let mut input = Self::bare(data);
+            input.threads = thread_files(path)?;
+            input.origin.kernel_copy = Some(path.join("kcore_dir"));
+            return Ok(input);
         }
         let file = File::open(path)?;
         let is_file = file.metadata()?.is_file();
@@ -70,7 +72,7 @@ impl Input {
             packed: None,
             origin: Origin {
                 written_at: stored.and_then(|it| it.modified().ok()),
-                folder: None,
+                ..Origin::default()
             },
         }
     }
@@ -94,7 +96,10 @@ impl Input {
         let copy = |(number, file): &(u32, File)| Ok((*number, file.try_clone()?));
         reader.add_threads(self.threads.iter().map(copy).collect::<io::Result<_>>()?)?;
         let (header, records) = reader.split();
+        let copied = |name| Some(self.origin.kernel_copy.as_ref()?.join(name)).filter(|it| it.is_file());
         let paths = SearchPaths {
+            kcore: copied("kcore"),
+            kallsyms: paths.kallsyms.clone().or_else(|| copied("kallsyms")),
             packed: self.packed.clone(),
             ..paths
         };

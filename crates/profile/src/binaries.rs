@@ -21,6 +21,10 @@ pub trait Loader: Send + Sync {
         Err(String::from("its symbols are not loaded here"))
     }
 
+    fn kernel_memory(&self) -> Option<Binary> {
+        None
+    }
+
     fn jit(&self, _pid: u32) -> Result<JitMap, String> {
         Err(String::from("its symbols are not loaded here"))
     }
@@ -153,6 +157,10 @@ impl Loader for Search {
         self.paths
             .kernel(&request)
             .map_err(|missing| missing.to_string())
+    }
+
+    fn kernel_memory(&self) -> Option<Binary> {
+        self.paths.kernel_memory()
     }
 
     fn jit(&self, pid: u32) -> Result<JitMap, String> {

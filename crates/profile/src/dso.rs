@@ -122,6 +122,7 @@ pub struct Dsos {
     /// The kernel's symbols also cover its modules.
     kernel_dso: OnceLock<DsoId>,
     kernel: OnceLock<Result<Kernel, String>>,
+    kernel_memory: OnceLock<Option<Binary>>,
 }
 
 impl std::ops::Index<DsoId> for Dsos {
@@ -150,6 +151,7 @@ impl Dsos {
             stored: StoredSymbols::default(),
             kernel_dso: OnceLock::new(),
             kernel: OnceLock::new(),
+            kernel_memory: OnceLock::new(),
         }
     }
 
@@ -327,7 +329,11 @@ impl Dsos {
     /// The instructions from `frame` on, as far as its file has them in one piece.
     pub fn code(&self, frame: Frame) -> Option<&[u8]> {
         match self[frame.dso].kind {
-            DsoKind::Kernel { .. } => self.kernel()?.code(frame.offset),
+            DsoKind::Kernel { .. } | DsoKind::Module | DsoKind::Generated { .. } => {
+                let memory = self.kernel_memory.get_or_init(|| self.loader.kernel_memory());
+                let as_it_ran = memory.as_ref().and_then(|it| it.code_at(frame.offset));
+                as_it_ran.or_else(|| self.kernel()?.code(frame.offset))
+            }
             _ => self.binary(frame.dso)?.code(frame.offset),
         }
     }

@@ -109,7 +109,8 @@ impl Binary {
         segments.find_map(|(start, _, bytes)| tail(bytes, offset.checked_sub(*start)?))
     }
 
-    pub(crate) fn code_at(&self, address: u64) -> Option<&[u8]> {
+    /// The same from a link-time address.
+    pub fn code_at(&self, address: u64) -> Option<&[u8]> {
         let mut segments = self.code.get_or_init(|| self.elf.map_code()).iter();
         segments.find_map(|(_, start, bytes)| tail(bytes, address.checked_sub(*start)?))
     }

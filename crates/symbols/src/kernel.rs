@@ -13,6 +13,7 @@ use crate::{Binary, BuildId, Missing, Reason, SearchPaths, SourceFrame, Symbol};
 const PROC_KALLSYMS: &str = "/proc/kallsyms";
 /// The names of the kernel's files in a bundle.
 const IMAGE: &str = "elf";
+const MEMORY: &str = "kcore";
 const LIST: &str = "kallsyms";
 const LIVE_LIST: &str = "live-kallsyms";
 
@@ -149,6 +150,15 @@ impl SearchPaths {
             }),
             false => Err(missing),
         }
+    }
+
+    /// The kernel's and its modules' code at their recorded addresses, with the patches that it made as it ran.
+    pub fn kernel_memory(&self) -> Option<Binary> {
+        let folder = self.kernel_folder();
+        let on_disk = || Some((Elf::open(self.kcore.as_ref()?).ok()?, self.kcore.clone()?));
+        let (elf, path) = folder.elf(MEMORY).or_else(on_disk)?;
+        folder.keep_elf(MEMORY, &elf, &path);
+        Some(Binary::new(elf, &path, DebugSearch::beside(&path)))
     }
 
     fn kernel_folder(&self) -> Folder {

@@ -55,7 +55,7 @@ pub(super) fn lack(dso: DsoId, dsos: &Dsos) -> String {
     let reason = match (&dsos[dso].kind, dsos.failure(dso)) {
         _ if dso == DsoId::UNKNOWN => return "code at addresses that no record maps".into(),
         (DsoKind::Kernel { .. }, _) => "name its image with --vmlinux",
-        (DsoKind::Module, _) => "modules are not read",
+        (DsoKind::Module, _) => "record with 'perf record --kcore'",
         (DsoKind::File | DsoKind::NarrowVdso, Some(failure)) => failure,
         (DsoKind::File, None) => {
             "the file has no code there, or only its symbols were found; put it under --symfs"

@@ -34,6 +34,8 @@ pub struct SearchPaths {
     pub perf_cache: Option<PathBuf>,
     pub kallsyms: Option<PathBuf>,
     pub vmlinux: Option<PathBuf>,
+    /// A copy of the kernel's code as it ran, which `perf record --kcore` leaves.
+    pub kcore: Option<PathBuf>,
     /// The files of an archive. They come first, and after them only what the user names.
     pub packed: Option<Bundle>,
     /// Receives every file that is used.
