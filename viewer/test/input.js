@@ -53,6 +53,18 @@ pageTest("a recording without times has no timeline, and the rest", async (open)
   assert.equal(await assertFunctionsAgree(page, "-i timeless.data"), 1);
 });
 
+pageTest("the calls of a hardware trace are spans, measured in instructions", async (open) => {
+  corescope("export --format html -i traced/perf.data --symfs traced/symfs --itrace=i1g -o t.html");
+  const page = await open("t.html");
+  assert.match(await page.textContent(".timeline"), /13 instr\./);
+  await openTab(page, "Calls");
+  const row = (await rowsOf(page, "Calls")).find(({ name }) => name === "leaf");
+  // Two calls of two instructions each.
+  assert.deepEqual(row.numbers.slice(0, 3), [2, 4, 4]);
+  await choose(page, "Call", { label: "leaf" });
+  assert.equal(await selectedSamples(page), 12);
+});
+
 pageTest("a selection of nothing opens", async (open) => {
   corescope("export --format html --tid 0 -o empty.html");
   assert.equal(await assertFunctionsAgree(await open("empty.html"), "--tid 0"), 0);

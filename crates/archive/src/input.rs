@@ -96,7 +96,8 @@ impl Input {
         let copy = |(number, file): &(u32, File)| Ok((*number, file.try_clone()?));
         reader.add_threads(self.threads.iter().map(copy).collect::<io::Result<_>>()?)?;
         let (header, records) = reader.split();
-        let copied = |name| Some(self.origin.kernel_copy.as_ref()?.join(name)).filter(|it| it.is_file());
+        let copied =
+            |name| Some(self.origin.kernel_copy.as_ref()?.join(name)).filter(|it| it.is_file());
         let paths = SearchPaths {
             kcore: copied("kcore"),
             kallsyms: paths.kallsyms.clone().or_else(|| copied("kallsyms")),

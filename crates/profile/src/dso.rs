@@ -330,7 +330,9 @@ impl Dsos {
     pub fn code(&self, frame: Frame) -> Option<&[u8]> {
         match self[frame.dso].kind {
             DsoKind::Kernel { .. } | DsoKind::Module | DsoKind::Generated { .. } => {
-                let memory = self.kernel_memory.get_or_init(|| self.loader.kernel_memory());
+                let memory = self
+                    .kernel_memory
+                    .get_or_init(|| self.loader.kernel_memory());
                 let as_it_ran = memory.as_ref().and_then(|it| it.code_at(frame.offset));
                 as_it_ran.or_else(|| self.kernel()?.code(frame.offset))
             }

@@ -75,7 +75,11 @@ export function summary(data: Data): HTMLElement {
     ...data.counts.filter(isMeasured).map(countTile),
     tile("Samples", exact(samples, whole(samples)), sampled.join(", ")),
     regions > 0 &&
-      tile(`${spanNoun(data)}s`, exact(regions, whole(regions)), plural(data.regionNames.length, "name")),
+      tile(
+        `${spanNoun(data)}s`,
+        exact(regions, whole(regions)),
+        plural(data.regionNames.length, "name"),
+      ),
     criticalTile(data),
   ];
   const isNews = (note: string): boolean => !data.warnings.some((it) => it.startsWith(note));

@@ -4,6 +4,7 @@ mod agreement;
 mod measure;
 mod recordings;
 mod tables;
+mod trace;
 
 use std::path::PathBuf;
 
@@ -78,6 +79,9 @@ fn main() -> anyhow::Result<()> {
             &Job::ours(arguments),
             has_records,
         )?;
+    }
+    if wanted("hardware trace") {
+        trace::compare(&lab)?;
     }
     println!();
     for (recording, arguments) in [

@@ -165,10 +165,19 @@ fn stacks_lead_through_the_kernel() {
     );
     let branches = script(&lab, "-k vmlinux -F ip,sym,addr");
     std::fs::create_dir_all(lab.path("copied/kcore_dir")).unwrap();
-    std::fs::rename(lab.path("symfs/vmlinux"), lab.path("copied/kcore_dir/kcore")).unwrap();
+    std::fs::rename(
+        lab.path("symfs/vmlinux"),
+        lab.path("copied/kcore_dir/kcore"),
+    )
+    .unwrap();
     std::fs::remove_dir_all(lab.path(".debug")).unwrap();
     std::fs::copy(lab.path("perf.data"), lab.path("copied/data")).unwrap();
-    let list = [("_text", 0), ("vectors", 0), ("probe", 0x40), ("_etext", 0x80)];
+    let list = [
+        ("_text", 0),
+        ("vectors", 0),
+        ("probe", 0x40),
+        ("_etext", 0x80),
+    ];
     let list = list.map(|(name, offset)| format!("{:x} T {name}\n", KERNEL + offset));
     std::fs::write(lab.path("copied/kcore_dir/kallsyms"), list.concat()).unwrap();
     assert_eq!(script(&lab, "-i copied -F ip,sym,addr"), branches);

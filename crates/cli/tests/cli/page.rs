@@ -4,11 +4,13 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
+use corescope_testkit::traced::{Rings, Setup, TraceBuilder, etm4_unit};
 use corescope_testkit::{CLibrary, have, repository, shared, skip, succeed};
 
 use crate::lab::*;
 use crate::made_up;
 use crate::support::*;
+use crate::traced_program::{Program, RAW, USER};
 
 fn with_workload() -> Option<Lab> {
     let (library, lab) = (CLibrary::new()?, Lab::new()?);
@@ -40,6 +42,14 @@ fn in_a_browser_the_page_agrees_with_the_commands() {
         &[made_up::MODULE; 3],
         |_, _| {},
     );
+    let traced = lab.path("traced");
+    fs::create_dir(&traced).unwrap();
+    let program = Program::pair(USER, "main", "leaf");
+    let mut builder =
+        TraceBuilder::new(&traced, Setup::new(Rings::PerThread, vec![etm4_unit(0, 0)]));
+    builder.exec("demo").map("/bin/demo", &program.image);
+    builder.trace(&[&program.round(program.visit(None)).0], RAW);
+    builder.finish();
     let mut node = lab.shell("CORESCOPE=$0 exec node --test-reporter=spec \"$1\"/test/index.js");
     if let Some(corpus) = shared("corpus/perf-data") {
         node.env("CORESCOPE_TEST_CORPUS", corpus);
