@@ -4,6 +4,7 @@
 
 mod arch;
 mod binary;
+mod disassemble;
 mod dwarf;
 mod elf;
 mod find;
@@ -15,6 +16,7 @@ mod unwind;
 
 pub use arch::Arch;
 pub use binary::Binary;
+pub use disassemble::{Disassembler, Instruction, Isa};
 pub use dwarf::SourceFrame;
 pub use find::{Bundle, Cache, Clues, Missing, Reason, Request, SearchPaths};
 pub use identity::{BuildId, Identity, identify, read_build_id};

@@ -2,12 +2,14 @@
 
 mod architectures;
 mod damage;
+mod disassembly;
 mod emulator;
 mod finding;
 mod jit;
 mod kernel;
 mod lines;
 mod names;
+mod objdump_spelling;
 mod snapshot;
 mod stepping;
 mod support;
