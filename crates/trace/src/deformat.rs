@@ -217,7 +217,7 @@ fn is_frame(bytes: &[u8; FRAME]) -> bool {
 impl Run {
     /// An even byte is an ID if its low bit is set. The last byte holds one bit for each even
     /// byte: the low bit of data, or whether an ID applies only after the next byte.
-    #[inline]
+    #[inline(always)]
     fn add_frame(&mut self, frame: &[u8; FRAME], found: &mut impl FnMut(Piece)) {
         const EVEN_LOW_BITS: u128 = u128::MAX / 0xffff;
         if self.len >= RUN_CAPACITY {
@@ -235,6 +235,7 @@ impl Run {
         self.len += FRAME - 1;
     }
 
+    #[inline(never)]
     fn add_frame_with_ids(&mut self, frame: &[u8; FRAME], found: &mut impl FnMut(Piece)) {
         if !is_frame(frame) {
             return self.break_off(found);

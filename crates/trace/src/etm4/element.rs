@@ -1,6 +1,6 @@
 //! Elements: what the packets say about the path, once speculation is out of the way.
 
-use super::packet::Address;
+use super::address::Address;
 use crate::follow::Follower;
 use crate::packet::Atoms;
 use crate::{Code, Context, Event, Sink, Transaction};
@@ -89,7 +89,7 @@ impl Executor {
         self.target = Some(address);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn run_atoms<C: Code + Sink>(
         &mut self,
         atoms: Atoms,

@@ -1,8 +1,10 @@
 //! Turns ETMv4 and ETE packets into elements, and sees them committed.
 
+use super::address::Address;
+use super::atoms::{leading_atoms, packet_of_atom};
 use super::element::{Element, Executor};
-use super::packet::{Address, ExceptionAddress, Packet};
-use super::parse::{FIRST_ATOM_HEADER, MOST_ATOMS_IN_PACKET, TRANSACTION_FAILURE, atoms_of};
+use super::packet::{ExceptionAddress, Packet};
+use super::parse::TRANSACTION_FAILURE;
 use super::speculation::{Contradiction, Speculation};
 use super::{Parser, Settings};
 use crate::follow::Follower;
@@ -80,29 +82,30 @@ impl Flow {
         follower: &mut Follower<C>,
     ) -> usize {
         let mut used = 0;
-        loop {
-            let first = used;
-            let mut atoms = Atoms::NONE;
-            while let Some(&header @ FIRST_ATOM_HEADER..) = bytes.get(used)
-                && atoms.count < u64::BITS - MOST_ATOMS_IN_PACKET
+        while let Some(window) = bytes[used..].first_chunk::<16>() {
+            let (atoms, count) = leading_atoms(window.as_chunks().0[0]);
+            let first = start + used as u64;
+            if count > 0 {
+                self.executor.run_atoms(
+                    atoms,
+                    |atom| first + packet_of_atom(window, atom) as u64,
+                    follower,
+                );
+            }
+            *packets += count as u64;
+            used += count;
+            let after = window[count..].first_chunk();
+            if let Some((address, size)) =
+                after.and_then(|&after| self.lexer.grammar.addresses.read_usual(after))
             {
-                atoms = atoms.then(atoms_of(header));
-                used += 1;
-            }
-            *packets += (used - first) as u64;
-            if used > first {
-                let offset_of =
-                    |atom| start + (first + packet_of_atom(&bytes[first..], atom)) as u64;
-                self.executor.run_atoms(atoms, offset_of, follower);
-            }
-            if let Some((address, size)) = self.lexer.grammar.plain_address(&bytes[used..]) {
                 self.executor.go_to(address);
                 *packets += 1;
                 used += size;
-            } else if used == first {
-                return used;
+            } else if count == 0 {
+                break;
             }
         }
+        used
     }
 
     /// `leftover` is the offset of an incomplete last packet.
@@ -337,14 +340,4 @@ impl Flow {
             Ok(())
         }
     }
-}
-
-/// The index among these atom packets of the one that holds the nth atom.
-fn packet_of_atom(headers: &[u8], atom: u32) -> usize {
-    let mut seen = 0;
-    let ends_before = |header: &&u8| {
-        seen += atoms_of(**header).count;
-        seen <= atom
-    };
-    headers.iter().take_while(ends_before).count()
 }

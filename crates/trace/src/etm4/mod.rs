@@ -1,5 +1,7 @@
 //! ETMv4 and ETE: bytes to packets, packets to committed elements, and those to the path.
 
+mod address;
+mod atoms;
 mod element;
 mod flow;
 mod packet;

@@ -2,36 +2,9 @@
 
 use std::fmt;
 
-use crate::isa::Place;
+use super::address::Address;
 use crate::packet::{Atoms, labelled};
-use crate::{Context, Event, Isa};
-
-/// An address, and which of the two instruction sets of its context it lies in.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Address {
-    pub value: u64,
-    pub is_thumb: bool,
-}
-
-impl Address {
-    #[inline]
-    pub fn place(self, is_64_bit: bool) -> Place {
-        match (is_64_bit, self.is_thumb) {
-            (true, _) => Place {
-                address: self.value,
-                isa: Isa::A64,
-            },
-            (false, true) => Place {
-                address: self.value & 0xffff_ffff,
-                isa: Isa::T32,
-            },
-            (false, false) => Place {
-                address: self.value & 0xffff_ffff,
-                isa: Isa::A32,
-            },
-        }
-    }
-}
+use crate::{Context, Event};
 
 /// What the address after an exception packet is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,17 +60,6 @@ pub enum Packet {
     Event(Event),
     /// It says nothing about the path. The text is its name.
     Other(&'static str),
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(
-            f,
-            "{:#x}{}",
-            self.value,
-            if self.is_thumb { " thumb" } else { "" }
-        )
-    }
 }
 
 impl fmt::Display for Packet {

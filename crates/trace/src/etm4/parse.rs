@@ -1,83 +1,21 @@
 //! The encoding of ETMv4 and ETE packets.
 
 use super::Settings;
-use super::packet::{Address, ExceptionAddress, Packet};
+use super::address::{Form, History};
+use super::atoms::{FIRST_ATOM_HEADER, atoms_of};
+use super::packet::{ExceptionAddress, Packet};
 use crate::bits::{bit, field};
 use crate::packet::{Atoms, Cursor, Grammar, Token, after_zero};
 use crate::{Context, Event, Security, Transaction};
 
-/// Each header from here up is a whole packet of atoms.
-pub const FIRST_ATOM_HEADER: u8 = 0xc0;
-pub const MOST_ATOMS_IN_PACKET: u32 = 24;
 const IGNORE: u8 = 0x70;
 const PE_RESET: u16 = 0;
 pub const TRANSACTION_FAILURE: u16 = 0x18;
 
-static ATOMS: [Atoms; 64] = {
-    let mut table = [Atoms::NONE; 64];
-    let mut index = 0;
-    while index < table.len() {
-        let header = FIRST_ATOM_HEADER as u64 + index as u64;
-        table[index] = match header {
-            0xf6 | 0xf7 => Atoms::new(header, 1),
-            0xd8..=0xdb => Atoms::new(header, 2),
-            0xf8..=0xff => Atoms::new(header, 3),
-            0xdc => Atoms::new(0b1110, 4),
-            0xdd => Atoms::new(0b0000, 4),
-            0xde => Atoms::new(0b1010, 4),
-            0xdf => Atoms::new(0b0101, 4),
-            0xd5 => Atoms::new(0b00000, 5),
-            0xd6 => Atoms::new(0b01010, 5),
-            0xd7 => Atoms::new(0b10101, 5),
-            0xf5 => Atoms::new(0b11110, 5),
-            _ => Atoms::taken((header & 0x1f) as u32 + 3).then(Atoms::one(header & 0x20 == 0)),
-        };
-        index += 1;
-    }
-    table
-};
-
-/// The atoms of a header from [`FIRST_ATOM_HEADER`] up.
-#[inline]
-pub fn atoms_of(header: u8) -> Atoms {
-    ATOMS[usize::from(header & 0x3f)]
-}
-
-/// The ways in which an address is compressed against the latest three.
-#[derive(Clone, Copy)]
-enum Form {
-    Repeat(u8),
-    Short { is_thumb: bool },
-    Long { is_thumb: bool, size: usize },
-}
-
-impl Form {
-    /// The form that the low half of an address or Q header names.
-    #[inline]
-    fn of(header: u8) -> Option<Form> {
-        Some(match header & 0xf {
-            index @ 0..=2 => Form::Repeat(index),
-            code @ (0x5 | 0x6) => Form::Short {
-                is_thumb: code == 0x6,
-            },
-            code @ (0xa | 0xb) => Form::Long {
-                is_thumb: code == 0xb,
-                size: 4,
-            },
-            code @ (0xd | 0xe) => Form::Long {
-                is_thumb: code == 0xe,
-                size: 8,
-            },
-            _ => return None,
-        })
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Parser {
     settings: Settings,
-    /// The latest first.
-    addresses: [Address; 3],
+    pub addresses: History,
     time: u64,
     cycle_threshold: u32,
 }
@@ -122,7 +60,7 @@ impl Grammar for Parser {
             0x81 => Packet::Context(self.context(cursor)?),
             0x82 | 0x83 | 0x85 | 0x86 => {
                 let size = if header < 0x85 { 4 } else { 8 };
-                let address = self.address(
+                let address = self.addresses.read(
                     Form::Long {
                         is_thumb: matches!(header, 0x83 | 0x86),
                         size,
@@ -130,14 +68,14 @@ impl Grammar for Parser {
                     cursor,
                 )?;
                 let context = self.context(cursor)?;
-                Packet::AddressAndContext(self.remember(address), context)
+                Packet::AddressAndContext(self.addresses.remember(address), context)
             }
             0x88 => Packet::Event(Event::TimestampMarker),
             0x90..=0x9f => {
                 let Some(form) = Form::of(header) else {
                     return Some(Token::Bad);
                 };
-                Packet::Address(self.remember(self.address(form, cursor)?))
+                Packet::Address(self.addresses.remember(self.addresses.read(form, cursor)?))
             }
             0xa0..=0xaf if self.settings.has_q_elements => return self.q(header, cursor),
             0xb0..=0xb2 | 0xb4..=0xb9 if is_ete => {
@@ -150,7 +88,7 @@ impl Grammar for Parser {
                         size: if header < 0xb8 { 4 } else { 8 },
                     },
                 };
-                Packet::Source(self.remember(self.address(form, cursor)?))
+                Packet::Source(self.addresses.remember(self.addresses.read(form, cursor)?))
             }
             FIRST_ATOM_HEADER.. => Packet::Atoms(atoms_of(header)),
             _ => return Some(Token::Bad),
@@ -163,62 +101,10 @@ impl Parser {
     pub fn new(settings: Settings) -> Parser {
         Parser {
             settings,
-            addresses: Default::default(),
+            addresses: History::default(),
             time: 0,
             cycle_threshold: 0,
         }
-    }
-
-    /// The plain address packet that `bytes` starts with, if it does, and its size.
-    #[inline]
-    pub fn plain_address(&mut self, bytes: &[u8]) -> Option<(Address, usize)> {
-        let mut cursor = Cursor::new(bytes);
-        let header = cursor.byte().filter(|header| header >> 4 == 9)?;
-        let address = self.address(Form::of(header)?, &mut cursor)?;
-        Some((self.remember(address), cursor.used()))
-    }
-
-    #[inline]
-    fn address(&self, form: Form, cursor: &mut Cursor) -> Option<Address> {
-        let (is_thumb, low, width) = match form {
-            Form::Repeat(index) => return Some(self.addresses[usize::from(index)]),
-            Form::Short { is_thumb } => {
-                let (first, shift) = (cursor.byte()?, if is_thumb { 1 } else { 2 });
-                let (high, width) = if bit(first, 7) {
-                    (cursor.byte()?, 15)
-                } else {
-                    (0, 7)
-                };
-                (
-                    is_thumb,
-                    (u64::from(high) << 7 | u64::from(first & 0x7f)) << shift,
-                    width + shift,
-                )
-            }
-            Form::Long { is_thumb, size } => {
-                let raw = if size == 4 {
-                    cursor.number(4)?
-                } else {
-                    cursor.number(8)?
-                };
-                let low = match is_thumb {
-                    true => raw & !0xff | (raw & 0x7f) << 1,
-                    false => raw & !0xffff | (raw & 0x7f00) << 1 | (raw & 0x7f) << 2,
-                };
-                (is_thumb, low, size * 8)
-            }
-        };
-        let kept = !(u64::MAX >> (64 - width));
-        Some(Address {
-            value: self.addresses[0].value & kept | low,
-            is_thumb,
-        })
-    }
-
-    #[inline]
-    fn remember(&mut self, address: Address) -> Address {
-        self.addresses = [address, self.addresses[0], self.addresses[1]];
-        address
     }
 
     fn extension(&self, cursor: &mut Cursor) -> Option<Token<Packet>> {
@@ -352,11 +238,11 @@ impl Parser {
                 next: None,
             },
             (..0xac, Some(form)) => {
-                let next = self.address(form, cursor)?;
+                let next = self.addresses.read(form, cursor)?;
                 let count = Some(cursor.varying()?);
                 Packet::Q {
                     count,
-                    next: Some(self.remember(next)),
+                    next: Some(self.addresses.remember(next)),
                 }
             }
             _ => return Some(Token::Bad),

@@ -10,6 +10,7 @@ const MOST_INSTRUCTIONS: u32 = 1 << 18;
 /// Instructions that follow each other in memory.
 #[derive(Clone, Copy, Debug)]
 pub struct Block {
+    pub space: Space,
     pub start: u64,
     pub size: u32,
     pub instructions: u32,
@@ -34,6 +35,7 @@ impl Block {
             isa,
         } = place;
         let mut block = Block {
+            space,
             start,
             size: 0,
             instructions: 0,

@@ -1,12 +1,15 @@
 //! Each basic block is read once, and linked to the blocks that follow it.
 
-use rustc_hash::FxHashMap;
+use std::hash::BuildHasher;
+
+use hashbrown::HashTable;
+use rustc_hash::FxBuildHasher;
 
 use super::block::Block;
 use crate::isa::{Place, Waypoints};
-use crate::{Code, Isa, Kind, Space};
+use crate::{Code, Kind, Sink, Space};
 
-/// The cache starts over at this size, about 80 MB.
+/// The cache starts over at this size, about 60 MB.
 const MOST_BLOCKS: usize = 1 << 20;
 
 /// A block's index, or a value past every index.
@@ -23,7 +26,7 @@ pub struct BlockCache {
     /// For each block, where it leads when not taken and when taken. Each step of a walk waits
     /// for one of these, so they are kept dense.
     pub links: Vec<[Link; 2]>,
-    by_place: FxHashMap<(Space, u64, Isa), Link>,
+    by_place: HashTable<Link>,
 }
 
 impl BlockCache {
@@ -32,7 +35,7 @@ impl BlockCache {
             waypoints,
             blocks: Vec::new(),
             links: Vec::new(),
-            by_place: FxHashMap::default(),
+            by_place: HashTable::new(),
         }
     }
 
@@ -43,10 +46,41 @@ impl BlockCache {
     /// The block from `place` to the next waypoint. A full cache may forget all others.
     #[inline]
     pub fn find(&mut self, code: &mut impl Code, space: Space, place: Place) -> Link {
-        match self.by_place.get(&(space, place.address, place.isa)) {
+        let is_wanted = |&link: &Link| {
+            let block = &self.blocks[link as usize];
+            block.place() == place && block.space == space
+        };
+        match self.by_place.find(hash(space, place.address), is_wanted) {
             Some(&link) => link,
             None => self.add(code, space, place),
         }
+    }
+
+    /// Reports a block and follows its link for each of `count` atoms but the last, or until a
+    /// link is missing. Returns the block that it stops before, and how many atoms are left.
+    ///
+    /// Most runs end in an indirect branch. Stopping by the count foresees that sooner than the
+    /// chain of loads does. As a function of its own, it keeps the sink's totals in registers.
+    #[inline(never)]
+    pub fn walk(
+        &self,
+        mut link: Link,
+        mut atoms: u64,
+        mut count: u32,
+        sink: &mut impl Sink,
+    ) -> (Link, u32) {
+        let links = &self.links[..];
+        let blocks = &self.blocks[..links.len()];
+        assert!((link as usize) < links.len());
+        while count > 1 {
+            let next = links[link as usize][atoms as usize & 1];
+            if next as usize >= links.len() {
+                break;
+            }
+            sink.range(blocks[link as usize].range(atoms & 1 == 1));
+            (link, atoms, count) = (next, atoms >> 1, count - 1);
+        }
+        (link, count)
     }
 
     #[inline(never)]
@@ -61,8 +95,16 @@ impl BlockCache {
         let link = self.blocks.len() as Link;
         self.blocks.push(block);
         self.links.push([UNLINKED; 2]);
-        self.by_place
-            .insert((space, place.address, place.isa), link);
+        let hash_of = |&link: &Link| {
+            let block = &self.blocks[link as usize];
+            hash(block.space, block.start)
+        };
+        self.by_place.insert_unique(hash_of(&link), link, hash_of);
         link
     }
+}
+
+#[inline]
+fn hash(space: Space, address: u64) -> u64 {
+    FxBuildHasher.hash_one((space, address))
 }

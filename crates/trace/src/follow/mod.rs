@@ -120,6 +120,7 @@ impl<C: Code + Sink> Follower<'_, C> {
     }
 
     /// The next instruction, now that no address can come for it any more.
+    #[inline(never)]
     pub fn settle(&mut self, offset: u64) -> Option<Place> {
         match self.path.position {
             Position::Unknown | Position::Astray { .. } => None,
@@ -147,52 +148,46 @@ impl<C: Code + Sink> Follower<'_, C> {
             .get_or_insert_with(|| self.client.space(&self.path.context))
     }
 
-    #[inline]
+    #[inline(always)]
     fn current_block(&mut self, offset: impl FnOnce() -> u64) -> Option<Link> {
         let place = match self.path.position {
-            Position::In(link) => return Some(link),
             Position::At(place) => place,
-            Position::Unknown | Position::Astray { .. } => return None,
-            Position::Branching { .. } => self.settle(offset())?,
+            Position::In(link) => return Some(link),
+            _ => self.settle(offset())?,
         };
         let space = self.space();
         Some(self.cache.find(self.client, space, place))
     }
 
     /// Runs one block for each atom. `offset_of` gives the offset of the nth atom's packet.
-    #[inline]
+    #[inline(always)]
     pub fn run_atoms(&mut self, atoms: Atoms, offset_of: impl Fn(u32) -> u64) {
-        // A bit above the atoms marks their end.
-        let mut bits = atoms.bits | 1 << atoms.count;
-        while bits != 1 {
-            let Some(mut link) = self.current_block(|| offset_of(atoms.count - bits.ilog2()))
-            else {
+        let mut left = atoms.count;
+        while left > 0 {
+            let done = atoms.count - left;
+            let Some(first) = self.current_block(|| offset_of(done)) else {
                 return;
             };
-            let links = &self.cache.links[..];
-            let blocks = &self.cache.blocks[..links.len()];
-            loop {
-                let (index, taken) = (link as usize, bits & 1 == 1);
-                let next = links[index][usize::from(taken)];
-                bits >>= 1;
-                if next == UNLINKED {
-                    self.leave_unlinked(link, taken, || offset_of(atoms.count - 1 - bits.ilog2()));
-                    break;
-                }
-                self.client.range(blocks[index].range(taken));
-                if next == INDIRECT {
-                    let next = blocks[index].next();
-                    self.path.position = Position::Branching {
-                        next,
-                        is_call: false,
+            let link;
+            (link, left) = self
+                .cache
+                .walk(first, atoms.bits >> done, left, self.client);
+            left -= 1;
+            let last = atoms.count - 1 - left;
+            let taken = atoms.bits >> last & 1 == 1;
+            match self.cache.links[link as usize][usize::from(taken)] {
+                UNLINKED => self.leave_unlinked(link, taken, || offset_of(last)),
+                next => {
+                    let block = &self.cache.blocks[link as usize];
+                    self.client.range(block.range(taken));
+                    self.path.position = match next {
+                        INDIRECT => Position::Branching {
+                            next: block.next(),
+                            is_call: false,
+                        },
+                        _ => Position::In(next),
                     };
-                    break;
                 }
-                if bits == 1 {
-                    self.path.position = Position::In(next);
-                    return;
-                }
-                link = next;
             }
         }
     }

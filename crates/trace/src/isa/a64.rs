@@ -4,7 +4,7 @@ use super::{Instruction, Waypoints};
 use crate::Kind;
 use crate::bits::{field, signed_field};
 
-#[inline]
+#[inline(always)]
 pub fn classify(word: u32, waypoints: Waypoints) -> Instruction {
     // One group of the encoding holds all branches and system instructions.
     if field(word, 26, 3) != 0b101 {

@@ -99,7 +99,7 @@ impl Instruction {
     }
 
     /// The instruction that `code`, which lies at `address`, starts with.
-    #[inline]
+    #[inline(always)]
     pub fn read(isa: Isa, code: &[u8], address: u64, waypoints: Waypoints) -> Option<Instruction> {
         let word = || code.first_chunk().map(|bytes| u32::from_le_bytes(*bytes));
         Some(match isa {
