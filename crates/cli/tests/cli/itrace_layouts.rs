@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use corescope_perfdata::Endian;
 use corescope_perfdata::auxtrace::{Buffer, Protocol, Span, SpanFlags, TraceRecord, Unit};
-use corescope_testkit::traced::{Etm4Stream, Rings, Setup, TraceBuilder, etm4_unit, frames};
+use corescope_testkit::traced::{Etm4Stream, Image, Rings, Setup, TraceBuilder, etm4_unit, frames};
 use corescope_testkit::{have, shared, stdout_of};
 use serde_json::Value;
 
@@ -401,5 +401,41 @@ fn decode_counts_the_references_packets_in_each_public_recording() {
     assert_has(
         &summary["warnings"].to_string(),
         "announced, but are not in the file",
+    );
+}
+
+#[test]
+fn thumb_instructions_are_stepped_through_by_their_sizes() {
+    let lab = Lab::plain();
+    // movs r0, #1; movw r1, #2; it eq; moveq r2, r3; b.n to the start.
+    let halves = [0x2001_u16, 0xf240, 0x0102, 0xbf08, 0x461a, 0xe7f9];
+    let image = Image {
+        address: USER,
+        code: halves.map(u16::to_le_bytes).concat(),
+        functions: vec![("thumb".into(), USER + 1..USER + 12)],
+        is_32_bit: true,
+    };
+    // A 32-bit context, and a long address of the second instruction set.
+    let start = [0x04, 0x81, 0x20, 0x9b, 0x00, 0x10, 0x40, 0x00];
+    let mut builder = per_thread(&lab);
+    builder.exec("demo").map("/bin/demo", &image);
+    builder.trace(
+        &[&Etm4Stream::default().sync().packet(&start).atoms("E").0],
+        RAW,
+    );
+    builder.finish();
+    assert_eq!(
+        script(&lab, "--insn-trace -F ip,insnlen,disasm"),
+        [
+            "401000 ilen: 2 movs r0, #1",
+            "401002 ilen: 4 movw r1, #2",
+            "401006 ilen: 2 it eq",
+            "401008 ilen: 2 moveq r2, r3",
+            "40100a ilen: 2 b #0x401000",
+        ]
+    );
+    assert_eq!(
+        script(&lab, "--itrace=i2 -F ip,insn"),
+        ["401002 insn: 40 f2 02 01", "401008 insn: 1a 46"]
     );
 }

@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 use std::process::Command;
 
+use corescope_symbols::Isa;
 use corescope_testkit::traced::wrap_real_trace;
 use corescope_testkit::{Guest, have, shared, stdout_of};
 
 use crate::lab::Lab;
+use crate::objdump_spelling::Speller;
 use crate::support::*;
 
 const INSTRUCTIONS: u64 = 7_581_461;
@@ -131,6 +133,8 @@ fn each_instruction_is_objdumps() {
         .filter_map(|line| line.trim().split_once("\t\t"))
         .collect();
     assert_eq!(text.lines().count() as u64, INSTRUCTIONS);
+    let speller = Speller::new(Isa::A64);
+    let plain = |text: &str| speller.respell(text);
     let differs = |(address, ours): &(&&str, &&str)| plain(ours) != plain(theirs[**address]);
     let different: Vec<_> = ours
         .iter()
@@ -143,12 +147,6 @@ fn each_instruction_is_objdumps() {
         ours.len()
     );
     assert_eq!(different[..different.len().min(10)], []);
-}
-
-/// Without comments, symbols, spaces and `0x`.
-fn plain(instruction: &str) -> String {
-    let instruction = instruction.split(['<', '/']).next().unwrap();
-    instruction.replace("0x", "").split_whitespace().collect()
 }
 
 #[test]

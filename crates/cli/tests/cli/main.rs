@@ -24,6 +24,8 @@ mod layouts;
 mod list;
 mod made_up;
 mod memory;
+#[path = "../../../symbols/tests/suite/objdump_spelling.rs"]
+mod objdump_spelling;
 mod page;
 mod perf_agreement;
 mod plan;

@@ -315,6 +315,7 @@ impl<W: Write + Send> Consumer for Printer<'_, W> {
     }
 
     fn end_batch(&mut self) -> io::Result<()> {
+        self.trace.end_batch();
         let mut out = self.out.lock().unwrap_or_else(PoisonError::into_inner);
         out.write_all(&self.text)?;
         self.text.clear();

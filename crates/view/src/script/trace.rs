@@ -2,6 +2,8 @@
 
 use corescope_perfdata::auxtrace::Failure;
 use corescope_profile::{BranchFlags as B, DsoId, Dsos, Frame, Observed, Task, Traced};
+use corescope_symbols::{self as symbols, Disassembler};
+use corescope_trace::Isa;
 use rustc_hash::FxHashMap;
 
 use super::fields::Field;
@@ -34,8 +36,18 @@ pub(super) struct TraceFields<'a> {
     dsos: &'a Dsos,
     functions: Places<'a>,
     kinds: FxHashMap<u16, String>,
+    disassembler: Disassembler,
     /// By place, address and fields.
     instructions: FxHashMap<(Frame, u64, u64), Vec<u8>>,
+}
+
+fn for_display(isa: Isa) -> Option<symbols::Isa> {
+    match isa {
+        Isa::A64 => Some(symbols::Isa::A64),
+        Isa::A32 => Some(symbols::Isa::A32),
+        Isa::T32 => Some(symbols::Isa::T32),
+        _ => None,
+    }
 }
 
 fn kind_text(flags: B) -> String {
@@ -75,6 +87,7 @@ impl<'a> TraceFields<'a> {
             dsos,
             functions: Places::new(dsos, Field::SYM, Form::Leaf),
             kinds: FxHashMap::default(),
+            disassembler: Disassembler::default(),
             instructions: FxHashMap::default(),
         }
     }
@@ -145,7 +158,7 @@ impl<'a> TraceFields<'a> {
             self.instructions.clear();
         }
         let (frame, address) = (observed.leaf, observed.sample.ip.unwrap_or(0));
-        let describe = || {
+        let mut describe = || {
             let (isa, code) = traced.isa.zip(self.dsos.code(frame))?;
             let (code, mut text) = (&code[..isa.instruction_size(code)?], Vec::new());
             if fields.contains(Field::INSNLEN) {
@@ -159,13 +172,25 @@ impl<'a> TraceFields<'a> {
                 );
             }
             if fields.contains(Field::DISASM) {
-                text.text("\t\t").text(String::new());
-                let _ = address;
+                let instruction =
+                    self.disassembler
+                        .instruction(for_display(isa)?, address, code)?;
+                text.text("\t\t").text(instruction.text);
             }
             Some(text)
         };
+        // The text of a Thumb instruction depends on the `it` before it.
+        if traced.isa == Some(Isa::T32) {
+            out.extend(describe().unwrap_or_default());
+            return;
+        }
         let known = self.instructions.entry((frame, address, fields.bits()));
         out.text(known.or_insert_with(|| describe().unwrap_or_default()));
+    }
+
+    /// Which worker gets the next batch must not show in its text.
+    pub fn end_batch(&mut self) {
+        self.disassembler = Disassembler::default();
     }
 
     pub fn write_failure(&self, failure: &Failure<'_>, task: &Task, out: &mut Vec<u8>) {
