@@ -1,5 +1,7 @@
 //! The fields that only hardware trace gives: kinds of branches, the depth of calls, instructions and errors.
 
+use std::cell::RefCell;
+
 use corescope_perfdata::auxtrace::Failure;
 use corescope_profile::{BranchFlags as B, DsoId, Dsos, Frame, Observed, Task, Traced};
 use corescope_symbols::{self as symbols, Disassembler};
@@ -32,11 +34,15 @@ const NAMES: [(B, &str); 13] = [
     (B::TRACE_END, "tr end"),
 ];
 
+thread_local! {
+    /// It cannot move between threads, as the rest of a worker does.
+    static DISASSEMBLER: RefCell<Disassembler> = RefCell::default();
+}
+
 pub(super) struct TraceFields<'a> {
     dsos: &'a Dsos,
     functions: Places<'a>,
     kinds: FxHashMap<u16, String>,
-    disassembler: Disassembler,
     /// By place, address and fields.
     instructions: FxHashMap<(Frame, u64, u64), Vec<u8>>,
 }
@@ -87,7 +93,6 @@ impl<'a> TraceFields<'a> {
             dsos,
             functions: Places::new(dsos, Field::SYM, Form::Leaf),
             kinds: FxHashMap::default(),
-            disassembler: Disassembler::default(),
             instructions: FxHashMap::default(),
         }
     }
@@ -158,7 +163,7 @@ impl<'a> TraceFields<'a> {
             self.instructions.clear();
         }
         let (frame, address) = (observed.leaf, observed.sample.ip.unwrap_or(0));
-        let mut describe = || {
+        let describe = || {
             let (isa, code) = traced.isa.zip(self.dsos.code(frame))?;
             let (code, mut text) = (&code[..isa.instruction_size(code)?], Vec::new());
             if fields.contains(Field::INSNLEN) {
@@ -172,9 +177,9 @@ impl<'a> TraceFields<'a> {
                 );
             }
             if fields.contains(Field::DISASM) {
+                let isa = for_display(isa)?;
                 let instruction =
-                    self.disassembler
-                        .instruction(for_display(isa)?, address, code)?;
+                    DISASSEMBLER.with_borrow_mut(|it| it.instruction(isa, address, code))?;
                 text.text("\t\t").text(instruction.text);
             }
             Some(text)
@@ -189,8 +194,8 @@ impl<'a> TraceFields<'a> {
     }
 
     /// Which worker gets the next batch must not show in its text.
-    pub fn end_batch(&mut self) {
-        self.disassembler = Disassembler::default();
+    pub fn end_batch(&self) {
+        DISASSEMBLER.take();
     }
 
     pub fn write_failure(&self, failure: &Failure<'_>, task: &Task, out: &mut Vec<u8>) {
