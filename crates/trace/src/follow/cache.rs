@@ -7,7 +7,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::block::Block;
 use crate::isa::{Place, Waypoints};
-use crate::{Code, Kind, Sink, Space};
+use crate::{Code, Isa, Kind, Sink, Space};
 
 /// The cache starts over at this size, about 60 MB.
 const MOST_BLOCKS: usize = 1 << 20;
@@ -19,6 +19,16 @@ pub const UNLINKED: Link = Link::MAX;
 /// The trace tells where the way leads.
 pub const INDIRECT: Link = Link::MAX - 1;
 
+const RECENT_SLOTS: usize = 2048;
+
+#[derive(Clone, Copy, Debug)]
+struct Recent {
+    space: Space,
+    address: u64,
+    isa: Isa,
+    link: Link,
+}
+
 #[derive(Debug)]
 pub struct BlockCache {
     pub waypoints: Waypoints,
@@ -27,6 +37,8 @@ pub struct BlockCache {
     /// for one of these, so they are kept dense.
     pub links: Vec<[Link; 2]>,
     by_place: HashTable<Link>,
+    /// The latest answers of `by_place`, which take one load here and three there.
+    recent: Box<[Option<Recent>; RECENT_SLOTS]>,
 }
 
 impl BlockCache {
@@ -36,6 +48,7 @@ impl BlockCache {
             blocks: Vec::new(),
             links: Vec::new(),
             by_place: HashTable::new(),
+            recent: Box::new([None; RECENT_SLOTS]),
         }
     }
 
@@ -46,6 +59,25 @@ impl BlockCache {
     /// The block from `place` to the next waypoint. A full cache may forget all others.
     #[inline]
     pub fn find(&mut self, code: &mut impl Code, space: Space, place: Place) -> Link {
+        let Place { address, isa } = place;
+        let slot = (address >> 2 ^ address >> 13) as usize % RECENT_SLOTS;
+        if let Some(recent) = self.recent[slot]
+            && (recent.address, recent.space, recent.isa) == (address, space, isa)
+        {
+            return recent.link;
+        }
+        let link = self.search(code, space, place);
+        self.recent[slot] = Some(Recent {
+            space,
+            address,
+            isa,
+            link,
+        });
+        link
+    }
+
+    #[inline(never)]
+    fn search(&mut self, code: &mut impl Code, space: Space, place: Place) -> Link {
         let is_wanted = |&link: &Link| {
             let block = &self.blocks[link as usize];
             block.place() == place && block.space == space
