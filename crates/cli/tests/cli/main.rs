@@ -7,6 +7,7 @@ mod cache;
 mod cache_guest;
 mod corpus;
 mod damaged;
+mod decode;
 mod doctor;
 mod doctor_guest;
 mod encodings;

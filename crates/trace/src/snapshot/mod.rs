@@ -114,6 +114,12 @@ impl Snapshot {
         let Some(config) = unit.config(core)? else {
             return Ok(());
         };
+        if core.is_none() {
+            loader.warnings.push(format!(
+                "[core_trace_sources] gives {} no core; its code will be missing",
+                unit.name
+            ));
+        }
         let memory = core
             .map(|core| loader.memory(&core.file))
             .transpose()?

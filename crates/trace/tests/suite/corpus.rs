@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::read_to_string;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use corescope_testkit::{have, shared, stdout_of};
+use corescope_testkit::{have, shared};
 use flate2::read::GzDecoder;
 
 use crate::capture::{Capture, captures};
 use crate::exercise::in_threads;
-use crate::listing::{self, facts_of, packets_of, part_about};
+use crate::listing::{self, facts_of, installed_listing, packets_of, part_about};
 use crate::recorder::{decode_in_pieces, gaps, ranges};
 
 fn snapshots() -> Vec<PathBuf> {
@@ -35,18 +34,6 @@ fn stored_listing(folder: &Path) -> String {
     listing
         .filter(|text| text.contains("OCSD_GEN_TRC_ELEM"))
         .unwrap_or_default()
-}
-
-fn installed_listing(folder: &Path, buffer: &str) -> String {
-    let work = tempfile::tempdir().unwrap();
-    let mut lister = Command::new("trc_pkt_lister");
-    lister.current_dir(&work).arg("-ss_dir").arg(folder).args([
-        "-decode",
-        "-logstdout",
-        "-src_name",
-        buffer,
-    ]);
-    stdout_of(lister.args(buffer.starts_with("DSTREAM").then_some("-dstream_format")))
 }
 
 fn by_buffer(folder: &Path) -> BTreeMap<String, Vec<Capture>> {

@@ -1,10 +1,15 @@
 //! OpenCSD's listings, and our results in the same terms.
 
 use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
 
+use corescope_testkit::{have, stdout_of};
+use corescope_trace::encode::write_snapshot;
 use corescope_trace::{Config, Event, Kind, Packet, Packets, Transaction};
 
-use crate::recorder::Item;
+use crate::program::{BASE, Program};
+use crate::recorder::{Item, decode};
 
 fn between<'a>(text: &'a str, before: &str, after: char) -> &'a str {
     let rest = text
@@ -16,6 +21,32 @@ fn between<'a>(text: &'a str, before: &str, after: char) -> &'a str {
 
 fn hex(text: &str) -> u64 {
     u64::from_str_radix(text.trim(), 16).unwrap()
+}
+
+pub fn installed_listing(folder: &Path, buffer: &str) -> String {
+    let work = tempfile::tempdir().unwrap();
+    let mut lister = Command::new("trc_pkt_lister");
+    lister.current_dir(&work).arg("-ss_dir").arg(folder).args([
+        "-decode",
+        "-logstdout",
+        "-src_name",
+        buffer,
+    ]);
+    stdout_of(lister.args(buffer.starts_with("DSTREAM").then_some("-dstream_format")))
+}
+
+/// Checks the packets and the results of made-up trace against OpenCSD.
+#[track_caller]
+pub fn assert_opencsd_agrees(config: &Config, code: Program, bytes: &[u8]) {
+    if have(&["trc_pkt_lister"]) {
+        let folder = tempfile::tempdir().unwrap();
+        write_snapshot(folder.path(), config, "source_data", bytes, BASE, code.0).unwrap();
+        let theirs = parse(&installed_listing(folder.path(), "ETB_0"), Some(0))
+            .remove(&0)
+            .unwrap();
+        assert_eq!(packets_of(config, bytes), theirs.packets);
+        assert_eq!(facts_of(&decode(config, code, bytes)), theirs.facts);
+    }
 }
 
 /// The part of a listing that is about one of its buffers.

@@ -1,6 +1,13 @@
 mod any_bytes;
 mod capture;
 mod corpus;
+mod etm3;
+mod etm4;
 mod exercise;
+mod frames;
+mod instructions;
 mod listing;
+mod paths;
+mod program;
 mod recorder;
+mod snapshots;
