@@ -14,6 +14,7 @@ pub trait Code {
     fn space(&mut self, context: &Context) -> Space;
 
     /// The code from `address` to the end of the piece that holds it, if it is known.
+    /// The decoder may ask for the target of a branch before the trace shows that it ran.
     fn bytes(&mut self, space: Space, address: u64) -> Option<&[u8]>;
 }
 

@@ -24,6 +24,7 @@ impl Grammar for Parser {
             // More zeros than five are allowed.
             return after_zero::<Self>(cursor).map(|token| match token {
                 Token::Lost => Token::Packet(Content::Other("padding").into()),
+                Token::Bad => Token::Lost,
                 other => other,
             });
         }

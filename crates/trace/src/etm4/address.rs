@@ -142,7 +142,7 @@ impl History {
         let (short, has_two) = ((raw & 0x7f) << 2 | (raw & 0xff00) << 1, raw >> 7 & 1);
         let (low, mask, size) = select_unpredictable(
             header == 0x95,
-            (short, 0x1ff | has_two * 0x1fe00, 2 + has_two as usize),
+            (short, 0x1ff | (has_two * 0x1fe00), 2 + has_two as usize),
             (raw & !0xffff | short & 0xffff, 0xffff_ffff, 5),
         );
         let repeats = header < 0x95;

@@ -9,6 +9,8 @@ use super::ini::{Ini, list};
 use crate::parallel::{End, Intake};
 use crate::{Deformatter, Framing, Piece};
 
+/// Each line of a listing repeats it.
+const LONGEST_NAME: usize = 128;
 const WINDOW: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +34,11 @@ impl Buffer {
     pub(super) fn describe(folder: &Path, trace: &Ini, section: &str) -> Result<Buffer, Error> {
         let section = trace.section(section);
         let name = section.require("name")?.to_owned();
+        if name.len() > LONGEST_NAME {
+            return Err(trace.invalid(format!(
+                "a buffer's name is longer than the limit of {LONGEST_NAME} bytes"
+            )));
+        }
         let format = match section.require("format")?.to_ascii_lowercase().as_str() {
             "source_data" => Format::Raw,
             "coresight" => Format::Frames,

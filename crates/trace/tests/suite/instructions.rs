@@ -10,7 +10,7 @@ use corescope_trace::{Config, Isa, Kind};
 use crate::program::{BASE, Program};
 use crate::recorder::{decode, ranges};
 
-/// Each row is a kind, `?` if it is conditional, and instructions. Direct branches go to the
+/// Each row is a kind, `?` if it is conditional, and instructions (`.inst.w` is a branch future). Direct branches go to the
 /// labels `back` and `ahead`, or to `other` in the other instruction set.
 const A64: &str = "
     Plain: nop; add x0, x1, x2; svc 0; dmb sy; dsb sy; ldr x0, ahead; adr x0, back; paciasp; yield
@@ -51,7 +51,7 @@ const T32: &str = "
     Barrier: isb
     Wait: wfi; wfe; wfi.w";
 const M_PROFILE: &str = "
-    Plain: dls lr, r0; dlstp.8 lr, r0; lctp; clrm {r0, apsr}; bf .+4, ahead
+    Plain: dls lr, r0; dlstp.8 lr, r0; lctp; clrm {r0, apsr}; .inst.w 0xf0c0e001
     Jump: le back
     Jump?: le lr, back; letp lr, back; wls lr, r0, ahead; wlstp.16 lr, r1, ahead
     IndirectCall: blxns r0

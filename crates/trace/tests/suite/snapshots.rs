@@ -195,6 +195,12 @@ fn each_fault_is_named_with_its_file() {
             &padding,
             "larger than the limit of 1 MiB",
         ),
+        (
+            "trace.ini",
+            "ETB_0",
+            &"n".repeat(129),
+            "longer than the limit of 128",
+        ),
     ] {
         let error = Snapshot::open(edited(file, old, new).path())
             .unwrap_err()

@@ -164,8 +164,7 @@ impl<'a> Summary<'a> {
                 .max()
                 .unwrap_or(0)
         };
-        // The formatter takes no greater width.
-        let widths: [usize; 8] = std::array::from_fn(|column| width(column).min(u16::MAX.into()));
+        let widths: [usize; 8] = std::array::from_fn(width);
         for (cells, remark) in &lines {
             write!(out, "{:<1$}", cells[0], widths[0])?;
             for (cell, width) in cells.iter().zip(widths).skip(1) {
