@@ -45,6 +45,11 @@ impl Decoder {
                 .map(|it| it & 0xe0 | it << 1 & 0x1f),
         };
         self.block = next_state.map(|state| (address.wrapping_add(code.len() as u64), state));
+        let text = self.in_block(state, address, code)?;
+        (!is_misplaced(&text, code[1])).then_some(text)
+    }
+
+    fn in_block(&self, state: Option<u8>, address: u64, code: &[u8]) -> Option<String> {
         let Some(state) = state else {
             return self.t32.text(ArchMode::Thumb, address, code, 1);
         };
@@ -92,4 +97,15 @@ fn is_reassigned(mnemonic: &str, operands: &str) -> bool {
         .any(|it| mnemonic.starts_with(it));
     let remains = ["p14,", "p15,"].iter().any(|it| operands.starts_with(it));
     is_for_coprocessor && (!remains || mnemonic.contains('2') || mnemonic.starts_with("cdp"))
+}
+
+/// Capstone ignores some of the top bits of Armv8's vector instructions in T32.
+fn is_misplaced(text: &str, top_byte: u8) -> bool {
+    if ["sha1", "sha256", "aes"]
+        .iter()
+        .any(|it| text.starts_with(it))
+    {
+        return !matches!(top_byte, 0xef | 0xff);
+    }
+    text.starts_with('v') && !matches!(top_byte, 0xec..=0xef | 0xf9 | 0xfc..=0xff)
 }

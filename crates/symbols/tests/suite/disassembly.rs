@@ -47,6 +47,7 @@ fn compare(isa: Isa, listing: &str) -> Tally {
             "unpredictable",
             "illegal",
             "overflow",
+            "<und>",
             "invalid",
             "??",
         ]
@@ -161,7 +162,7 @@ fn the_c_library_for_a32_and_t32_is_as_objdump_has_it() {
     for (isa, least) in [(Isa::A32, 1000), (Isa::T32, 200_000)] {
         let tally = compare(isa, &listing);
         assert!(
-            tally.same > least && tally.different + tally.not_understood == 0,
+            tally.same > least && tally.different == 0 && tally.not_understood * 100 < tally.same,
             "{tally:#?}"
         );
     }
@@ -184,7 +185,7 @@ fn random_words_are_seldom_read_otherwise() {
             &listing(objdump, &format!("-D -b binary -m {machine}"), file.path()),
         );
         assert!(
-            tally.same > 10_000 && tally.different * 10 < tally.same,
+            tally.same > 10_000 && tally.different * 50 < tally.same,
             "{tally:#?}"
         );
     }

@@ -7,6 +7,8 @@ const CONDITION: &str = "(?:eq|ne|cs|cc|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)?";
 
 /// Patterns and their replacements, applied in order. `COND` is an optional condition.
 const COMMON: &[(&str, &str)] = &[
+    // objdump gives a floating-point constant's encoding, and its value in a comment.
+    (r"^(vmov\S* \w+), #\d+ +@ 0x\w+ +(-?[\d.]+)$", "$1, $2"),
     // Comments, and the symbol after an address.
     (r"\s*(//|@|;).*", ""),
     (r"\b([0-9a-f]+) <.*", "0x$1"),
@@ -14,8 +16,8 @@ const COMMON: &[(&str, &str)] = &[
     // Two conditions have two names.
     (r"^(\S*)hs(\.\S+| |$)", "${1}cs$2"),
     (r"^(\S*)lo(\.\S+| |$)", "${1}cc$2"),
-    (", hs$", ", cs"),
-    (", lo$", ", cc"),
+    (" hs$", " cs"),
+    (" lo$", " cc"),
     (r", -?0\]", "]"),
 ];
 const A64: &[(&str, &str)] = &[(r"^([su])xtl(2?) (.*)", "${1}shll$2 $3, 0")];
@@ -40,10 +42,13 @@ const ARM: &[(&str, &str)] = &[
     // The second register of a pair, which objdump leaves out in A32, and alignments.
     (r"^((?:ld|st)rd\S* \w+), \w+, \[", "$1, ["),
     (r" ?:", ", "),
+    // A destination that is also a source.
+    (r"^mul(\S*) (\w+), (\w+)$", "mul$1 $2, $3, $2"),
+    (r"^add(COND) (\w+), sp$", "add$1 $2, sp, $2"),
     // Coprocessors.
     (r"^((?:mr|mc|ldc|stc)\S*) (1[45]),", "$1 p$2,"),
     (r"\bcr(\d+)", "c$1"),
-    (r"\{(\d)\}$", "$1"),
+    (r"\{(\d\w*)\}$", "$1"),
 ];
 
 pub struct Speller {
