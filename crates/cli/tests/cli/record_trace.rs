@@ -286,6 +286,25 @@ fn a_killed_recorder_leaves_its_trace() {
 }
 
 #[test]
+fn a_stream_has_the_settings_in_its_header() {
+    let Some(board) = Board::new(ETM4) else {
+        return;
+    };
+    succeed(&mut board.command("record -e cs_etm//u -z -o - true >stream.data"));
+    assert!(
+        Reader::open(&board.lab.path("stream.data"))
+            .unwrap()
+            .header()
+            .trace_info
+            .is_some()
+    );
+    assert_has(
+        &stdout_of(&mut board.lab.shell("perf report -D -i - <stream.data")),
+        "TRCIDR0",
+    );
+}
+
+#[test]
 fn the_clock_of_timestamps_is_stored() {
     let Some(board) = Board::new(ETE) else { return };
     succeed(&mut board.command("record -e cs_etm//u true"));
