@@ -347,8 +347,8 @@ fn simpleperfs_trace_goes_through_inject_to_perf() {
     );
     lab.run("inject --itrace=be -o out.data");
     let text = lab.perf("script -i out.data --show-mmap-events");
-    assert_has(&text, "r-xp /data/local/tmp/etm_test_loop");
-    assert_has(&lab.perf("report --stats -i out.data"), "AUXTRACE_ERROR");
+    assert_has(&text, "--xp /data/local/tmp/etm_test_loop");
+    assert_has(&text, "tid 17235 ip 0x582b2b1000 code 5: missing code");
 }
 
 #[test]
@@ -431,7 +431,7 @@ fn thumb_instructions_are_stepped_through_by_their_sizes() {
             "401002 ilen: 4 movw r1, #2",
             "401006 ilen: 2 it eq",
             "401008 ilen: 2 moveq r2, r3",
-            "40100a ilen: 2 b #0x401000",
+            "40100a ilen: 2 b 0x401000",
         ]
     );
     assert_eq!(
