@@ -120,7 +120,7 @@ impl CacheSource {
 fn gauge<'a>(event: &'a Event, usage: &CacheUsage, start: u64, end: u64) -> Option<Gauge<'a>> {
     let (kind, domain) = event.cache_source()?;
     let mut gauge = Gauge {
-        name: event.name[..event.name.floor_char_boundary(LONGEST_NAME)].as_bytes(),
+        name: &event.name.as_bytes()[..event.name.floor_char_boundary(LONGEST_NAME)],
         start,
         end,
         is_level: kind.is_level(),
