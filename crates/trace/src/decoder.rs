@@ -3,7 +3,7 @@
 use crate::config::Settings;
 use crate::follow::{BlockCache, Follower, Path};
 use crate::isa::Waypoints;
-use crate::packet::Stream;
+use crate::packet::{Stream, Tally};
 use crate::{Code, Config, Event, GapCause, Sink, etm3, etm4};
 
 /// Decodes the bytes of one source, and keeps each block of code that it has read.
@@ -15,7 +15,7 @@ use crate::{Code, Config, Event, GapCause, Sink, etm3, etm4};
 pub struct Decoder {
     state: Checkpoint,
     cache: BlockCache,
-    packets: u64,
+    tally: Tally,
 }
 
 /// All that decides what a decoder makes of the next bytes.
@@ -74,7 +74,7 @@ impl Decoder {
         Decoder {
             state: Checkpoint::fresh(config, 0),
             cache: BlockCache::new(waypoints(config)),
-            packets: 0,
+            tally: Tally::default(),
         }
     }
 
@@ -89,8 +89,8 @@ impl Decoder {
             client,
         };
         stream.feed(bytes, |bytes, offset| match flow {
-            Flow::Etm4(flow) => flow.consume(bytes, offset, &mut self.packets, follower),
-            Flow::Etm3(flow) => flow.consume(bytes, offset, &mut self.packets, follower),
+            Flow::Etm4(flow) => flow.consume(bytes, offset, &mut self.tally, follower),
+            Flow::Etm3(flow) => flow.consume(bytes, offset, &mut self.tally, follower),
         });
     }
 
@@ -106,10 +106,9 @@ impl Decoder {
             client,
         };
         let leftover = stream.rest().map(|(_, offset)| offset);
-        self.packets += u64::from(leftover.is_some());
         match flow {
-            Flow::Etm4(flow) => flow.finish(leftover, follower),
-            Flow::Etm3(flow) => flow.finish(leftover, follower),
+            Flow::Etm4(flow) => flow.finish(leftover, &mut self.tally, follower),
+            Flow::Etm3(flow) => flow.finish(leftover, &mut self.tally, follower),
         }
         self.reset();
     }
@@ -132,9 +131,14 @@ impl Decoder {
         self.state.stream.end()
     }
 
-    /// How many packets it has read: as many as [`Packets`](crate::Packets) gives.
+    /// How many packets it has read: those of [`Packets`](crate::Packets), without continuations.
     pub fn packets(&self) -> u64 {
-        self.packets
+        self.tally.packets
+    }
+
+    #[doc(hidden)]
+    pub fn continuations(&self) -> u64 {
+        self.tally.continuations
     }
 
     #[doc(hidden)]

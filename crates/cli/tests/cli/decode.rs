@@ -115,6 +115,10 @@ fn every_snapshot_has_the_totals_of_the_reference() {
                 "{}",
                 row[0]
             );
+            // OpenCSD cuts skipped ETMv3 bytes at frames, and the table lacks some bad packets.
+            if !row[3].contains("ETMV3") && row[10] == "0" {
+                assert_eq!(total("packets"), row[5], "{}", row[0]);
+            }
             checked += 1;
         }
     }

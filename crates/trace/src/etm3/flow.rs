@@ -4,7 +4,7 @@ use super::address::Address;
 use super::packet::{Branch, Content, Mode, Packet, Reason, Start};
 use super::{Parser, Settings};
 use crate::follow::Follower;
-use crate::packet::{Atoms, Lexer, Token};
+use crate::packet::{Atoms, Lexer, Tally, Token};
 use crate::{Code, Context, Event, GapCause, Security, Sink};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,28 +34,35 @@ impl Flow {
         }
     }
 
-    /// Decodes the whole packets in `bytes`, adds them to `packets`, and returns their size.
+    /// Decodes the whole packets in `bytes`, adds them to `tally`, and returns their size.
     pub fn consume<C: Code + Sink>(
         &mut self,
         bytes: &[u8],
         start: u64,
-        packets: &mut u64,
+        tally: &mut Tally,
         follower: &mut Follower<C>,
     ) -> usize {
         let mut used = 0;
         while let Some((token, size)) = self.lexer.next(&bytes[used..]) {
             self.token(start + used as u64, token, follower);
-            *packets += 1;
+            tally.add(&token);
             used += size;
         }
         used
     }
 
     /// `leftover` is the offset of an incomplete last packet.
-    pub fn finish<C: Code + Sink>(&mut self, leftover: Option<u64>, follower: &mut Follower<C>) {
+    pub fn finish<C: Code + Sink>(
+        &mut self,
+        leftover: Option<u64>,
+        tally: &mut Tally,
+        follower: &mut Follower<C>,
+    ) {
         self.release(false, follower);
         if let Some(offset) = leftover {
-            self.token(offset, self.lexer.leftover(), follower);
+            let token = self.lexer.leftover();
+            self.token(offset, token, follower);
+            tally.add(&token);
         }
     }
 
@@ -67,7 +74,7 @@ impl Flow {
     ) {
         let cause = match token {
             Token::Packet(packet) => return self.packet(offset, packet, follower),
-            Token::Sync | Token::Skipped => return,
+            Token::Sync | Token::Skipped | Token::MoreSkipped => return,
             Token::LateSync | Token::Bad | Token::Lost => GapCause::BadPacket,
             Token::Truncated => GapCause::Truncated,
         };

@@ -8,7 +8,7 @@ use super::parse::TRANSACTION_FAILURE;
 use super::speculation::{Contradiction, Speculation};
 use super::{Parser, Settings};
 use crate::follow::Follower;
-use crate::packet::{Atoms, Lexer, Token};
+use crate::packet::{Atoms, Lexer, Tally, Token};
 use crate::{Code, Event, GapCause, Sink, Transaction};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,26 +47,25 @@ impl Flow {
         }
     }
 
-    /// Decodes the whole packets in `bytes`, adds them to `packets`, and returns their size.
+    /// Decodes the whole packets in `bytes`, adds them to `tally`, and returns their size.
     pub fn consume<C: Code + Sink>(
         &mut self,
         bytes: &[u8],
         start: u64,
-        packets: &mut u64,
+        tally: &mut Tally,
         follower: &mut Follower<C>,
     ) -> usize {
         let mut used = 0;
         loop {
             let is_plain = self.settings.deepest_speculation == 0 && self.unfinished.is_none();
             if is_plain && self.phase == Phase::Decodes && self.executor.is_ready() {
-                used +=
-                    self.consume_branches(&bytes[used..], start + used as u64, packets, follower);
+                used += self.consume_branches(&bytes[used..], start + used as u64, tally, follower);
             }
             let Some((token, size)) = self.lexer.next(&bytes[used..]) else {
                 return used;
             };
             self.token(start + used as u64, token, follower);
-            *packets += 1;
+            tally.add(&token);
             used += size;
         }
     }
@@ -78,7 +77,7 @@ impl Flow {
         &mut self,
         bytes: &[u8],
         start: u64,
-        packets: &mut u64,
+        tally: &mut Tally,
         follower: &mut Follower<C>,
     ) -> usize {
         let mut used = 0;
@@ -92,14 +91,14 @@ impl Flow {
                     follower,
                 );
             }
-            *packets += count as u64;
+            tally.packets += count as u64;
             used += count;
             let after = window[count..].first_chunk();
             if let Some((address, size)) =
                 after.and_then(|&after| self.lexer.grammar.addresses.read_usual(after))
             {
                 self.executor.go_to(address);
-                *packets += 1;
+                tally.packets += 1;
                 used += size;
             } else if count == 0 {
                 break;
@@ -109,10 +108,17 @@ impl Flow {
     }
 
     /// `leftover` is the offset of an incomplete last packet.
-    pub fn finish<C: Code + Sink>(&mut self, leftover: Option<u64>, follower: &mut Follower<C>) {
+    pub fn finish<C: Code + Sink>(
+        &mut self,
+        leftover: Option<u64>,
+        tally: &mut Tally,
+        follower: &mut Follower<C>,
+    ) {
         self.discard(follower);
         if let Some(offset) = leftover {
-            self.token(offset, self.lexer.leftover(), follower);
+            let token = self.lexer.leftover();
+            self.token(offset, token, follower);
+            tally.add(&token);
         }
     }
 
@@ -150,7 +156,7 @@ impl Flow {
                 follower.gap(offset, GapCause::Overflow, None)
             }
             (Token::Sync, Phase::AwaitsSync) => self.phase = Phase::AwaitsTraceInfo,
-            (Token::Packet(_) | Token::Sync | Token::Skipped, _) => {}
+            (Token::Packet(_) | Token::Sync | Token::Skipped | Token::MoreSkipped, _) => {}
             (Token::LateSync, _) => {
                 self.give_up(offset, GapCause::BadPacket, follower);
                 self.phase = Phase::AwaitsTraceInfo;

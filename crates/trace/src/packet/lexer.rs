@@ -23,6 +23,8 @@ pub enum Token<P> {
     Sync,
     /// Bytes before a synchronisation packet.
     Skipped,
+    /// More of the same.
+    MoreSkipped,
     /// The end of a synchronisation packet whose start was taken for part of another.
     LateSync,
     /// Not a packet, though the next byte may start one.
@@ -37,6 +39,7 @@ pub enum Token<P> {
 pub struct Lexer<G> {
     pub grammar: G,
     is_aligned: bool,
+    is_skipping: bool,
 }
 
 impl<G: Grammar> Lexer<G> {
@@ -44,6 +47,7 @@ impl<G: Grammar> Lexer<G> {
         Lexer {
             grammar,
             is_aligned: false,
+            is_skipping: false,
         }
     }
 
@@ -60,11 +64,18 @@ impl<G: Grammar> Lexer<G> {
     }
 
     /// What the bytes left at the end of the trace are.
-    pub fn leftover(&self) -> Token<G::Packet> {
+    pub fn leftover(&mut self) -> Token<G::Packet> {
         if self.is_aligned {
             Token::Truncated
         } else {
-            Token::Skipped
+            self.skip()
+        }
+    }
+
+    fn skip(&mut self) -> Token<G::Packet> {
+        match std::mem::replace(&mut self.is_skipping, true) {
+            true => Token::MoreSkipped,
+            false => Token::Skipped,
         }
     }
 
@@ -77,17 +88,17 @@ impl<G: Grammar> Lexer<G> {
             .count();
         let after_zeros = *bytes.get(zeros)?;
         if zeros > G::SYNC_ZEROS {
-            return Some((Token::Skipped, zeros - G::SYNC_ZEROS));
+            return Some((self.skip(), zeros - G::SYNC_ZEROS));
         }
         if zeros == G::SYNC_ZEROS && after_zeros == SYNC_END {
-            self.is_aligned = true;
+            (self.is_aligned, self.is_skipping) = (true, false);
             return Some((Token::Sync, zeros + 1));
         }
         let mut size = zeros + 1;
         while size < MOST_SKIPPED && *bytes.get(size)? != 0 {
             size += 1;
         }
-        Some((Token::Skipped, size))
+        Some((self.skip(), size))
     }
 }
 
@@ -114,10 +125,26 @@ impl<P> Token<P> {
             Token::Packet(packet) => Token::Packet(convert(packet)),
             Token::Sync => Token::Sync,
             Token::Skipped => Token::Skipped,
+            Token::MoreSkipped => Token::MoreSkipped,
             Token::LateSync => Token::LateSync,
             Token::Bad => Token::Bad,
             Token::Lost => Token::Lost,
             Token::Truncated => Token::Truncated,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    pub packets: u64,
+    pub continuations: u64,
+}
+
+impl Tally {
+    pub fn add<P>(&mut self, token: &Token<P>) {
+        match token {
+            Token::MoreSkipped => self.continuations += 1,
+            _ => self.packets += 1,
         }
     }
 }

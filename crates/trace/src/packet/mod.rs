@@ -9,7 +9,7 @@ use std::fmt;
 
 pub(crate) use atoms::Atoms;
 pub(crate) use cursor::Cursor;
-pub(crate) use lexer::{Grammar, Lexer, Token, after_zero};
+pub(crate) use lexer::{Grammar, Lexer, Tally, Token, after_zero};
 pub(crate) use stream::Stream;
 
 use crate::config::Settings;
@@ -17,8 +17,8 @@ use crate::{Config, etm3, etm4};
 
 /// Cuts the bytes of one source into packets.
 ///
-/// Each byte belongs to one packet. Those before the first synchronisation point make packets
-/// of about 8 bytes, so that counts agree with OpenCSD's.
+/// Each byte belongs to one packet. A stretch without a synchronisation point is one skipped
+/// packet, which comes in parts of about 8 bytes: see [`Packet::is_continuation`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Packets {
     config: Config,
@@ -84,7 +84,7 @@ impl Packets {
     /// Gives any bytes that are left as one last packet, and resets.
     pub fn finish(&mut self, mut found: impl FnMut(Packet)) {
         if let Some((bytes, offset)) = self.stream.rest() {
-            let token = match &self.lexer {
+            let token = match &mut self.lexer {
                 AnyLexer::Etm4(lexer) => lexer.leftover().map(Body::Etm4),
                 AnyLexer::Etm3(lexer) => lexer.leftover().map(Body::Etm3),
             };
@@ -134,7 +134,12 @@ impl<'a> Packet<'a> {
 
     /// Whether it only holds bytes that were skipped in search of a synchronisation point.
     pub fn is_skipped(&self) -> bool {
-        matches!(self.token, Token::Skipped)
+        matches!(self.token, Token::Skipped | Token::MoreSkipped)
+    }
+
+    /// Whether it is no packet of its own, but more of the skipped bytes before it.
+    pub fn is_continuation(&self) -> bool {
+        matches!(self.token, Token::MoreSkipped)
     }
 
     /// Whether its bytes break the protocol, or end too early.
@@ -152,7 +157,7 @@ impl fmt::Display for Packet<'_> {
             Token::Packet(Body::Etm4(packet)) => packet.fmt(f),
             Token::Packet(Body::Etm3(packet)) => packet.fmt(f),
             Token::Sync => f.write_str("sync"),
-            Token::Skipped => f.write_str("skipped"),
+            Token::Skipped | Token::MoreSkipped => f.write_str("skipped"),
             Token::LateSync | Token::Bad | Token::Lost => f.write_str("bad"),
             Token::Truncated => f.write_str("truncated"),
         }

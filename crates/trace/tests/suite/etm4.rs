@@ -295,6 +295,22 @@ fn sync_points_are_where_their_packets_start() {
     );
 }
 
+#[test]
+fn skipped_bytes_are_one_packet_however_many_they_are() {
+    let (mut decoder, mut recorder) = (
+        Decoder::new(&etm4()),
+        Recorder {
+            code: LOOP,
+            items: Vec::new(),
+        },
+    );
+    decoder.feed(
+        &Etm4Encoder::default().raw(&[0xf7; 100]).sync().bytes,
+        &mut recorder,
+    );
+    assert_eq!((decoder.packets(), recorder.items), (3, vec![]));
+}
+
 /// Process 1 runs the loop, process 2 has the same code 8 bytes lower, and both give it a byte
 /// at a time.
 #[derive(Default)]

@@ -91,7 +91,10 @@ pub fn protocol(protocol: Protocol, input: &[u8]) {
             (end as u64, &bytes[end..][..packet.bytes().len()])
         );
         assert!(!packet.bytes().is_empty() && !packet.to_string().is_empty());
-        (end, count) = (end + packet.bytes().len(), count + 1);
+        (end, count) = (
+            end + packet.bytes().len(),
+            count + u64::from(!packet.is_continuation()),
+        );
     };
     bytes
         .chunks(piece_size)

@@ -10,7 +10,7 @@ pub trait Style {
     fn clear(output: &mut Self::Output);
     fn range(&self, source: usize, range: Range, output: &mut Self::Output);
     fn event(&self, source: usize, offset: u64, event: Event, output: &mut Self::Output);
-    fn chunk(_bytes: u64, _packets: u64, _output: &mut Self::Output) {}
+    fn chunk(_bytes: u64, _packets: u64, _continuations: u64, _output: &mut Self::Output) {}
 }
 
 pub struct Decoding<C, S: Style> {
@@ -65,7 +65,7 @@ impl<C: Code, S: Style> Pass for Decoding<C, S> {
             &mut self.client,
         );
         (client.source, client.output) = (source, std::mem::take(output));
-        let packets_before = decoder.packets();
+        let before = (decoder.packets(), decoder.continuations());
         decoder.restore(state);
         decoder.feed(bytes, client);
         match end {
@@ -76,7 +76,8 @@ impl<C: Code, S: Style> Pass for Decoding<C, S> {
         *output = std::mem::take(&mut client.output);
         S::chunk(
             bytes.len() as u64,
-            decoder.packets() - packets_before,
+            decoder.packets() - before.0,
+            decoder.continuations() - before.1,
             output,
         );
         decoder.checkpoint()

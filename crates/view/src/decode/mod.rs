@@ -42,6 +42,9 @@ pub struct Trace<C> {
     /// Each thread works with clones of these.
     pub codes: Vec<C>,
     pub threads: NonZeroUsize,
+    /// Whether skipped bytes are a packet for about each 8, as in OpenCSD's listing of a
+    /// snapshot, or one for each stretch, as in perf's dump of a recording.
+    pub splits_skipped: bool,
 }
 
 impl<C: Code + Clone + Sync> Trace<C> {
@@ -52,7 +55,10 @@ impl<C: Code + Clone + Sync> Trace<C> {
             totals[source].add(counts);
             true
         });
-        (Summary::new(&self.sources, totals), result)
+        (
+            Summary::new(&self.sources, totals, self.splits_skipped),
+            result,
+        )
     }
 
     pub fn write_ranges<R>(
@@ -74,7 +80,14 @@ impl<C: Code + Clone + Sync> Trace<C> {
         read: impl FnOnce(&mut dyn Intake) -> R,
     ) -> io::Result<R> {
         let labels = self.labels();
-        self.write(out, &|_| PacketLister(&labels), read)
+        self.write(
+            out,
+            &|_| PacketLister {
+                labels: &labels,
+                splits_skipped: self.splits_skipped,
+            },
+            read,
+        )
     }
 
     /// The start of each source's lines.

@@ -7,8 +7,10 @@ use corescope_trace::{Config, Packet, Packets};
 
 use crate::text::Append;
 
-/// It holds the label of each source.
-pub struct PacketLister<'a>(pub &'a [String]);
+pub struct PacketLister<'a> {
+    pub labels: &'a [String],
+    pub splits_skipped: bool,
+}
 
 impl Pass for PacketLister<'_> {
     type State = Packets;
@@ -30,8 +32,11 @@ impl Pass for PacketLister<'_> {
         end: End,
         text: &mut Vec<u8>,
     ) -> Packets {
-        let label = &self.0[source];
+        let label = &self.labels[source];
         let mut list = |packet: Packet| {
+            if packet.is_continuation() && !self.splits_skipped {
+                return;
+            }
             text.text(label).decimal(packet.offset(), 0, b' ').text(" ");
             for &byte in packet.bytes() {
                 text.hex((byte >> 4).into(), 0).hex((byte & 0xf).into(), 0);

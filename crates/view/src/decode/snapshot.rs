@@ -19,6 +19,7 @@ impl Trace<Memory> {
             sources: sources.collect(),
             codes: snapshot.memories.clone(),
             threads,
+            splits_skipped: true,
         }
     }
 }

@@ -13,6 +13,7 @@ use super::{Source, one_word};
 pub struct Counts {
     bytes: u64,
     packets: u64,
+    continuations: u64,
     ranges: u64,
     instructions: u64,
     gaps: Vec<(GapCause, u64)>,
@@ -22,6 +23,7 @@ impl Counts {
     pub fn add(&mut self, other: &Counts) {
         self.bytes += other.bytes;
         self.packets += other.packets;
+        self.continuations += other.continuations;
         self.ranges += other.ranges;
         self.instructions += other.instructions;
         other
@@ -63,8 +65,8 @@ impl Style for Counting {
         }
     }
 
-    fn chunk(bytes: u64, packets: u64, counts: &mut Counts) {
-        (counts.bytes, counts.packets) = (bytes, packets);
+    fn chunk(bytes: u64, packets: u64, continuations: u64, counts: &mut Counts) {
+        (counts.bytes, counts.packets, counts.continuations) = (bytes, packets, continuations);
     }
 }
 
@@ -74,7 +76,16 @@ pub struct Summary<'a> {
 }
 
 impl<'a> Summary<'a> {
-    pub(super) fn new(sources: &'a [Source], totals: Vec<Counts>) -> Self {
+    pub(super) fn new(
+        sources: &'a [Source],
+        mut totals: Vec<Counts>,
+        splits_skipped: bool,
+    ) -> Self {
+        if splits_skipped {
+            totals
+                .iter_mut()
+                .for_each(|counts| counts.packets += counts.continuations);
+        }
         Summary {
             rows: sources
                 .iter()
