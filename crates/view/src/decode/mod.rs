@@ -44,6 +44,9 @@ pub struct Trace<C> {
     /// Each thread works with clones of these.
     pub codes: Vec<C>,
     pub threads: NonZeroUsize,
+    /// Whether skipped bytes are a packet for about each 8, as in OpenCSD's listing of a
+    /// snapshot, or one for each stretch, as in perf's dump of a recording.
+    pub splits_skipped: bool,
 }
 
 impl<C: Follow + Clone + Sync> Trace<C> {
@@ -54,7 +57,10 @@ impl<C: Follow + Clone + Sync> Trace<C> {
             totals[source].add(counts);
             true
         });
-        (Summary::new(&self.sources, totals), result)
+        (
+            Summary::new(&self.sources, totals, self.splits_skipped),
+            result,
+        )
     }
 
     pub fn write_ranges<R>(
@@ -76,7 +82,14 @@ impl<C: Follow + Clone + Sync> Trace<C> {
         read: impl FnOnce(&mut dyn Intake) -> R,
     ) -> io::Result<R> {
         let labels = self.labels();
-        self.write(out, &|_| PacketLister(&labels), read)
+        self.write(
+            out,
+            &|_| PacketLister {
+                labels: &labels,
+                splits_skipped: self.splits_skipped,
+            },
+            read,
+        )
     }
 
     /// The start of each source's lines.

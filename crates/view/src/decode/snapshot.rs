@@ -21,6 +21,7 @@ impl Trace<Memory> {
             sources: sources.collect(),
             codes: snapshot.memories.clone(),
             threads,
+            splits_skipped: true,
         }
     }
 }
