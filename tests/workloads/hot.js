@@ -1,5 +1,5 @@
 // Truth: most of the CPU time is in `inner`, which `outer` calls.
-// Run it with --no-turbo-inlining, so that both keep their frames.
+// Run it with --no-turbo-inlining and --always-sparkplug, so that both have frames of their own.
 function inner(x) {
   for (let i = 0; i < 20000; i++) x = (x * 31 + i) | 0;
   return x;

@@ -11,7 +11,7 @@ pub struct ItraceArgs {
     itrace: Option<String>,
     /// Pass it over
     #[arg(long)]
-    no_itrace: bool,
+    pub no_itrace: bool,
 }
 
 impl ItraceArgs {

@@ -101,7 +101,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             .map_err(|reason| anyhow!(reason))?,
         filters: args.selection.filters(),
         nanoseconds: args.ns || view.is_some(),
-        trace_errors: itrace.is_some_and(|it| it.has_errors()),
+        trace_errors: itrace.map_or(!args.itrace.no_itrace, |it| it.has_errors()),
         inlines: args.selection.inlines(),
         max_stack: args.max_stack.unwrap_or(usize::MAX),
         side_records: SideRecords {

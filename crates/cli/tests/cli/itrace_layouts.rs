@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use corescope_perfdata::Endian;
 use corescope_perfdata::auxtrace::{Buffer, Protocol, Span, SpanFlags, TraceRecord, Unit};
+use corescope_perfdata::{CpuMode, Endian, Mmap, Side};
 use corescope_testkit::traced::{Etm4Stream, Image, Rings, Setup, TraceBuilder, etm4_unit, frames};
 use corescope_testkit::{have, shared, stdout_of};
 use serde_json::Value;
@@ -437,5 +437,135 @@ fn thumb_instructions_are_stepped_through_by_their_sizes() {
     assert_eq!(
         script(&lab, "--itrace=i2 -F ip,insn"),
         ["401002 insn: 40 f2 02 01", "401008 insn: 1a 46"]
+    );
+}
+
+#[test]
+fn a_cpu_that_is_traced_throughout_goes_on_in_its_thread() {
+    let lab = Lab::plain();
+    let [first, second] = [("a", "in_a"), ("b", "in_b")].map(|it| Program::pair(USER, it.0, it.1));
+    let record = |unit: Unit| {
+        let mut builder = per_cpu(&lab, vec![unit]);
+        builder.bytes(&time_conversion());
+        builder
+            .on(0, 8, 8)
+            .exec("second")
+            .map("/bin/second", &second.image);
+        builder
+            .on(0, 7, 7)
+            .exec("first")
+            .map("/bin/first", &first.image);
+        let visit = |stream: Etm4Stream, start| {
+            first
+                .round(stream.sync().trace_on(USER, 0, None).timestamp(start))
+                .timestamp(start + 40)
+        };
+        builder
+            .at(1000)
+            .start()
+            .at(2000)
+            .trace(&[&visit(Etm4Stream::default(), 0).0], RAW);
+        builder.at(4000).switch_to(8, 8);
+        builder
+            .at(6000)
+            .trace(&[&visit(visit(Etm4Stream::default(), 800), 1600).0], RAW);
+        builder.finish();
+    };
+    record(clocked_unit(0, 0));
+    assert_eq!(
+        calls(&lab, "comm,time"),
+        [
+            "first 0.000001100: in_a",
+            "first 0.000003100: in_a",
+            "second 0.000005100: in_b"
+        ]
+    );
+    record(etm4_unit(0, TIMESTAMPS));
+    assert_has(
+        &lab.remarks("script --symfs symfs"),
+        "in 1 of the trace's buffers, a CPU changed threads",
+    );
+}
+
+#[test]
+fn each_cpu_of_a_shared_buffer_starts_in_its_own_thread_and_program() {
+    let lab = Lab::plain();
+    let [old, new] =
+        [("shell", "wait"), ("main", "leaf")].map(|it| Program::pair(USER, it.0, it.1));
+    let mut builder = per_cpu(&lab, vec![etm4_unit(0, 0), etm4_unit(1, 0)]);
+    builder.on(0, 7, 7).exec("sh").map("/bin/sh", &old.image);
+    builder.at(10).exec("demo").map("/bin/demo", &new.image);
+    builder
+        .at(1000)
+        .start()
+        .on(1, 7, 8)
+        .forked_from(7, 7)
+        .start();
+    let stream = new.visit(None).0;
+    builder
+        .at(2000)
+        .on(0, 7, 7)
+        .trace(&[&frames(&[(0x10, &stream), (0x12, &stream)])], FRAMED);
+    // What takes the code's address, and the thread's ID, comes too late to matter.
+    let mut data = Mmap::new(CpuMode::User, USER, 0x1000, 0, b"/data");
+    (data.pid, data.tid, data.protection) = (7, 7, 1);
+    builder
+        .at(3000)
+        .side(Side::Mmap(data))
+        .on(1, 8, 8)
+        .forked_from(1, 1);
+    builder.finish();
+    assert_eq!(
+        calls(&lab, "pid,tid,cpu"),
+        ["7/7 [000] leaf", "7/8 [001] leaf"]
+    );
+}
+
+#[test]
+fn a_child_is_named_by_the_program_that_it_had() {
+    let lab = Lab::plain();
+    let (old, new) = (
+        Program::pair(USER, "shell", "wait"),
+        Program::pair(2 * USER, "main", "leaf"),
+    );
+    let mut builder = per_cpu(&lab, vec![etm4_unit(0, CONTEXT_IDS)]);
+    builder
+        .on(0, 7, 7)
+        .exec("sh")
+        .map("/bin/sh", &old.image)
+        .at(10)
+        .start();
+    builder
+        .at(20)
+        .on(0, 8, 8)
+        .forked_from(7, 7)
+        .at(30)
+        .exec("demo")
+        .map("/bin/demo", &new.image);
+    let visits = [
+        old.visit(Some(7)).0,
+        old.visit(Some(8)).0,
+        new.visit(Some(8)).0,
+    ];
+    builder.at(40).trace(&[&visits.concat()], RAW);
+    builder.finish();
+    let expected = ["sh 7 wait", "sh 8 wait", "demo 8 leaf"];
+    assert_eq!(calls(&lab, "comm,tid"), expected);
+    lab.run("inject --symfs symfs --itrace=c --strip -o calls.data");
+    assert_eq!(
+        lab.text("script --symfs symfs -i calls.data"),
+        lab.text("script --symfs symfs --itrace=c")
+    );
+
+    std::fs::remove_file(lab.path("symfs/bin/demo")).unwrap();
+    std::fs::remove_dir_all(lab.path(".debug")).unwrap();
+    let remarks = lab.remarks("inject --symfs symfs --itrace=e -o gaps.data");
+    assert!(
+        remarks.contains("the code of /bin/demo") && !remarks.contains("old code"),
+        "{remarks}"
+    );
+    assert_has(
+        &lab.text("script -i gaps.data"),
+        "tid 8 ip 0x802000 code 5: missing code",
     );
 }

@@ -84,7 +84,7 @@ fn node_shows_its_javascript() {
         ("--call-graph fp", "--perf-prof"),
     ] {
         let pid = lab.text(&format!(
-            "record -N -e cpu-clock:u -F 999 {ours} node --no-turbo-inlining {nodes} hot.js"
+            "record -N -e cpu-clock:u -F 999 {ours} node --always-sparkplug --no-turbo-inlining {nodes} hot.js"
         ));
         let folded = lab.folded("");
         lab.run("archive -o packed");
@@ -108,7 +108,6 @@ fn node_shows_its_javascript() {
                 && stack.contains(&"node::Start")
         });
         assert!(2 * inner > weight(|_| true), "{ours} {nodes}: {folded:?}");
-        // Until it is compiled, `outer` is a frame of the interpreter.
         assert!(2 * whole > inner, "{ours} {nodes}: {folded:?}");
     }
 }

@@ -33,10 +33,16 @@ fn one_run(context_id: Option<u32>) -> Etm4Stream {
 
 /// The branches with both ends known that perf decodes without complaint, less their addresses.
 fn branches(board: &Board, arguments: &str) -> Vec<String> {
+    let [theirs, ours] = ["perf", "$0"].map(|tool| branches_by(tool, board, arguments));
+    assert_eq!(ours, theirs);
+    theirs
+}
+
+fn branches_by(tool: &str, board: &Board, arguments: &str) -> Vec<String> {
     let output = succeed(
         &mut board
             .lab
-            .shell(&format!("perf script --itrace=b {arguments}")),
+            .shell(&format!("{tool} script --itrace=b {arguments}")),
     );
     assert!(!stderr(&output).contains("CS ETM"), "{}", stderr(&output));
     let names = |line: &str| {

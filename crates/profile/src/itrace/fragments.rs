@@ -23,9 +23,8 @@ pub(super) struct Occasion {
     /// All of the trace was written in between.
     pub during: Range<Moment>,
     pub cpu: Option<u32>,
-    /// The threads that ran at its start and at its end.
-    pub first_tid: Option<u32>,
-    pub last_tid: Option<u32>,
+    /// The thread that ran at its end.
+    pub tid: Option<u32>,
 }
 
 #[derive(Clone, Debug)]
@@ -106,7 +105,7 @@ pub(super) fn cut(
                 index += usize::from(stop >= announced.end);
             } else {
                 let since = fragments.last().map_or(0, |it| it.occasion.during.end);
-                let until = next.map_or(last_moment, |(_, it)| it.during.start);
+                let until = next.map_or(last_moment, |(_, it)| it.during.end);
                 fragment.occasion.during = since..until.max(since);
                 let neighbour = next.or(spans.last());
                 fragment.flags = neighbour.map_or(SpanFlags::empty(), |(span, _)| {

@@ -111,3 +111,39 @@ impl Gaps {
         all.into_iter().map(sentence).collect()
     }
 }
+
+/// The fragments in which something changed at a point that the trace does not tell.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Doubts {
+    pub of_code: u64,
+    pub of_threads: u64,
+}
+
+impl Doubts {
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            of_code: self.of_code + other.of_code,
+            of_threads: self.of_threads + other.of_threads,
+        }
+    }
+
+    pub fn warnings(self) -> impl Iterator<Item = String> {
+        let doubts = [
+            (
+                self.of_code,
+                "a process replaced its code",
+                "the old code may have been read for the new",
+                "timestamps",
+            ),
+            (
+                self.of_threads,
+                "a CPU changed threads",
+                "one thread may have been taken for another",
+                "context IDs",
+            ),
+        ];
+        doubts.into_iter().filter(|it| it.0 > 0).map(|(count, change, risk, remedy)| {
+            format!("in {count} of the trace's buffers, {change} at a point that the trace does not tell, so {risk}; record with {remedy}")
+        })
+    }
+}

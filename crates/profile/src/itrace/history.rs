@@ -3,6 +3,7 @@
 //! Trace is decoded ahead of the records around it, and often has no exact times. So a process's
 //! life is cut into epochs, in each of which an address means one piece of code.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use corescope_perfdata::{CpuMode, Side};
@@ -32,7 +33,10 @@ pub(super) struct History {
     pub epochs: Vec<Epoch>,
     /// The epochs of each process ID, in order.
     of_process: FxHashMap<u32, Vec<usize>>,
-    process_of: FxHashMap<u32, u32>,
+    /// For each thread ID, from when on it was of which process.
+    owners: FxHashMap<u32, Vec<(Moment, u32)>>,
+    /// The end of every epoch that has one, in order.
+    turns: Vec<Moment>,
     /// Each thread's last.
     names: FxHashMap<u32, NameId>,
     /// The kernel's mappings at the end.
@@ -62,8 +66,12 @@ impl History {
     }
 
     /// Notes that a thread exists.
-    pub fn meet(&mut self, pid: u32, tid: u32) {
-        self.process_of.insert(tid, pid);
+    pub fn meet(&mut self, pid: u32, tid: u32, moment: Moment) {
+        let owners = self.owners.entry(tid).or_default();
+        // A task that is being reaped has no process any more.
+        if pid != NO_ID && owners.last().is_none_or(|last| last.1 != pid) {
+            owners.push((moment, pid));
+        }
         if !self.of_process.contains_key(&pid) {
             self.begin(pid, 0, 0);
         }
@@ -73,20 +81,22 @@ impl History {
     pub fn apply(&mut self, record: &Side<'_>, moment: Moment, machine: &mut Machine<'_>) {
         match record {
             Side::Comm(comm) => {
-                self.meet(comm.pid, comm.tid);
+                self.meet(comm.pid, comm.tid, moment);
                 if comm.exec {
                     self.turn(machine.task(comm.pid, comm.tid), moment, 1);
                 }
             }
             Side::Fork(fork) => {
                 let is_reused = fork.pid == fork.tid && self.of_process.contains_key(&fork.pid);
-                self.meet(fork.pid, fork.tid);
+                self.meet(fork.pid, fork.tid, moment);
                 if is_reused && !fork.synthesised {
                     self.turn(machine.task(fork.pid, fork.tid), moment, 1);
                 }
             }
-            Side::Mmap(mmap) if mmap.mode != CpuMode::Kernel && mmap.is_executable() => {
-                self.meet(mmap.pid, mmap.tid);
+            // Data that takes the place of code must not hide it from the trace before.
+            Side::Mmap(mmap) if mmap.mode != CpuMode::Kernel && !mmap.is_executable() => return,
+            Side::Mmap(mmap) if mmap.mode != CpuMode::Kernel => {
+                self.meet(mmap.pid, mmap.tid, moment);
                 let before = machine.task(mmap.pid, mmap.tid);
                 machine.apply(record);
                 let after = machine.task(mmap.pid, mmap.tid);
@@ -106,6 +116,7 @@ impl History {
         let last = self.at(before.pid, Moment::MAX);
         let epoch = &mut self.epochs[last];
         (epoch.user, epoch.end) = (before.user, moment);
+        self.turns.push(moment);
         let program = epoch.program.wrapping_add(execs);
         self.begin(before.pid, moment, program);
     }
@@ -116,8 +127,10 @@ impl History {
             self.epochs[epochs[epochs.len() - 1]].user = task.user;
             self.kernel = task.kernel;
         }
-        let named = |(&tid, &pid): (&u32, &u32)| (tid, machine.task(pid, tid).comm);
-        self.names = self.process_of.iter().map(named).collect();
+        let named = |(&tid, owners): (&u32, &Vec<(_, u32)>)| {
+            Some((tid, machine.task(owners.last()?.1, tid).comm))
+        };
+        self.names = self.owners.iter().filter_map(named).collect();
     }
 
     pub fn name_of(&self, tid: u32, names: &Names) -> NameId {
@@ -126,8 +139,18 @@ impl History {
     }
 
     /// A thread that no record names is taken for a process.
-    pub fn process_of(&self, tid: u32) -> u32 {
-        self.process_of.get(&tid).copied().unwrap_or(tid)
+    pub fn process_of(&self, tid: u32, moment: Moment) -> u32 {
+        let owners = self.owners.get(&tid).map_or(&[][..], Vec::as_slice);
+        let known = owners.partition_point(|it| it.0 <= moment);
+        owners.get(known.saturating_sub(1)).map_or(tid, |it| it.1)
+    }
+
+    /// Whether any process's epoch ends strictly inside `during`.
+    pub fn has_turn(&self, during: Range<Moment>) -> bool {
+        let next = self
+            .turns
+            .get(self.turns.partition_point(|&it| it <= during.start));
+        next.is_some_and(|&it| it < during.end)
     }
 
     /// The epoch that a process was in.

@@ -9,6 +9,7 @@ use super::Moment;
 use super::Plan;
 use super::flags::BranchFlags;
 use super::fragments::Fragment;
+use super::gaps::Doubts;
 use super::sources::{Reader, Source};
 use super::tracker::{Owner, Tracker};
 use crate::dso::Dsos;
@@ -16,8 +17,8 @@ use crate::error::Error;
 
 /// The bytes of a fragment that are decoded at once.
 const STRIDE: usize = 2048;
-/// How many steps may wait for the timestamp after them.
-const MOST_UNDATED: usize = 1 << 18;
+/// How many steps may wait for what comes after them to bound their time.
+const MOST_UNDATED: usize = 1 << 19;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Step {
@@ -74,8 +75,9 @@ struct Client<'a> {
     /// How many of `runs` have their times.
     dated: usize,
     open: Run,
-    /// The fragments in which a process's code changed, at a point that the trace does not tell.
-    doubts: u64,
+    /// Whether the fragment has had a range of user space.
+    has_user_code: bool,
+    doubts: Doubts,
 }
 
 impl<'a> Lane<'a> {
@@ -97,7 +99,8 @@ impl<'a> Lane<'a> {
                 taken: 0,
                 runs: VecDeque::new(),
                 dated: 0,
-                doubts: 0,
+                has_user_code: false,
+                doubts: Doubts::default(),
                 tracker,
                 open,
             },
@@ -110,11 +113,11 @@ impl<'a> Lane<'a> {
         match (client.dated, &self.current, self.ahead.first()) {
             (1.., ..) => Some(client.runs[0].key),
             (_, Some(_), _) => Some((client.tracker.now, 0)),
-            (_, _, next) => next.map(|it| (client.tracker.start_of(it), 0)),
+            (_, _, next) => next.map(|it| (client.tracker.start_of(it).0, 0)),
         }
     }
 
-    pub fn doubts(&self) -> u64 {
+    pub fn doubts(&self) -> Doubts {
         self.client.doubts
     }
 
@@ -169,6 +172,7 @@ impl<'a> Lane<'a> {
 impl Client<'_> {
     fn begin(&mut self, fragment: &Fragment) {
         self.tracker.begin(fragment);
+        self.has_user_code = false;
         self.open.during = self.tracker.now..self.tracker.now;
         self.follow_owner();
     }
@@ -208,17 +212,29 @@ impl Client<'_> {
             run.during = after(done)..after(done + run.steps);
             done += run.steps;
         }
+        let mut bound = latest;
+        for run in self.runs.range_mut(self.dated..).rev() {
+            bound = bound.min(run.key.0);
+            run.key.0 = bound;
+        }
         (self.dated, self.open.during.end) = (self.runs.len(), start + length);
     }
 
     /// After a stride of a fragment that has `remaining` bytes.
     fn pause(&mut self, remaining: u64) {
-        let Tracker { now, limit, .. } = self.tracker;
-        if !self.is_precise {
-            let (start, share) = (self.open.during.end, 1 + remaining / STRIDE as u64);
-            self.date(limit, start + limit.saturating_sub(start) / share);
-        } else if self.steps.len() > MOST_UNDATED {
-            self.date(now, now);
+        let Tracker {
+            plan, now, limit, ..
+        } = self.tracker;
+        let may_wait = self.steps.len() <= MOST_UNDATED;
+        match self.is_precise {
+            true if may_wait => {}
+            true => self.date(now, now),
+            // A later run may turn out to be from before an `exec`, and then so are these.
+            false if may_wait && plan.survey.history.has_turn(now..limit) => {}
+            false => {
+                let (start, share) = (self.open.during.end, 1 + remaining / STRIDE as u64);
+                self.date(limit, start + limit.saturating_sub(start) / share);
+            }
         }
     }
 
@@ -227,7 +243,11 @@ impl Client<'_> {
             self.push(Step::Loss);
         }
         self.push(if is_last { Step::End } else { Step::Break });
-        self.doubts += u64::from(self.tracker.is_in_doubt());
+        if self.has_user_code {
+            self.doubts.of_code += u64::from(self.tracker.is_code_in_doubt());
+            self.doubts.of_threads +=
+                u64::from(!self.is_precise && self.tracker.is_thread_in_doubt());
+        }
         self.date(self.tracker.limit, self.tracker.limit);
     }
 
@@ -258,6 +278,7 @@ impl Code for Client<'_> {
 impl Sink for Client<'_> {
     #[inline]
     fn range(&mut self, range: Range) {
+        self.has_user_code |= range.start < self.tracker.plan.kernel_start;
         self.push(Step::Range(range));
     }
 

@@ -5,7 +5,6 @@
 
 mod call_stack;
 mod calls;
-mod clock;
 mod coresight;
 mod events;
 mod flags;
@@ -17,6 +16,7 @@ mod lane;
 mod last_branches;
 mod memory;
 mod merge;
+mod moment;
 mod options;
 mod scene;
 mod schedule;
@@ -29,7 +29,7 @@ use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::Arc;
 
-use corescope_perfdata::auxtrace::{CoreSight, Info, Kind};
+use corescope_perfdata::auxtrace::{Clock, CoreSight, Info, Kind};
 use corescope_perfdata::{Header, Held, Notes, Records};
 
 pub(crate) use calls::{TracedCall, TracedCalls};
@@ -42,11 +42,11 @@ use crate::error::Error;
 use crate::pipeline::Observed;
 use crate::recording::Recording;
 use crate::space::Space;
-use clock::{Conversion, Moment, Moments};
 use coresight::{TraceUnit, Units};
 use events::{Outlet, Synthesised};
 use memory::Memory;
 use merge::Merger;
+use moment::{Moment, Moments};
 use schedule::{Schedule, Stretch};
 use sources::Source;
 use survey::Survey;
@@ -90,11 +90,15 @@ pub(crate) struct Findings {
 }
 
 impl Plan {
-    fn conversion_for(&self, unit: &TraceUnit) -> Option<Conversion> {
+    fn conversion_for(&self, unit: &TraceUnit) -> Option<Clock> {
         let is_usable =
             unit.has_timestamps && self.survey.is_timed && !self.options.ignores_timestamps;
         let conversion = match self.options.timestamps_are_nanoseconds {
-            true => Some(Conversion::IDENTITY),
+            true => {
+                let mut identity = Clock::default();
+                identity.mult = 1;
+                Some(identity)
+            }
             false => self.survey.conversion.filter(|_| unit.has_kernel_counter),
         };
         conversion.filter(|_| is_usable)
@@ -253,10 +257,7 @@ impl Recording {
                 self.merge(plan, records, &mut receiver.into_iter(), window, &mut visit)
             }),
         }?;
-        let doubts = schedule.doubts();
-        findings.warnings.extend((doubts > 0).then(|| {
-            format!("in {doubts} stretches of trace, a process replaced its code at a point that the trace does not tell, so the old code may have been read for the new; record with timestamps")
-        }));
+        findings.warnings.extend(schedule.doubts().warnings());
         Ok(findings)
     }
 

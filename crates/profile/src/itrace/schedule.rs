@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::Plan;
+use super::gaps::Doubts;
 use super::lane::{Key, Lane, Run, Step};
 use crate::dso::Dsos;
 use crate::error::Error;
@@ -48,9 +49,11 @@ impl<'a> Schedule<'a> {
         Ok(())
     }
 
-    /// How often a process's code was in doubt.
-    pub fn doubts(&self) -> u64 {
-        self.lanes.iter().map(Lane::doubts).sum()
+    pub fn doubts(&self) -> Doubts {
+        self.lanes
+            .iter()
+            .map(Lane::doubts)
+            .fold(Doubts::default(), Doubts::and)
     }
 }
 

@@ -150,11 +150,11 @@ impl Code for StreamCode<'_> {
             sole_epoch,
             missing,
         } = self.streams;
-        let memory = plan.memory(dsos, sole_epoch.unwrap_or(self.tracker.owner.epoch));
-        let code = match sole_epoch {
-            Some(_) => memory.code(address),
+        let code = match *sole_epoch {
+            Some(epoch) => plan.memory(dsos, epoch).code(address),
             None => self.tracker.code(address),
         };
+        let memory = plan.memory(dsos, sole_epoch.unwrap_or(self.tracker.owner.epoch));
         if code.is_none() {
             let mut missing = missing.lock().unwrap_or_else(PoisonError::into_inner);
             missing.insert(memory.frame(address).dso);

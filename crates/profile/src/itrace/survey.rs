@@ -1,17 +1,17 @@
 //! The first pass over a recording with trace: where the trace is, and what ran when.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use corescope_perfdata::auxtrace::{Buffer, HardwareId, Payload, Span, TraceRecord};
+use corescope_perfdata::auxtrace::{Buffer, Clock, HardwareId, Payload, Span, TraceRecord};
 use corescope_perfdata::{
     BuildIdEntry, Header, Held, KallsymsRecords, RecordType, Records, SampleId, SampleType, Side,
 };
 use rustc_hash::FxHashMap;
 
-use super::Moment;
-use super::clock::{Conversion, Moments};
 use super::fragments::{self, Fragment, Occasion, Ring};
 use super::history::{History, NO_ID};
+use super::moment::{Moment, Moments};
 use crate::error::Error;
 use crate::machine::Machine;
 use crate::recording::Recording;
@@ -25,22 +25,14 @@ pub(super) struct Survey {
     /// By CPU.
     pub hardware_ids: BTreeMap<u32, HardwareId>,
     /// For each CPU, the threads that got it.
-    pub arrivals: FxHashMap<u32, Vec<(Moment, u32)>>,
-    pub conversion: Option<Conversion>,
+    arrivals: FxHashMap<u32, Vec<(Moment, u32)>>,
+    /// When the tracing of each CPU and thread was turned on, and in which thread.
+    starts: FxHashMap<Ring, Vec<(Moment, u32)>>,
+    pub conversion: Option<Clock>,
     /// Whether moments are times.
     pub is_timed: bool,
     /// What is amiss in the records. A second pass finds the same.
     pub notes: Vec<String>,
-}
-
-/// A span's announcement, before it is known which kind of ring it is of.
-struct Announcement {
-    span: Span,
-    moment: Moment,
-    id: SampleId,
-    /// When tracing began, and with which thread, if a record since the span before tells.
-    began_on_cpu: Option<(Moment, u32)>,
-    began_in_thread: Option<Moment>,
 }
 
 struct Surveyor<'a> {
@@ -48,9 +40,8 @@ struct Surveyor<'a> {
     machine: Machine<'a>,
     survey: Survey,
     buffers: BTreeMap<Ring, Vec<(Buffer, Payload)>>,
-    announcements: Vec<Announcement>,
-    /// The first `ITRACE_START` or context switch of each CPU and thread since its last span.
-    began: FxHashMap<Ring, (Moment, u32)>,
+    /// Before it is known which kind of ring each is of.
+    spans: Vec<(Span, Moment, SampleId)>,
 }
 
 impl Survey {
@@ -66,13 +57,13 @@ impl Survey {
                 missing_bytes: 0,
                 hardware_ids: BTreeMap::new(),
                 arrivals: FxHashMap::default(),
+                starts: FxHashMap::default(),
                 conversion: None,
                 notes: Vec::new(),
                 is_timed,
             },
             buffers: BTreeMap::new(),
-            announcements: Vec::new(),
-            began: FxHashMap::default(),
+            spans: Vec::new(),
         };
         let (mut moments, mut kallsyms) = (Moments::new(is_timed), KallsymsRecords::default());
         let notes = records.in_order(header, |held| {
@@ -90,6 +81,20 @@ impl Survey {
         Ok(surveyor.finish(moments.latest()))
     }
 
+    /// The first time `during` that tracing was turned on, and the thread.
+    pub fn start_of(&self, ring: Ring, during: Range<Moment>) -> Option<(Moment, u32)> {
+        let starts = self.starts.get(&ring)?;
+        let first = starts.get(starts.partition_point(|it| it.0 < during.start));
+        first.filter(|it| it.0 <= during.end).copied()
+    }
+
+    /// Whether a CPU changed threads strictly inside `during`.
+    pub fn has_switch(&self, cpu: u32, during: Range<Moment>) -> bool {
+        let arrivals = self.arrivals.get(&cpu).map_or(&[][..], Vec::as_slice);
+        let next = arrivals.get(arrivals.partition_point(|it| it.0 <= during.start));
+        next.is_some_and(|it| it.0 < during.end)
+    }
+
     /// The thread that had a CPU, if context switches were recorded.
     pub fn thread_on(&self, cpu: u32, moment: Moment) -> Option<u32> {
         let arrivals = self.arrivals.get(&cpu)?;
@@ -101,12 +106,15 @@ impl Survey {
 impl Surveyor<'_> {
     fn note(&mut self, held: Held<'_>, moment: Moment) {
         let (record, attr) = (held.record, &self.header.events[held.event].attr);
-        let id = (record.kind.is_from_kernel())
+        let mut id = (record.kind.is_from_kernel())
             .then(|| SampleId::parse(record, attr))
             .flatten()
             .unwrap_or_default();
+        id.cpu.take_if(|cpu| *cpu == NO_ID);
         match record.kind {
-            RecordType::TIME_CONV => self.survey.conversion = Conversion::parse(record),
+            RecordType::TIME_CONV => {
+                self.survey.conversion = Clock::parse(record).filter(|it| it.mult != 0)
+            }
             RecordType::BUILD_ID => BuildIdEntry::parse(record)
                 .into_iter()
                 .for_each(|entry| self.machine.learn_build_id(entry)),
@@ -121,29 +129,23 @@ impl Surveyor<'_> {
             }
             Some(TraceRecord::Span(span)) => {
                 if let Some((pid, tid)) = id.task {
-                    self.survey.history.meet(pid, tid);
+                    self.survey.history.meet(pid, tid, moment);
                 }
-                let mut take = |ring: Option<Ring>| self.began.remove(&ring?);
-                self.announcements.push(Announcement {
-                    began_on_cpu: take(id.cpu.map(Ring::Cpu)),
-                    began_in_thread: take(id.task.map(|it| Ring::Thread(it.1))).map(|it| it.0),
-                    span,
-                    moment,
-                    id,
-                });
+                self.spans.push((span, moment, id));
             }
             Some(TraceRecord::HardwareId(hardware_id)) => {
                 let ids = &mut self.survey.hardware_ids;
                 ids.extend(id.cpu.map(|cpu| (cpu, hardware_id)));
             }
-            Some(TraceRecord::Start { pid, tid }) => self.arrive((pid, tid), id.cpu, moment),
+            Some(TraceRecord::Start { pid, tid }) => self.arrive((pid, tid), id.cpu, moment, true),
             _ => {}
         }
         match Side::parse(record) {
             Some(Side::Switch(switch)) => {
                 let arriving = if switch.out { switch.other } else { id.task };
                 if let Some(task) = arriving {
-                    self.arrive(task, id.cpu, moment);
+                    // Events that follow a task start with it, and those of a CPU just go on.
+                    self.arrive(task, id.cpu, moment, switch.other.is_none());
                 }
             }
             Some(side) => self.survey.history.apply(&side, moment, &mut self.machine),
@@ -151,11 +153,21 @@ impl Surveyor<'_> {
         }
     }
 
-    fn arrive(&mut self, (pid, tid): (u32, u32), cpu: Option<u32>, moment: Moment) {
-        self.survey.history.meet(pid, tid);
-        self.began.entry(Ring::Thread(tid)).or_insert((moment, tid));
+    fn arrive(&mut self, (pid, tid): (u32, u32), cpu: Option<u32>, moment: Moment, starts: bool) {
+        self.survey.history.meet(pid, tid, moment);
+        for ring in cpu
+            .map(Ring::Cpu)
+            .into_iter()
+            .chain([Ring::Thread(tid)])
+            .filter(|_| starts)
+        {
+            self.survey
+                .starts
+                .entry(ring)
+                .or_default()
+                .push((moment, tid));
+        }
         if let Some(cpu) = cpu {
-            self.began.entry(Ring::Cpu(cpu)).or_insert((moment, tid));
             let arrivals = self.survey.arrivals.entry(cpu).or_default();
             if arrivals.last().is_none_or(|last| last.1 != tid) {
                 arrivals.push((moment, tid));
@@ -178,23 +190,12 @@ impl Surveyor<'_> {
 
     fn finish(mut self, last_moment: Moment) -> Survey {
         let mut spans: BTreeMap<Ring, Vec<(Span, Occasion)>> = BTreeMap::new();
-        for announcement in &self.announcements {
-            let Announcement {
-                span, moment, id, ..
-            } = *announcement;
-            let ring = self.ring_of(&id);
-            let of_ring = spans.entry(ring).or_default();
-            let last_tid = id.task.map(|it| it.1);
-            let began = match ring {
-                Ring::Cpu(_) => announcement.began_on_cpu,
-                Ring::Thread(tid) => announcement.began_in_thread.map(|it| (it, tid)),
-            };
-            let previous = of_ring.last().map_or(0, |(_, it)| it.during.end);
+        for &(span, moment, id) in &self.spans {
+            let of_ring = spans.entry(self.ring_of(&id)).or_default();
             let occasion = Occasion {
-                during: began.map_or(previous, |it| it.0).min(moment)..moment,
+                during: of_ring.last().map_or(0, |(_, it)| it.during.end)..moment,
                 cpu: id.cpu,
-                first_tid: began.map(|it| it.1),
-                last_tid,
+                tid: id.task.map(|it| it.1),
             };
             of_ring.push((span, occasion));
         }

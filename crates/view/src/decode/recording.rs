@@ -36,6 +36,7 @@ impl<'a> Trace<StreamCode<'a>> {
         Trace {
             sources,
             codes,
+            splits_skipped: false,
             threads: streams.threads(threads),
         }
     }
