@@ -182,7 +182,10 @@ fn perf_reads_every_file_after_inject() {
             .perf("script --no-itrace -G -F tid -i clean.data")
             .lines()
             .count();
-        assert_eq!(lines, lab.text("script -G -F tid").lines().count());
+        assert_eq!(
+            lines,
+            lab.text("script --no-itrace -G -F tid").lines().count()
+        );
         assert!(lines as u64 >= known.samples);
 
         if !lab.text("report --stats").contains("AUXTRACE") {

@@ -363,10 +363,7 @@ fn decode_counts_the_references_packets_in_each_public_recording() {
     let mut expected: BTreeMap<&str, BTreeMap<_, u64>> = BTreeMap::new();
     for row in table.lines().skip(1) {
         let row: Vec<_> = row.split('\t').collect();
-        let source = (
-            format!("cpu{}", row[2]),
-            u64::from_str_radix(row[5], 16).unwrap(),
-        );
+        let source = format!("cpu{}", row[2]);
         *expected
             .entry(row[0])
             .or_default()
@@ -380,10 +377,7 @@ fn decode_counts_the_references_packets_in_each_public_recording() {
     for (file, expected) in expected {
         let summary = decode(file);
         let count = |it: &Value| {
-            let source = (
-                it["buffer"].as_str().unwrap().to_owned(),
-                it["id"].as_u64().unwrap(),
-            );
+            let source = it["buffer"].as_str().unwrap().to_owned();
             (source, it["packets"].as_u64().unwrap())
         };
         assert_eq!(

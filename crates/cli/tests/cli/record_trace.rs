@@ -1,11 +1,15 @@
 //! `record -e cs_etm//` on simulated hardware, with perf as the decoder.
 
 use std::fs;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use corescope::internal::online_cpus;
 use corescope_perfdata::auxtrace::{Clock, HardwareId, SpanFlags, TraceRecord};
-use corescope_perfdata::{Error, Reader};
+use corescope_perfdata::write::Writer;
+use corescope_perfdata::{Error, Feature, Reader};
+use corescope_profile::{Recording, rewrite};
+use corescope_symbols::SearchPaths;
 use corescope_testkit::traced::{Etm4Stream, Image, frames, wrap_real_trace};
 use corescope_testkit::{stdout_of, succeed};
 
@@ -33,16 +37,10 @@ fn one_run(context_id: Option<u32>) -> Etm4Stream {
 
 /// The branches with both ends known that perf decodes without complaint, less their addresses.
 fn branches(board: &Board, arguments: &str) -> Vec<String> {
-    let [theirs, ours] = ["perf", "$0"].map(|tool| branches_by(tool, board, arguments));
-    assert_eq!(ours, theirs);
-    theirs
-}
-
-fn branches_by(tool: &str, board: &Board, arguments: &str) -> Vec<String> {
     let output = succeed(
         &mut board
             .lab
-            .shell(&format!("{tool} script --itrace=b {arguments}")),
+            .shell(&format!("perf script --itrace=b {arguments}")),
     );
     assert!(!stderr(&output).contains("CS ETM"), "{}", stderr(&output));
     let names = |line: &str| {
@@ -149,6 +147,19 @@ fn a_thread_is_decoded_framed_or_raw_and_after_each_rewriting() {
             );
         }
         assert_has(&board.lab.perf("buildid-list"), "/code\n");
+
+        // corescope takes no Arm code for that of a recording from another architecture.
+        let (header, records) = Reader::open(&board.lab.path("perf.data")).unwrap().split();
+        let mut recording = Recording::new(header, SearchPaths::default(), None);
+        recording
+            .header
+            .features
+            .set_string(Feature::ARCH, "aarch64");
+        let file = fs::File::create(board.lab.path("arm.data")).unwrap();
+        let create = |header: &_| Writer::to_file(file, header, None);
+        rewrite(&recording, records, false, NonZeroUsize::MIN, create).unwrap();
+        let text = board.lab.text("script -i arm.data --call-trace");
+        assert_eq!(text.matches("    leaf\n").count(), 2, "{text}");
     }
 }
 

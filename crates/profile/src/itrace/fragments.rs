@@ -37,6 +37,8 @@ pub(super) struct Fragment {
     pub flags: SpanFlags,
     /// Whether it goes on with the span of the ring's fragment before.
     pub continues: bool,
+    /// Whether it only fills its buffer up. A listing of packets shows it, as perf's does.
+    pub is_padding: bool,
     /// Once it is a source's, how many of its bytes are.
     pub own_bytes: u64,
 }
@@ -96,6 +98,7 @@ pub(super) fn cut(
                 occasion: Occasion::default(),
                 flags: SpanFlags::empty(),
                 continues: false,
+                is_padding: false,
                 own_bytes: 0,
             };
             if let Some((span, occasion)) = next.filter(|_| is_announced) {
@@ -112,7 +115,8 @@ pub(super) fn cut(
                     span.flags & SpanFlags::CORESIGHT_RAW
                 });
             }
-            if stop - done >= if is_announced { 1 } else { ALIGNMENT } {
+            fragment.is_padding = !is_announced && stop - done < ALIGNMENT;
+            if stop > done {
                 fragments.push(fragment);
             }
             done = stop;

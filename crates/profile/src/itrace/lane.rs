@@ -161,7 +161,7 @@ impl<'a> Lane<'a> {
             (*fragment, self.ahead) = (next, &self.ahead[1..]);
         } else {
             decoder.finish(client);
-            client.end(fragment, self.ahead.is_empty());
+            client.end(fragment, self.ahead.iter().all(|it| it.is_padding));
             self.current = None;
             self.decoder.take_if(|_| self.ahead.is_empty());
         }
