@@ -155,6 +155,13 @@ impl<'a> Encoder<'a> {
         self
     }
 
+    pub fn copy_words(&mut self, words: Words<'_>) -> &mut Self {
+        match words.endian == self.endian {
+            true => self.bytes(words.words.as_flattened()),
+            false => self.words(words.iter()),
+        }
+    }
+
     /// Writes `bytes` and then zeros, `length` bytes in all.
     pub fn padded(&mut self, bytes: &[u8], length: usize) -> &mut Self {
         let end = self.out.len() + length;

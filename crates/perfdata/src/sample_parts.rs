@@ -195,7 +195,7 @@ impl<'a> Branches<'a> {
             branches.and_then(|branches| branches.hardware_index),
         );
         if let Some(branches) = branches {
-            e.words(branches.entries.iter());
+            e.copy_words(branches.entries);
             e.words(branches.counters.iter().filter(|_| has(BRANCH_COUNTERS)));
         }
     }

@@ -113,10 +113,13 @@ impl Dso {
     }
 }
 
+/// With its path.
+type DsoKey = (DsoKind, Vec<u8>, Identity);
+
 /// Every [`Dso`] so far. One thread adds to it while the others read.
 pub struct Dsos {
     dsos: boxcar::Vec<Dso>,
-    ids: Mutex<FxHashMap<(DsoKind, Vec<u8>, Identity), DsoId>>,
+    ids: Mutex<FxHashMap<DsoKey, DsoId>>,
     loader: Box<dyn Loader>,
     pub(crate) stored: StoredSymbols,
     /// The kernel's symbols also cover its modules.

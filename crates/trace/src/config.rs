@@ -70,7 +70,7 @@ impl Config {
         }
     }
 
-    /// The ID that marks this unit's bytes in formatted trace.
+    /// The ID that marks this unit's bytes in formatted trace. 0, which marks no source, if it has none.
     pub fn trace_id(&self) -> u8 {
         let register = match self {
             Config::Etm4(registers) | Config::Ete(registers) => registers.trctraceidr,

@@ -27,7 +27,7 @@ pub enum Event {
     /// The point that the next timestamp belongs to.
     TimestampMarker,
     /// The cycles since the previous count.
-    Cycles(u32),
+    Cycles(u64),
     /// A step of a memory transaction.
     Transaction(Transaction),
     /// Events that the unit was programmed to report, one bit each.

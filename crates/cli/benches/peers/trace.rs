@@ -61,12 +61,21 @@ fn same_samples(lab: &Lab) -> anyhow::Result<String> {
             &Job::new("perf", &format!("script -i {file} -F period,ip,brstack")),
             Some("samples"),
         )?;
-        anyhow::Ok(fs::read_to_string(lab.path("samples"))?.replace("/P/", "/-/"))
+        // perf repeats the last sample of a buffer, with the period 0.
+        let text = fs::read_to_string(lab.path("samples"))?;
+        let lines = text
+            .lines()
+            .filter(|line| !line.trim_start().starts_with("0 "));
+        anyhow::Ok(
+            lines
+                .map(|line| line.replace("/P/", "/-/"))
+                .collect::<Vec<_>>(),
+        )
     };
     let (theirs, ours) = (read("peer.out")?, read("ours.out")?);
     ensure!(
         !ours.is_empty() && ours == theirs,
         "perf reads other samples from ours"
     );
-    Ok(format!("{} samples", ours.lines().count()))
+    Ok(format!("{} samples", ours.len()))
 }

@@ -46,7 +46,8 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let folder = snapshot_folder(&args.path);
     // `perf record --threads` and `--kcore` make folders too.
-    if folder == args.path && (!folder.is_dir() || folder.join("data").is_file()) {
+    let is_of_perf = folder.join("data").is_file() && !Snapshot::is_at(folder);
+    if folder == args.path && (!folder.is_dir() || is_of_perf) {
         decode_recording(&args)?;
         return Ok(ExitCode::SUCCESS);
     }
@@ -96,7 +97,10 @@ fn snapshot_folder(path: &Path) -> &Path {
     let is_index = path
         .file_name()
         .is_some_and(|name| name.eq_ignore_ascii_case("snapshot.ini"));
-    path.parent().filter(|_| is_index).unwrap_or(path)
+    match path.parent().filter(|_| is_index) {
+        Some(folder) if folder.as_os_str().is_empty() => Path::new("."),
+        folder => folder.unwrap_or(path),
+    }
 }
 
 /// `read` supplies the bytes of the trace's sources, and returns warnings. `afterwards` has those that decoding finds.

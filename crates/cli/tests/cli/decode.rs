@@ -202,6 +202,55 @@ fn what_cannot_be_done_fails_with_its_cause() {
 }
 
 #[test]
+fn absent_outside_and_oversized_files_are_named() {
+    let (folder, other) = (snapshot(&session(18, "ENE")), snapshot(&session(18, "ENE")));
+    let (whole, path) = (stdout_of(&mut decode("", folder.path())), |name| {
+        folder.path().join(name)
+    });
+    let replace = |name, old: &str, new: &str| {
+        let text = fs::read_to_string(path(name)).unwrap();
+        assert!(text.contains(old));
+        fs::write(path(name), text.replace(old, new)).unwrap();
+    };
+    fs::write(path("data"), "").unwrap();
+    replace(
+        "snapshot.ini",
+        "[device_list]\n",
+        "[device_list]\nstm=absent.ini\n",
+    );
+    let output = decode("", folder.path()).output().unwrap();
+    assert_eq!(output.stdout, whole.as_bytes());
+    assert_has(&stderr(&output), "absent.ini: No such file");
+    assert_eq!(
+        stdout_of(corescope("decode snapshot.ini").current_dir(folder.path())),
+        whole
+    );
+
+    let outside = format!(
+        "../{}/trace.bin",
+        other.path().file_name().unwrap().display()
+    );
+    replace("trace.ini", "trace.bin", &outside);
+    let output = decode("--packets", folder.path()).output().unwrap();
+    assert_has(&stderr(&output), "trace.bin, which is outside the snapshot");
+
+    fs::write(
+        path("large.ini"),
+        format!("[device]\nname=large\n{}", "=\n".repeat(400_000)),
+    )
+    .unwrap();
+    replace(
+        "snapshot.ini",
+        "stm=absent.ini\n",
+        &"more=large.ini\n".repeat(1000),
+    );
+    assert_has(
+        &stderr(&decode("", folder.path()).output().unwrap()),
+        "limit of 4 MiB",
+    );
+}
+
+#[test]
 fn a_closed_pipe_ends_the_listing_quietly() {
     let folder = snapshot(&session(18, &"E".repeat(200)).repeat(20_000));
     let mut command = decode("--ranges --threads 2", folder.path());

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use corescope_perfdata::auxtrace::{Buffer, Protocol, Span, SpanFlags, TraceRecord, Unit};
+use corescope_perfdata::auxtrace::coresight::{Protocol, Unit};
+use corescope_perfdata::auxtrace::{Buffer, Span, SpanFlags, TraceRecord};
 use corescope_perfdata::{CpuMode, Endian, Mmap, Side};
 use corescope_testkit::traced::{Etm4Stream, Image, Rings, Setup, TraceBuilder, etm4_unit, frames};
 use corescope_testkit::{have, shared, stdout_of};

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use corescope_perfdata::Reader;
-use corescope_perfdata::auxtrace::{CoreSight, Protocol};
+use corescope_perfdata::auxtrace::CoreSight;
+use corescope_perfdata::auxtrace::coresight::Protocol;
 use corescope_testkit::{Guest, succeed};
 
 use crate::fake_tracer::*;

@@ -44,6 +44,16 @@ fn terms_override_what_a_recording_by_cpu_adds() {
     ] {
         assert_eq!(opened(&board, arguments)["config"], config, "{arguments}");
     }
+    board.set("format/timestamp", "config:4-7");
+    assert_eq!(
+        opened(&board, "-e cs_etm//u")["config"],
+        CONTEXT_EL1 | 1 << 4
+    );
+    assert_eq!(
+        opened(&board, "-e cs_etm/timestamp=0/u")["config"],
+        CONTEXT_EL1
+    );
+    board.set("format/timestamp", "config:28");
     board.set("format/contextid", "config:15");
     let event = opened(&board, "-e cs_etm/@tmc_etf0,retstack/u");
     assert_eq!(event["config"], CONTEXT_EL2 | TIMESTAMPS | 1 << 29);
@@ -67,7 +77,11 @@ fn an_older_unit_says_which_terms_it_lacks() {
     };
     assert_has(
         &refusal(&board, "record -e cs_etm//u"),
-        "contextid=0,timestamp=0, and add --per-thread",
+        "contextid=0, and add --per-thread",
+    );
+    assert_eq!(
+        opened(&board, "-e cs_etm/timestamp/u --per-thread")["config"],
+        TIMESTAMPS
     );
     opened(&board, "-e cs_etm/cycacc/u --per-thread");
     let dump = board

@@ -23,13 +23,13 @@
 //! ```
 
 mod clock;
-mod coresight;
+pub mod coresight;
 mod index;
 mod info;
 mod records;
 
 pub use crate::read::Payload;
 pub use clock::Clock;
-pub use coresight::{CoreSight, CoreSightError, Protocol, Register, Unit};
+pub use coresight::{CoreSight, CoreSightError};
 pub use info::{Info, Kind};
 pub use records::{Buffer, Failure, HardwareId, Span, SpanFlags, TraceRecord};

@@ -5,9 +5,10 @@ use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
+use corescope_perfdata::auxtrace::coresight::{Protocol, Register, Unit};
 use corescope_perfdata::auxtrace::{
-    Buffer, CoreSight, CoreSightError, Failure, HardwareId, Info, Kind, Payload, Protocol,
-    Register, Span, SpanFlags, TraceRecord, Unit,
+    Buffer, CoreSight, CoreSightError, Failure, HardwareId, Info, Kind, Payload, Span, SpanFlags,
+    TraceRecord,
 };
 use corescope_perfdata::{Endian, Error, Header, Reader, Record, RecordType, SampleId};
 use corescope_testkit::{have, shared, stdout_of};

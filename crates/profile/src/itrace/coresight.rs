@@ -1,6 +1,7 @@
 //! What is particular to Arm's trace in a recording: its units, thread IDs and exceptions.
 
-use corescope_perfdata::auxtrace::{CoreSight, Protocol, Register, Unit};
+use corescope_perfdata::auxtrace::CoreSight;
+use corescope_perfdata::auxtrace::coresight::{Protocol, Register, Unit};
 use corescope_trace::{Config, Context, Etm3Registers, Etm4Registers, Isa};
 
 use super::flags::BranchFlags;

@@ -49,14 +49,76 @@ pub(super) struct Flow<'r, 'a> {
     pub gaps: &'r mut Gaps,
 }
 
+#[inline]
+fn is_taken(range: &Range) -> bool {
+    range.taken & range.kind.is_branch()
+}
+
 impl Flow<'_, '_> {
-    #[inline]
-    pub fn take(&mut self, step: &Step) {
-        match *step {
-            Step::Range(range) => self.range(range),
-            other => self.event(other),
+    pub fn play(&mut self, steps: &[Step]) {
+        let follows_branches = self.stack.is_some() || self.events.branches.is_some();
+        while let Some(step) = steps.get(self.scene.steps_done) {
+            match *step {
+                Step::Range(range) => {
+                    self.range(range);
+                    if !follows_branches {
+                        self.skim(&steps[self.scene.steps_done..]);
+                    }
+                }
+                other => self.event(other),
+            }
+            self.scene.steps_done += 1;
         }
-        self.scene.steps_done += 1;
+    }
+
+    /// Passes over the ranges before the next sample. The first of `steps` has been played.
+    fn skim(&mut self, steps: &[Step]) {
+        let room = self.options.period.unwrap_or(u64::MAX) - self.progress.instructions;
+        let (mut passed, mut instructions) = (0, 0);
+        while let Some(Step::Range(range)) = steps.get(passed + 1)
+            && instructions + u64::from(range.instructions) < room
+        {
+            (passed, instructions) = (passed + 1, instructions + u64::from(range.instructions));
+        }
+        if let Some(most) = self.options.last_branches {
+            let (mut first, mut taken) = (passed, 0);
+            while first > 0 && taken < most {
+                first -= 1;
+                taken += usize::from(matches!(&steps[first], Step::Range(it) if is_taken(it)));
+            }
+            let endian = self.outlet.endian();
+            for pair in steps[first..=passed].windows(2) {
+                if let [Step::Range(from), Step::Range(to)] = pair {
+                    (self.progress.last_branches).push_if(
+                        is_taken(from),
+                        from.last(),
+                        to.start,
+                        most,
+                        endian,
+                    );
+                }
+            }
+        }
+        if let Step::Range(range) = &steps[passed] {
+            self.remember(range);
+        }
+        self.progress.instructions += instructions;
+        self.scene.instructions += instructions;
+        self.scene.steps_done += passed;
+    }
+
+    #[inline]
+    fn remember(&mut self, range: &Range) {
+        let mut flags = F::of(range);
+        flags.set(F::IN_TRANSACTION, self.progress.in_transaction);
+        self.progress.last = Some(Last {
+            address: range.last(),
+            next: range.end,
+            isa: range.isa,
+            is_taken: is_taken(range),
+            is_indirect: range.kind.is_indirect(),
+            flags,
+        });
     }
 
     #[inline]
@@ -66,16 +128,7 @@ impl Flow<'_, '_> {
             Some(_) => {}
             None => self.begin(range.start),
         }
-        let mut flags = F::of(&range);
-        flags.set(F::IN_TRANSACTION, self.progress.in_transaction);
-        self.progress.last = Some(Last {
-            address: range.last(),
-            next: range.end,
-            isa: range.isa,
-            is_taken: range.taken && range.kind.is_branch(),
-            is_indirect: range.kind.is_indirect(),
-            flags,
-        });
+        self.remember(&range);
         self.progress.instructions += u64::from(range.instructions);
         if let Some(period) = self.options.period
             && self.progress.instructions >= period
@@ -144,7 +197,7 @@ impl Flow<'_, '_> {
             let endian = self.outlet.endian();
             self.progress
                 .last_branches
-                .push(from.address, to, most, endian);
+                .push_if(true, from.address, to, most, endian);
         }
         if self.events.branches.is_some() {
             match target {

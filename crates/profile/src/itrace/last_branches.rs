@@ -16,23 +16,24 @@ pub(super) struct LastBranches {
 }
 
 impl LastBranches {
+    /// The condition is too hard to predict to branch on it.
     #[inline]
-    pub fn push(&mut self, from: u64, to: u64, most: usize, endian: Endian) {
+    pub fn push_if(&mut self, is_taken: bool, from: u64, to: u64, most: usize, endian: Endian) {
         if self.newest == 0 {
             self.entries.resize(most + SLACK, [0; ENTRY]);
             self.entries.copy_within(..most, SLACK);
             self.newest = SLACK;
         }
-        self.newest -= 1;
         let bytes = |word: u64| match endian {
             Endian::Little => word.to_le_bytes(),
             Endian::Big => word.to_be_bytes(),
         };
         // The flags stay empty: trace does not tell whether a branch was predicted.
-        let entry = &mut self.entries[self.newest];
+        let entry = &mut self.entries[self.newest - 1];
         entry[..8].copy_from_slice(&bytes(from));
         entry[8..16].copy_from_slice(&bytes(to));
-        self.count = most.min(self.count + 1);
+        self.newest -= usize::from(is_taken);
+        self.count = most.min(self.count + usize::from(is_taken));
     }
 
     pub fn clear(&mut self) {

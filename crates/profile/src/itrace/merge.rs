@@ -142,7 +142,7 @@ impl<'a> Merger<'a> {
             scene,
         };
         let steps = &self.stretch.steps[self.played.1..][..run.steps];
-        steps.iter().for_each(|step| flow.take(step));
+        flow.play(steps);
         self.played = (self.played.0 + 1, self.played.1 + run.steps);
         self.instructions = flow.scene.instructions;
         thread.time = flow.scene.time().unwrap_or(0);

@@ -1,7 +1,8 @@
 //! Arm CoreSight: what each CPU's trace unit is, and what it can do.
 
 use corescope_events::PmuFiles;
-use corescope_perfdata::auxtrace::{CoreSight, Info, Protocol, Register, Unit};
+use corescope_perfdata::auxtrace::coresight::{Protocol, Register, Unit};
+use corescope_perfdata::auxtrace::{CoreSight, Info};
 
 use super::filter::{Action, Filter};
 use super::{Hardware, Needs};
@@ -32,6 +33,8 @@ pub(super) struct CoreSightHardware {
     units: Vec<Unit>,
     /// The bit that traces the register in which this kernel keeps the thread's ID.
     context: u64,
+    /// The bits of the term `timestamp`, which some kernels have moved.
+    timestamp: u64,
     most_filters: Option<usize>,
 }
 
@@ -50,8 +53,15 @@ impl CoreSightHardware {
         Ok(Self {
             units,
             context: pmu.config_bits("contextid"),
+            timestamp: pmu.config_bits("timestamp"),
             most_filters: pmu.read("nr_addr_filters").and_then(|it| it.parse().ok()),
         })
+    }
+
+    /// With any value of the term `timestamp` as the bit of that name.
+    fn options_of(&self, config: u64) -> u64 {
+        let has_timestamps = config & self.timestamp != 0;
+        config & !self.timestamp | if has_timestamps { TIMESTAMPS } else { 0 }
     }
 }
 
@@ -108,8 +118,8 @@ fn abilities(unit: &Unit) -> u64 {
         unit.register(register).unwrap_or(0) >> low & ((1 << bits) - 1)
     };
     if unit.protocol == Protocol::Etm3 {
-        let has_return_stack = field(Register::Ccer, 23, 1) != 0;
-        return CYCLE_COUNTS | if has_return_stack { RETURN_STACK } else { 0 };
+        let with = |bit, option: u64| option * u64::from(field(Register::Ccer, bit, 1));
+        return CYCLE_COUNTS | with(22, TIMESTAMPS) | with(23, RETURN_STACK);
     }
     use Register::{Idr0, Idr2};
     const FOUR_BYTES: u32 = 4;
@@ -134,11 +144,13 @@ fn abilities(unit: &Unit) -> u64 {
 impl Hardware for CoreSightHardware {
     fn configure(&self, config: u64, given: u64, needs: Needs) -> Result<u64, String> {
         let wanted = |is_needed, bits| if is_needed { bits & !given } else { 0 };
-        let config = config | wanted(needs.threads, self.context) | wanted(needs.times, TIMESTAMPS);
+        let timestamp_1 = self.timestamp & self.timestamp.wrapping_neg();
+        let config =
+            config | wanted(needs.threads, self.context) | wanted(needs.times, timestamp_1);
         for unit in &self.units {
             let lacking = OPTIONS
                 .iter()
-                .filter(|(bit, ..)| config & bit & !abilities(unit) != 0);
+                .filter(|(bit, ..)| self.options_of(config) & bit & !abilities(unit) != 0);
             let terms: Vec<_> = lacking
                 .map(|&(bit, term, _)| {
                     if bit == self.context {
@@ -166,7 +178,7 @@ impl Hardware for CoreSightHardware {
     }
 
     fn has_timestamps(&self, config: u64) -> bool {
-        config & TIMESTAMPS != 0
+        self.options_of(config) & TIMESTAMPS != 0
     }
 
     fn check_filters(&self, filters: &[Filter]) -> Result<(), String> {
@@ -188,6 +200,7 @@ impl Hardware for CoreSightHardware {
     }
 
     fn describe(&self, pmu_type: u32, config: u64, is_snapshot: bool) -> Info {
+        let config = self.options_of(config);
         let set = OPTIONS.iter().filter(|(bit, ..)| config & bit != 0);
         let etm4_config = set.map(|(.., bits)| bits).sum();
         let mut units = self.units.clone();

@@ -1,6 +1,6 @@
 //! Short ETMv4 traces of A64 code, packet by packet.
 
-use corescope_perfdata::auxtrace::{Protocol, Unit};
+use corescope_perfdata::auxtrace::coresight::{Protocol, Unit};
 
 /// A Cortex-A72's trace unit, with the trace ID that perf expects of `cpu`. In `config`, which
 /// is `TRCCONFIGR`, 0x40 asks for context IDs and 0x800 for timestamps.

@@ -5,9 +5,8 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use corescope_perfdata::auxtrace::{
-    Buffer, CoreSight, HardwareId, Register, Span, SpanFlags, TraceRecord, Unit,
-};
+use corescope_perfdata::auxtrace::coresight::{Register, Unit};
+use corescope_perfdata::auxtrace::{Buffer, CoreSight, HardwareId, Span, SpanFlags, TraceRecord};
 use corescope_perfdata::write::Writer;
 use corescope_perfdata::{
     Attr, AttrFlags, BuildIdEntry, Comm, CpuMode, Endian, Event, Feature, Features, FileId, Header,

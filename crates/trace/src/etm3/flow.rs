@@ -94,7 +94,7 @@ impl Flow {
                 follower.run_atoms(atom, |_| offset);
             }
             if cycles_since > 0 {
-                follower.report(offset, Event::Cycles(cycles_since));
+                follower.report(offset, Event::Cycles(cycles_since.into()));
             }
         }
     }
@@ -112,7 +112,7 @@ impl Flow {
             follower,
         );
         if let Some(cycles) = cycles {
-            follower.report(offset, Event::Cycles(cycles));
+            follower.report(offset, Event::Cycles(cycles.into()));
         }
         let context = follower.context();
         match content {

@@ -226,7 +226,7 @@ impl Flow {
             Packet::Cycles { cycles, commit } => {
                 self.commit(commit, follower)?;
                 // It times the element that it commits, so it goes before the newer ones.
-                cycles.inspect(|&cycles| follower.report(offset, Event::Cycles(cycles)));
+                cycles.inspect(|&cycles| follower.report(offset, Event::Cycles(cycles.into())));
                 return Ok(());
             }
             Packet::Commit(count) => return self.commit(count, follower),

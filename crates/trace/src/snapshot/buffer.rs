@@ -10,7 +10,7 @@ use crate::parallel::{End, Intake};
 use crate::{Deformatter, Framing, Piece};
 
 /// Each line of a listing repeats it.
-const LONGEST_NAME: usize = 128;
+pub(super) const LONGEST_NAME: usize = 128;
 const WINDOW: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,8 +70,9 @@ impl Buffer {
             .for_each(|&(id, source)| by_id[usize::from(id)] = Some(source));
         let mut unclaimed = [0u64; 128];
         let (mut deformatter, mut window) = (None, Vec::with_capacity(WINDOW));
-        for path in &self.files {
-            let file = open_regular(path).map_err(Error::unreadable(path))?;
+        let open = |path: &PathBuf| open_regular(path).map_err(Error::unreadable(path));
+        let files = self.files.iter().map(open).collect::<Result<Vec<_>, _>>()?;
+        for (path, file) in self.files.iter().zip(files) {
             while !intake.is_closed() {
                 window.clear();
                 if (&file)
@@ -97,6 +98,18 @@ impl Buffer {
         }
         decoded().for_each(|source| intake.interrupt(source, End::Stop));
         Ok(self.unclaimed_warning(&unclaimed))
+    }
+
+    /// A stranger's snapshot could have a listing show any file of the user's.
+    pub(super) fn outside_warning(&self, folder: &Path) -> Option<String> {
+        let folder = folder.canonicalize().ok()?;
+        let mut files = self.files.iter().flat_map(|file| file.canonicalize());
+        let outside = files.find(|file| !file.starts_with(&folder))?;
+        Some(format!(
+            "{} is read from {}, which is outside the snapshot",
+            self.name,
+            outside.display()
+        ))
     }
 
     fn framing(&self, start: &[u8]) -> Framing {

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::Error;
+use super::buffer::LONGEST_NAME;
 use super::ini::Ini;
 use crate::{Config, Etm3Registers, Etm4Registers};
 
@@ -15,11 +16,17 @@ pub struct Device {
 }
 
 impl Device {
-    pub fn read(path: &Path) -> Result<Device, Error> {
-        let file = Ini::read(path)?;
+    pub fn read(folder: &Path, name: &str) -> Result<Device, Error> {
+        let file = Ini::read(folder, name)?;
         let section = file.section("device");
+        let name = section.require("name")?.to_owned();
+        if name.len() > LONGEST_NAME {
+            return Err(file.invalid(format!(
+                "its name is longer than the limit of {LONGEST_NAME} bytes"
+            )));
+        }
         Ok(Device {
-            name: section.require("name")?.to_owned(),
+            name,
             kind: section.get("type").unwrap_or_default().to_ascii_uppercase(),
             is_source: section
                 .get("class")

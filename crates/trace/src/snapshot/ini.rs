@@ -4,12 +4,14 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::Error;
-use super::files::open_regular;
+use super::files::{locate, open_regular};
 
 const LARGEST_FILE: u64 = 1 << 20;
 
 pub struct Ini {
     path: PathBuf,
+    /// In bytes.
+    pub size: usize,
     sections: Vec<(String, Vec<(String, String)>)>,
 }
 
@@ -22,13 +24,15 @@ pub struct Section<'a> {
 }
 
 impl Ini {
-    pub fn read(path: &Path) -> Result<Ini, Error> {
+    pub fn read(folder: &Path, name: &str) -> Result<Ini, Error> {
+        let path = &locate(folder, name);
         let mut bytes = Vec::with_capacity(4096);
         open_regular(path)
             .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
             .map_err(Error::unreadable(path))?;
         let mut ini = Ini {
             path: path.to_owned(),
+            size: bytes.len(),
             sections: Vec::new(),
         };
         if bytes.len() as u64 > LARGEST_FILE {

@@ -22,6 +22,8 @@ use crate::parallel::{Intake, Lane};
 
 /// The most devices, and the most buffers.
 const MOST_ITEMS: usize = 1024;
+/// The bytes of all devices' files together.
+const MOST_DESCRIPTION: usize = 4 << 20;
 
 #[derive(Debug)]
 pub struct Snapshot {
@@ -40,13 +42,17 @@ pub struct Source {
 }
 
 impl Snapshot {
+    pub fn is_at(folder: &Path) -> bool {
+        locate(folder, "snapshot.ini").exists()
+    }
+
     pub fn open(folder: &Path) -> Result<Snapshot, Error> {
         let index = locate(folder, "snapshot.ini");
         if !index.try_exists().map_err(Error::unreadable(&index))? {
             return Err(Error::NotSnapshot(folder.to_owned()));
         }
-        let index = Ini::read(&index)?;
-        let trace = Ini::read(&locate(folder, index.section("trace").require("metadata")?))?;
+        let index = Ini::read(folder, "snapshot.ini")?;
+        let trace = Ini::read(folder, index.section("trace").require("metadata")?)?;
         let devices = index.section("device_list").entries;
         let buffers = list(trace.section("trace_buffers").require("buffers")?);
         let buffers: Vec<_> = buffers.collect();
@@ -60,10 +66,7 @@ impl Snapshot {
                 )));
             }
         }
-        let devices = devices
-            .iter()
-            .map(|(_, file)| Device::read(&locate(folder, file)));
-        let devices = devices.collect::<Result<Vec<_>, _>>()?;
+        let (devices, mut warnings) = read_devices(folder, &index)?;
         let buffers = buffers
             .iter()
             .map(|section| Buffer::describe(folder, &trace, section));
@@ -77,7 +80,14 @@ impl Snapshot {
         for unit in devices.iter().filter(|device| device.is_source) {
             snapshot.add_unit(unit, &devices, &trace, &mut loader)?;
         }
-        snapshot.warnings = loader.warnings;
+        warnings.append(&mut loader.warnings);
+        warnings.extend(
+            snapshot
+                .buffers
+                .iter()
+                .filter_map(|it| it.outside_warning(folder)),
+        );
+        snapshot.warnings = warnings;
         Ok(snapshot)
     }
 
@@ -154,11 +164,39 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Gives each source its bytes, one buffer after another, and returns warnings.
+    /// Gives each source its bytes, one buffer after another, and returns warnings. It fails
+    /// only if no buffer can be read.
     pub fn read(&self, intake: &mut dyn Intake) -> Result<Vec<String>, Error> {
-        self.buffers
-            .iter()
-            .filter_map(|buffer| buffer.read(intake).transpose())
-            .collect()
+        let (mut warnings, mut failures) = (Vec::new(), Vec::new());
+        for buffer in &self.buffers {
+            match buffer.read(intake) {
+                Ok(warning) => warnings.extend(warning),
+                Err(failure) => failures.push(failure),
+            }
+        }
+        if !failures.is_empty() && failures.len() == self.buffers.len() {
+            return Err(failures.remove(0));
+        }
+        warnings.extend(failures.iter().map(Error::to_string));
+        Ok(warnings)
     }
+}
+
+/// With a warning for each file that is absent, as its device may not matter.
+fn read_devices(folder: &Path, index: &Ini) -> Result<(Vec<Device>, Vec<String>), Error> {
+    let (mut devices, mut warnings, mut size) = (Vec::new(), Vec::new(), 0);
+    for (_, name) in index.section("device_list").entries {
+        match Device::read(folder, name) {
+            Ok(device) => {
+                size += device.file.size;
+                devices.push(device);
+            }
+            Err(absent @ Error::Unreadable { .. }) => warnings.push(absent.to_string()),
+            Err(invalid) => return Err(invalid),
+        }
+        if size > MOST_DESCRIPTION {
+            return Err(index.invalid("its devices' files pass the limit of 4 MiB".into()));
+        }
+    }
+    Ok((devices, warnings))
 }

@@ -88,7 +88,7 @@ proptest! {
         let config = config(|unit| (unit.trcidr8, unit.trcidr0) = (32, unit.trcidr0 & !COMMITS_APART));
         assert_path(&config, &inside, &steps);
         let items = decode(&config, LOOP, &inside.bytes);
-        let counts = events(&items).filter(|&(_, event)| event == Event::Cycles(cycles));
+        let counts = events(&items).filter(|&(_, event)| event == Event::Cycles(cycles.into()));
         prop_assert_eq!(counts.count(), steps.len().div_ceil(batch));
     }
 
