@@ -45,10 +45,10 @@ pub fn compare(lab: &Lab) -> anyhow::Result<()> {
     for mebibytes in [16, 1024] {
         let folder = recording(lab, mebibytes)?;
         let job = Job::ours(&format!(
-            "report --stdio -i {folder}/perf.data --symfs {folder}/symfs --itrace=i1000g"
+            "report --stdio -i {folder}/perf.data --symfs {folder}/symfs --itrace=i1000"
         ));
         println!(
-            "- report --itrace=i1000g, {mebibytes} MiB: {:.0} MB",
+            "- report --itrace=i1000, {mebibytes} MiB: {:.0} MB",
             lab.peak(&job, "ours.out")?
         );
     }
