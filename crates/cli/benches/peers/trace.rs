@@ -24,7 +24,7 @@ pub fn compare(lab: &Lab) -> anyhow::Result<()> {
         let folder = recording(lab, mebibytes)?;
         let input = format!("-i {folder}/perf.data");
         let with_code = format!("{input} --symfs {folder}/symfs");
-        // To a pipe, so that neither tool waits for a disk.
+        // To standard output, so that neither tool waits for a disk.
         let peer = Job::new(
             "perf",
             &format!("--buildid-dir {folder}/.debug inject {input} {INJECT} -o -"),
