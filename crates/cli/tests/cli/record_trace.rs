@@ -113,6 +113,14 @@ fn a_thread_is_decoded_framed_or_raw_and_after_each_rewriting() {
             return;
         };
         let session = board.start(&format!("{PER_THREAD} {extra}"), &program(&board), CODE);
+        // The stand-in's records have no time, and would be sorted before the `exec`.
+        wait_until("the mapping", || {
+            let output = board
+                .lab
+                .corescope("script --no-itrace --show-mmap-events")
+                .output();
+            String::from_utf8_lossy(&output.unwrap().stdout).contains("/code\n")
+        });
         let (ring, stream) = (session.ring(0), one_run(None).0);
         ring.tell(TraceRecord::HardwareId(HardwareId::of_coresight(
             0x10,
