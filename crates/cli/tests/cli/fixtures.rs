@@ -1,6 +1,6 @@
 //! What a release stored opens, whole, in every later one.
 //!
-//! The files were made in the guest, and are never made again.
+//! The files were made in a guest, or from generated trace, and are never made again.
 
 use corescope_testkit::{have, repository, stdout_of};
 use serde_json::{Value, json};
@@ -100,4 +100,16 @@ fn cache_readings_of_the_first_format_open_whole() {
         let stats = stdout_of(perf.args(["report", "-f", "--stats", "-i"]).arg(path));
         assert_has(&stats, "readings stats");
     }
+}
+
+/// One CPU's ETMv4 trace of `main`, which calls `leaf` and then returns to its own start.
+#[test]
+fn hardware_trace_of_the_first_format_opens_whole() {
+    let (lab, input) = with_fixtures();
+    let text = lab.text(&format!("script {} -F ip,sym,addr", input("trace.data")));
+    assert_eq!(
+        text.split_whitespace().collect::<Vec<_>>().join(" "),
+        "0 [unknown] => 401000 main 401004 main => 40100c leaf \
+         401010 leaf => 401008 main 401008 main => 401000 main"
+    );
 }
