@@ -81,9 +81,10 @@ fn perf_asks_and_stores_the_same() {
         for (at, case) in CASES.iter().enumerate() {
             let perf =
                 "SYSFS_PATH=/out/sysfs LD_PRELOAD=/files/fake_tracer perf record -N --no-bpf-event";
+            // perf ends by SIGTERM, with its file whole, if it sees the events close before the command.
             guest.step(
                 &at.to_string(),
-                &format!(": >tracer.log; {perf} -o {at}.data {case} true && cat tracer.log"),
+                &format!(": >tracer.log; {perf} -o {at}.data {case} true || [ $? = 143 ] && cat tracer.log"),
             );
         }
         let output = guest.run();

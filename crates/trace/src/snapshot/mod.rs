@@ -66,7 +66,7 @@ impl Snapshot {
                 )));
             }
         }
-        let (devices, mut warnings) = read_devices(folder, &index)?;
+        let (devices, mut absent) = read_devices(folder, &index)?;
         let buffers = buffers
             .iter()
             .map(|section| Buffer::describe(folder, &trace, section));
@@ -80,6 +80,10 @@ impl Snapshot {
         for unit in devices.iter().filter(|device| device.is_source) {
             snapshot.add_unit(unit, &devices, &trace, &mut loader)?;
         }
+        if snapshot.sources.is_empty() && !absent.is_empty() {
+            return Err(absent.remove(0));
+        }
+        let mut warnings: Vec<_> = absent.iter().map(Error::to_string).collect();
         warnings.append(&mut loader.warnings);
         warnings.extend(
             snapshot
@@ -182,21 +186,21 @@ impl Snapshot {
     }
 }
 
-/// With a warning for each file that is absent, as its device may not matter.
-fn read_devices(folder: &Path, index: &Ini) -> Result<(Vec<Device>, Vec<String>), Error> {
-    let (mut devices, mut warnings, mut size) = (Vec::new(), Vec::new(), 0);
+/// With the failure of each file that is absent, as its device may not matter.
+fn read_devices(folder: &Path, index: &Ini) -> Result<(Vec<Device>, Vec<Error>), Error> {
+    let (mut devices, mut absent, mut size) = (Vec::new(), Vec::new(), 0);
     for (_, name) in index.section("device_list").entries {
         match Device::read(folder, name) {
             Ok(device) => {
                 size += device.file.size;
                 devices.push(device);
             }
-            Err(absent @ Error::Unreadable { .. }) => warnings.push(absent.to_string()),
+            Err(failure @ Error::Unreadable { .. }) => absent.push(failure),
             Err(invalid) => return Err(invalid),
         }
         if size > MOST_DESCRIPTION {
             return Err(index.invalid("its devices' files pass the limit of 4 MiB".into()));
         }
     }
-    Ok((devices, warnings))
+    Ok((devices, absent))
 }
