@@ -150,7 +150,7 @@ void *mmap(void *address, size_t size, int access, int flags, int fd, off_t offs
 		errno = EINVAL;
 		return MAP_FAILED;
 	}
-	if (limit && size > atol(limit)) {
+	if (limit && size > strtoul(limit, NULL, 10)) {
 		errno = atoi(getenv("FAKE_TRACER_ERRNO"));
 		return MAP_FAILED;
 	}
