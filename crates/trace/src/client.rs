@@ -10,7 +10,8 @@ pub struct Space(pub u64);
 /// The memory of the traced program.
 pub trait Code {
     /// The address space that the core now runs in. Asked before the first range that follows
-    /// a context, a timestamp, a trace-on, an exception or a reset.
+    /// a context, a timestamp, a trace-on, an exception or a reset. Intel PT asks at the next
+    /// traced address instead, and after a change of page table too.
     fn space(&mut self, context: &Context) -> Space;
 
     /// The code from `address` to the end of the piece that holds it, if it is known.

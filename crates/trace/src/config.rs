@@ -23,6 +23,24 @@ pub enum Config {
     Etm3(Etm3Registers),
     /// Program Flow Trace.
     Ptm(Etm3Registers),
+    /// Intel Processor Trace.
+    Pt(PtSettings),
+    /// Arm's Statistical Profiling Extension. It gives [`Operation`](crate::Operation)s, and needs no code.
+    Spe,
+}
+
+/// What Intel PT's packets leave unsaid. The default does for all but the times between `TSC` packets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct PtSettings {
+    /// `MTCFreq`: the crystal clock ticks 2 to the power of this for each `MTC`.
+    pub mtc_period: u8,
+    /// So many ticks of the TSC for so many of the crystal: `EBX` and `EAX` of CPUID leaf 0x15.
+    pub tsc_per_crystal: (u32, u32),
+    /// The TSC's rate over the bus's: the greatest ratio without turbo.
+    pub nominal_ratio: u8,
+    /// Give the events alone, with one [`Reached`](crate::Event::Reached) for each traced address.
+    pub ignores_code: bool,
 }
 
 /// The registers of an ETMv4 or ETE unit that shape its trace.
@@ -75,17 +93,20 @@ impl Config {
         let register = match self {
             Config::Etm4(registers) | Config::Ete(registers) => registers.trctraceidr,
             Config::Etm3(registers) | Config::Ptm(registers) => registers.etmtraceidr,
+            Config::Pt(_) | Config::Spe => 0,
         };
         register as u8 & 0x7f
     }
 
-    /// `etmv4`, `ete`, `etmv3` or `ptm`.
+    /// `etmv4`, `ete`, `etmv3`, `ptm`, `pt` or `spe`.
     pub fn protocol(&self) -> &'static str {
         match self {
             Config::Etm4(_) => "etmv4",
             Config::Ete(_) => "ete",
             Config::Etm3(_) => "etmv3",
             Config::Ptm(_) => "ptm",
+            Config::Pt(_) => "pt",
+            Config::Spe => "spe",
         }
     }
 }
@@ -94,6 +115,8 @@ impl Config {
 pub(crate) enum Settings {
     Etm4(etm4::Settings),
     Etm3(etm3::Settings),
+    Pt(PtSettings),
+    Spe,
 }
 
 impl Settings {
@@ -103,6 +126,8 @@ impl Settings {
             Config::Ete(registers) => Settings::Etm4(etm4::Settings::new(registers, true)),
             Config::Etm3(registers) => Settings::Etm3(etm3::Settings::new(registers, false)),
             Config::Ptm(registers) => Settings::Etm3(etm3::Settings::new(registers, true)),
+            Config::Pt(settings) => Settings::Pt(*settings),
+            Config::Spe => Settings::Spe,
         }
     }
 }

@@ -3,8 +3,8 @@
 use crate::config::Settings;
 use crate::follow::{BlockCache, Follower, Path};
 use crate::isa::Waypoints;
-use crate::packet::{Stream, Tally};
-use crate::{Code, Config, Event, GapCause, Sink, etm3, etm4};
+use crate::packet::{LONGEST_PACKET, Stream, Tally};
+use crate::{Code, Config, Event, GapCause, Sink, etm3, etm4, pt, spe};
 
 /// Decodes the bytes of one source, and keeps each block of code that it has read.
 ///
@@ -14,7 +14,9 @@ use crate::{Code, Config, Event, GapCause, Sink, etm3, etm4};
 #[derive(Debug)]
 pub struct Decoder {
     state: Checkpoint,
+    /// The blocks of Arm code, and those of x86.
     cache: BlockCache,
+    graph: pt::Graph,
     tally: Tally,
 }
 
@@ -26,13 +28,14 @@ pub struct Checkpoint {
     config: Config,
     stream: Stream,
     flow: Flow,
-    path: Path,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Flow {
-    Etm4(etm4::Flow),
-    Etm3(etm3::Flow),
+    Etm4(etm4::Flow, Path),
+    Etm3(etm3::Flow, Path),
+    Pt(pt::Flow, Box<pt::Path>),
+    Spe(spe::Records),
 }
 
 impl Checkpoint {
@@ -42,21 +45,16 @@ impl Checkpoint {
 
     /// Before the first synchronisation point, at this offset.
     pub fn fresh(config: &Config, offset: u64) -> Checkpoint {
-        let (flow, has_return_stack) = match Settings::of(config) {
-            Settings::Etm4(settings) => (
-                Flow::Etm4(etm4::Flow::new(settings)),
-                settings.has_return_stack,
-            ),
-            Settings::Etm3(settings) => (
-                Flow::Etm3(etm3::Flow::new(settings)),
-                settings.has_return_stack,
-            ),
+        let flow = match Settings::of(config) {
+            Settings::Etm4(it) => Flow::Etm4(etm4::Flow::new(it), Path::new(it.has_return_stack)),
+            Settings::Etm3(it) => Flow::Etm3(etm3::Flow::new(it), Path::new(it.has_return_stack)),
+            Settings::Pt(settings) => Flow::Pt(pt::Flow::new(settings), Box::default()),
+            Settings::Spe => Flow::Spe(spe::Records::default()),
         };
         Checkpoint {
             config: *config,
             stream: Stream::at(offset),
             flow,
-            path: Path::new(has_return_stack),
         }
     }
 }
@@ -65,6 +63,7 @@ fn waypoints(config: &Config) -> Waypoints {
     match Settings::of(config) {
         Settings::Etm4(settings) => settings.waypoints,
         Settings::Etm3(settings) => settings.waypoints,
+        Settings::Pt(_) | Settings::Spe => Waypoints::default(),
     }
 }
 
@@ -74,41 +73,87 @@ impl Decoder {
         Decoder {
             state: Checkpoint::fresh(config, 0),
             cache: BlockCache::new(waypoints(config)),
+            graph: pt::Graph::default(),
             tally: Tally::default(),
         }
     }
 
     /// Decodes the next bytes, which may be cut anywhere.
     pub fn feed<C: Code + Sink>(&mut self, bytes: &[u8], client: &mut C) {
-        let Checkpoint {
-            stream, flow, path, ..
-        } = &mut self.state;
-        let follower = &mut Follower {
-            path,
-            cache: &mut self.cache,
-            client,
-        };
-        stream.feed(bytes, |bytes, offset| match flow {
-            Flow::Etm4(flow) => flow.consume(bytes, offset, &mut self.tally, follower),
-            Flow::Etm3(flow) => flow.consume(bytes, offset, &mut self.tally, follower),
-        });
+        self.take_in(bytes, false, client);
+    }
+
+    fn take_in<C: Code + Sink>(&mut self, bytes: &[u8], is_last: bool, client: &mut C) {
+        let (stream, tally, cache) = (&mut self.state.stream, &mut self.tally, &mut self.cache);
+        match &mut self.state.flow {
+            Flow::Etm4(flow, path) => stream.feed(bytes, LONGEST_PACKET, |bytes, offset| {
+                flow.consume(
+                    bytes,
+                    offset,
+                    tally,
+                    &mut Follower {
+                        path,
+                        cache,
+                        client,
+                    },
+                )
+            }),
+            Flow::Etm3(flow, path) => stream.feed(bytes, LONGEST_PACKET, |bytes, offset| {
+                flow.consume(
+                    bytes,
+                    offset,
+                    tally,
+                    &mut Follower {
+                        path,
+                        cache,
+                        client,
+                    },
+                )
+            }),
+            Flow::Pt(flow, path) => {
+                let follower = &mut pt::Follower::new(path, &mut self.graph, client);
+                stream.feed(
+                    bytes,
+                    LONGEST_PACKET + pt::MOST_LOOKAHEAD,
+                    |bytes, offset| flow.consume((bytes, offset, is_last), tally, follower),
+                );
+            }
+            Flow::Spe(records) => stream.feed(bytes, LONGEST_PACKET, |bytes, offset| {
+                records.consume(bytes, offset, tally, client)
+            }),
+        }
     }
 
     /// Ends the trace: reports what was held back and an incomplete last packet, and resets.
     /// Instructions that the core had not committed are dropped.
     pub fn finish<C: Code + Sink>(&mut self, client: &mut C) {
-        let Checkpoint {
-            stream, flow, path, ..
-        } = &mut self.state;
-        let follower = &mut Follower {
-            path,
-            cache: &mut self.cache,
-            client,
-        };
+        self.take_in(&[], true, client);
+        let (stream, tally, cache) = (&self.state.stream, &mut self.tally, &mut self.cache);
         let leftover = stream.rest().map(|(_, offset)| offset);
-        match flow {
-            Flow::Etm4(flow) => flow.finish(leftover, &mut self.tally, follower),
-            Flow::Etm3(flow) => flow.finish(leftover, &mut self.tally, follower),
+        match &mut self.state.flow {
+            Flow::Etm4(flow, path) => flow.finish(
+                leftover,
+                tally,
+                &mut Follower {
+                    path,
+                    cache,
+                    client,
+                },
+            ),
+            Flow::Etm3(flow, path) => flow.finish(
+                leftover,
+                tally,
+                &mut Follower {
+                    path,
+                    cache,
+                    client,
+                },
+            ),
+            Flow::Pt(flow, path) => {
+                let follower = &mut pt::Follower::new(path, &mut self.graph, client);
+                flow.finish(leftover, stream.end(), tally, follower);
+            }
+            Flow::Spe(records) => records.finish(leftover, tally, client),
         }
         self.reset();
     }
@@ -144,7 +189,11 @@ impl Decoder {
     #[doc(hidden)]
     pub fn checkpoint(&self) -> Checkpoint {
         let mut state = self.state.clone();
-        state.path.detach(&self.cache);
+        match &mut state.flow {
+            Flow::Etm4(_, path) | Flow::Etm3(_, path) => path.detach(&self.cache),
+            Flow::Pt(_, path) => path.park(&self.graph),
+            Flow::Spe(_) => {}
+        }
         state
     }
 

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::{Operation, Power};
+
 /// Something that happened between two ranges.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -22,7 +24,8 @@ pub enum Event {
     ///
     /// [`Kind::ExceptionReturn`]: crate::Kind::ExceptionReturn
     ExceptionReturn,
-    /// The value of the trace clock.
+    /// The value of the trace clock. In Intel PT, it is the TSC's low 56 bits when the range just
+    /// before it ended, or if another event is in between, when the next one took place.
     Timestamp(u64),
     /// The point that the next timestamp belongs to.
     TimestampMarker,
@@ -52,13 +55,70 @@ pub enum Event {
     },
     /// Part of the execution cannot be told.
     Gap(Gap),
+    /// So many bytes of Intel PT were of no use since the last gap.
+    Skipped(u64),
+    /// Control came to this address, whose instruction has not run yet.
+    Reached(u64),
+    /// Tracing stops, because of the last range's branch or of an interrupt just before.
+    #[non_exhaustive]
+    TraceOff {
+        /// Where control went, where the trace tells it.
+        next: Option<u64>,
+    },
+    /// An interrupt, a fault or the exit from a virtual machine took an x86 core elsewhere.
+    #[non_exhaustive]
+    Interrupt {
+        /// The address of the instruction that was kept from running.
+        address: u64,
+        /// Its number, where the trace tells it.
+        vector: Option<u8>,
+    },
+    /// Intel PT restated its state, so that decoding could start here.
+    Sync,
+    /// An x86 core's address space.
+    #[non_exhaustive]
+    PageTable {
+        /// The value of `CR3`.
+        address: u64,
+        /// Whether the core runs a virtual machine.
+        is_guest: bool,
+    },
+    /// The address of the VMCS of the virtual machine that the core runs next.
+    VirtualMachine(u64),
+    /// A value that the program wrote into the trace with `PTWRITE`.
+    #[non_exhaustive]
+    Ptwrite {
+        /// The value.
+        value: u64,
+        /// Its size in bytes.
+        size: u8,
+        /// Whether the address last reached is that of the instruction, and not an earlier one.
+        is_located: bool,
+    },
+    /// The core's speed or sleep changed.
+    Power(Power),
+    /// A field of a PEBS record that was written to the trace.
+    #[non_exhaustive]
+    PebsField {
+        /// The type of its block.
+        group: u8,
+        /// Its ID in there.
+        index: u8,
+        /// Its value.
+        value: u64,
+    },
+    /// The fields since the last of these are one record.
+    PebsEnd,
+    /// An operation that SPE sampled.
+    Operation(Operation),
 }
 
 /// The state of a core that decides which code an address means.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Context {
-    /// The exception level, 0 to 3, where the protocol tells it.
+    /// The exception level, 0 to 3, where the protocol tells it. Intel PT does not, but asks for
+    /// the space of the upper half of addresses, where kernels are, with 1.
     pub exception_level: Option<u8>,
     /// The security state.
     pub security: Security,
@@ -215,6 +275,31 @@ impl fmt::Display for Event {
                 write!(f, "gap: {cause}")?;
                 address.map_or(Ok(()), |address| write!(f, " at {address:#x}"))
             }
+            Event::Skipped(bytes) => write!(f, "skipped {bytes} bytes"),
+            Event::Reached(address) => write!(f, "reached {address:#x}"),
+            Event::TraceOff { next } => {
+                f.write_str("trace off")?;
+                next.map_or(Ok(()), |address| write!(f, " for {address:#x}"))
+            }
+            Event::Interrupt { address, vector } => {
+                write!(f, "interrupt at {address:#x}")?;
+                vector.map_or(Ok(()), |vector| write!(f, " vector {vector}"))
+            }
+            Event::Sync => f.write_str("sync"),
+            Event::PageTable { address, is_guest } => {
+                let whose = if is_guest { " of a guest" } else { "" };
+                write!(f, "page table {address:#x}{whose}")
+            }
+            Event::VirtualMachine(address) => write!(f, "virtual machine {address:#x}"),
+            Event::Ptwrite { value, .. } => write!(f, "ptwrite {value:#x}"),
+            Event::Power(power) => power.fmt(f),
+            Event::PebsField {
+                group,
+                index,
+                value,
+            } => write!(f, "pebs {group}.{index} {value:#x}"),
+            Event::PebsEnd => f.write_str("pebs end"),
+            Event::Operation(operation) => operation.fmt(f),
         }
     }
 }

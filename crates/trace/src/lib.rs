@@ -8,6 +8,8 @@
 //! | [`Packets`] | One source's bytes | Packets |
 //! | [`Decoder`] | One source's bytes, and the [`Code`] that ran | [`Range`]s and [`Event`]s |
 //!
+//! Intel PT and Arm SPE have no frames, and go straight to the other two.
+//!
 //! ```
 //! use corescope_trace::{Code, Config, Context, Decoder, Deformatter, Etm4Registers};
 //! use corescope_trace::{Event, Framing, Piece, Range, Sink, Space};
@@ -72,19 +74,26 @@ mod packet;
 #[doc(hidden)]
 #[allow(missing_docs)]
 pub mod parallel;
+mod power;
+mod pt;
 mod range;
 #[doc(hidden)]
 #[allow(missing_docs)]
 pub mod snapshot;
+mod spe;
 
 pub use client::{Code, Sink, Space};
-pub use config::{Config, Etm3Registers, Etm4Registers};
+pub use config::{Config, Etm3Registers, Etm4Registers, PtSettings};
 pub use decoder::Decoder;
 pub use deformat::{Deformatter, Framing, Piece};
 pub use event::{Context, Event, Gap, GapCause, Security, Transaction};
 pub use isa::Isa;
 pub use packet::{Packet, Packets, sync_points};
+pub use power::Power;
 pub use range::{Kind, Range};
+pub use spe::{Operation, OperationKind};
 
 #[doc(hidden)]
 pub use decoder::Checkpoint;
+#[doc(hidden)]
+pub use pt::{Packet as PtPacket, Type as PtType};

@@ -55,6 +55,14 @@ pub enum Kind {
     Wait,
     /// The start of a transaction.
     TransactionStart,
+    /// x86's `syscall` or `sysenter`. Arm's trace has an exception instead.
+    SystemCall,
+    /// `sysret` or `sysexit`.
+    SystemReturn,
+    /// A software interrupt.
+    Trap,
+    /// The entry into a virtual machine.
+    GuestEntry,
 }
 
 impl Kind {
@@ -65,10 +73,9 @@ impl Kind {
 
     /// Whether it is a branch whose target only the trace can tell.
     pub fn is_indirect(self) -> bool {
-        matches!(
-            self,
-            Kind::IndirectJump | Kind::IndirectCall | Kind::Return | Kind::ExceptionReturn
-        )
+        use Kind::*;
+        matches!(self, IndirectJump | IndirectCall | Return | ExceptionReturn)
+            || matches!(self, SystemCall | SystemReturn | Trap | GuestEntry)
     }
 
     /// Whether it is a branch that saves a return address.

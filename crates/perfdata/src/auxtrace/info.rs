@@ -17,7 +17,8 @@ named_numbers! { Kind:
 pub struct Info {
     /// The hardware.
     pub kind: Kind,
-    /// The settings, in a layout that depends on `kind`. See [`CoreSight`](super::CoreSight).
+    /// The settings, in a layout that depends on `kind`. See [`CoreSight`](super::CoreSight),
+    /// [`IntelPt`](super::IntelPt) and [`ArmSpe`](super::ArmSpe).
     pub words: Vec<u64>,
 }
 

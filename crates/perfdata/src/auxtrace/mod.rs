@@ -22,14 +22,18 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+mod arm_spe;
 mod clock;
 pub mod coresight;
 mod index;
 mod info;
+mod intel_pt;
 mod records;
 
 pub use crate::read::Payload;
+pub use arm_spe::ArmSpe;
 pub use clock::Clock;
 pub use coresight::{CoreSight, CoreSightError};
 pub use info::{Info, Kind};
+pub use intel_pt::IntelPt;
 pub use records::{Buffer, Failure, HardwareId, Span, SpanFlags, TraceRecord};

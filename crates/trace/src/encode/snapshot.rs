@@ -19,6 +19,7 @@ pub fn write_snapshot(
         Config::Ete(_) => ("ARM-AA64", "ETE"),
         Config::Etm3(_) => ("Cortex-A7", "ETM3.5"),
         Config::Ptm(_) => ("Cortex-A15", "PTM1.1"),
+        Config::Pt(_) | Config::Spe => panic!("a snapshot holds CoreSight trace only"),
     };
     let registers: &[_] = match *config {
         Config::Etm4(unit) | Config::Ete(unit) => &[
@@ -36,6 +37,7 @@ pub fn write_snapshot(
             ("ETMCCER", unit.etmccer),
             ("ETMIDR", unit.etmidr),
         ],
+        Config::Pt(_) | Config::Spe => &[],
     };
     let registers: String = registers
         .iter()

@@ -6,6 +6,7 @@ use crate::{Code, GapCause, Isa, Kind, Range, Space};
 /// No real program runs this far without a branch, and a dump of zeros must not be read to its
 /// end for each packet.
 const MOST_INSTRUCTIONS: u32 = 1 << 18;
+const LONGEST_INSTRUCTION: usize = 15;
 
 /// Instructions that follow each other in memory.
 #[derive(Clone, Copy, Debug)]
@@ -49,21 +50,18 @@ impl Block {
             if piece.is_empty() {
                 piece = code.bytes(space, address).unwrap_or_default();
             }
-            if let Some(instruction) = Instruction::read(isa, piece, address, waypoints) {
-                block.last = instruction;
+            let mut instruction = Instruction::read(isa, piece, address, waypoints);
+            if let Some(instruction) = instruction {
                 piece = &piece[instruction.size.into()..];
             } else {
                 piece = &[];
-                match read_across_pieces(code, space, Place { address, isa }, waypoints) {
-                    Some(instruction) => block.last = instruction,
-                    None => {
-                        return Block {
-                            flaw: Some(GapCause::MissingCode),
-                            ..block
-                        };
-                    }
-                }
+                instruction = read_across_pieces(code, space, Place { address, isa }, waypoints);
             }
+            block.last = match instruction {
+                None => return block.flawed(GapCause::MissingCode),
+                Some(Instruction { size: 0, .. }) => return block.flawed(GapCause::WrongCode),
+                Some(instruction) => instruction,
+            };
             block.size += u32::from(block.last.size);
             block.instructions += 1;
             if is_complete(&block) {
@@ -73,8 +71,14 @@ impl Block {
         Block {
             size: 0,
             instructions: 0,
-            flaw: Some(GapCause::WrongCode),
-            ..block
+            ..block.flawed(GapCause::WrongCode)
+        }
+    }
+
+    fn flawed(self, cause: GapCause) -> Block {
+        Block {
+            flaw: Some(cause),
+            ..self
         }
     }
 
@@ -109,17 +113,13 @@ impl Block {
     }
 
     fn target(&self) -> Place {
-        let distance = i64::from(self.last.displacement) - i64::from(self.last.size);
-        let address = self.end().wrapping_add_signed(distance);
+        let distance = self.last.displacement.wrapping_sub(self.last.size.into());
+        let address = self.end().wrapping_add_signed(distance.into());
         let isa = match (self.isa, self.last.switches_isa) {
-            (Isa::A64, _) => {
-                return Place {
-                    address,
-                    isa: Isa::A64,
-                };
-            }
-            (Isa::A32, false) | (Isa::T32, true) => Isa::A32,
-            (Isa::T32, false) | (Isa::A32, true) => Isa::T32,
+            (isa @ (Isa::A64 | Isa::X86_64), _) => return Place { address, isa },
+            (Isa::T32, true) => Isa::A32,
+            (Isa::A32, true) => Isa::T32,
+            (isa, _) => isa,
         };
         Place {
             address: address & 0xffff_ffff,
@@ -149,7 +149,7 @@ fn read_across_pieces(
     place: Place,
     waypoints: Waypoints,
 ) -> Option<Instruction> {
-    let mut joined = [0; 4];
+    let mut joined = [0; LONGEST_INSTRUCTION];
     (0..joined.len()).find_map(|index| {
         let address = place.address.wrapping_add(index as u64);
         let Some(&byte) = code.bytes(space, address).and_then(<[u8]>::first) else {

@@ -4,7 +4,7 @@ mod block;
 mod cache;
 mod returns;
 
-use block::Block;
+pub use block::Block;
 pub use cache::BlockCache;
 use cache::{INDIRECT, Link, UNLINKED};
 use returns::ReturnStack;

@@ -3,6 +3,7 @@
 pub(crate) mod a32;
 pub(crate) mod a64;
 pub(crate) mod t32;
+mod x86;
 
 use crate::Kind;
 
@@ -16,17 +17,33 @@ pub enum Isa {
     A32,
     /// Thumb.
     T32,
+    /// 64-bit x86.
+    X86_64,
+    /// 32-bit x86.
+    X86_32,
+    /// 16-bit x86.
+    X86_16,
 }
 
 impl Isa {
     /// The size of the instruction that `code` starts with, or `None` if `code` is too short
-    /// to hold it.
+    /// to hold it or is no instruction.
     pub fn instruction_size(self, code: &[u8]) -> Option<usize> {
         let size = match self {
             Isa::A64 | Isa::A32 => 4,
             Isa::T32 => t32::size(u16::from_le_bytes(*code.first_chunk()?)).into(),
+            _ => x86::classify(self.bits(), code)?.size.into(),
         };
-        (size <= code.len()).then_some(size)
+        (1..=code.len()).contains(&size).then_some(size)
+    }
+
+    /// The width of its addresses.
+    pub fn bits(self) -> u32 {
+        match self {
+            Isa::A64 | Isa::X86_64 => 64,
+            Isa::A32 | Isa::T32 | Isa::X86_32 => 32,
+            Isa::X86_16 => 16,
+        }
     }
 }
 
@@ -45,6 +62,8 @@ pub(crate) struct Instruction {
     pub conditional: bool,
     /// Whether a direct branch goes from A32 to T32 or back.
     pub switches_isa: bool,
+    /// Whether a call or a return changes x86's code segment, and so bypasses the return stack.
+    pub is_far: bool,
     /// From the instruction's address to the target of a direct branch.
     pub displacement: i32,
 }
@@ -66,11 +85,16 @@ impl Instruction {
             kind,
             conditional: false,
             switches_isa: false,
+            is_far: false,
             displacement: 0,
         }
     }
 
     pub const PLAIN: Instruction = Instruction::of(Kind::Plain);
+    pub const INVALID: Instruction = Instruction {
+        size: 0,
+        ..Instruction::PLAIN
+    };
 
     /// An instruction that has an atom only under some settings.
     fn optional(kind: Kind, is_waypoint: bool) -> Instruction {
@@ -112,6 +136,7 @@ impl Instruction {
                     _ => t32::classify_wide(word()?.rotate_left(16), address, waypoints),
                 }
             }
+            _ => x86::classify(isa.bits(), code)?,
         })
     }
 }

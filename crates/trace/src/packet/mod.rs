@@ -10,10 +10,10 @@ use std::fmt;
 pub(crate) use atoms::Atoms;
 pub(crate) use cursor::Cursor;
 pub(crate) use lexer::{Grammar, Lexer, Tally, Token, after_zero};
-pub(crate) use stream::Stream;
+pub(crate) use stream::{LONGEST_PACKET, Stream};
 
 use crate::config::Settings;
-use crate::{Config, etm3, etm4};
+use crate::{Config, etm3, etm4, pt, spe};
 
 /// Cuts the bytes of one source into packets.
 ///
@@ -30,6 +30,8 @@ pub struct Packets {
 enum AnyLexer {
     Etm4(Lexer<etm4::Parser>),
     Etm3(Lexer<etm3::Parser>),
+    Pt(pt::Lexer),
+    Spe,
 }
 
 /// One packet. It displays as its name and its fields, in words that may change.
@@ -44,6 +46,8 @@ pub struct Packet<'a> {
 enum Body {
     Etm4(etm4::Packet),
     Etm3(etm3::Packet),
+    Pt(pt::Packet),
+    Spe(spe::Packet),
 }
 
 impl Packets {
@@ -57,6 +61,8 @@ impl Packets {
         let lexer = match Settings::of(config) {
             Settings::Etm4(settings) => AnyLexer::Etm4(Lexer::new(etm4::Parser::new(settings))),
             Settings::Etm3(settings) => AnyLexer::Etm3(Lexer::new(etm3::Parser::new(settings))),
+            Settings::Pt(_) => AnyLexer::Pt(pt::Lexer::default()),
+            Settings::Spe => AnyLexer::Spe,
         };
         Packets {
             config: *config,
@@ -67,17 +73,14 @@ impl Packets {
 
     /// Reads the next bytes, which may be cut anywhere.
     pub fn feed(&mut self, bytes: &[u8], mut found: impl FnMut(Packet)) {
-        self.stream.feed(bytes, |bytes, start| {
-            let mut used = 0;
-            while let Some((token, size)) = self.lexer.next(&bytes[used..]) {
-                found(Packet {
-                    offset: start + used as u64,
-                    bytes: &bytes[used..][..size],
-                    token,
-                });
-                used += size;
+        let found = &mut found;
+        (self.stream).feed(bytes, LONGEST_PACKET, |bytes, start| {
+            match &mut self.lexer {
+                AnyLexer::Etm4(lexer) => cut(bytes, start, |it| lexer.next(it), Body::Etm4, found),
+                AnyLexer::Etm3(lexer) => cut(bytes, start, |it| lexer.next(it), Body::Etm3, found),
+                AnyLexer::Pt(lexer) => cut(bytes, start, |it| lexer.next(it), Body::Pt, found),
+                AnyLexer::Spe => cut(bytes, start, spe::next, Body::Spe, found),
             }
-            used
         });
     }
 
@@ -87,6 +90,8 @@ impl Packets {
             let token = match &mut self.lexer {
                 AnyLexer::Etm4(lexer) => lexer.leftover().map(Body::Etm4),
                 AnyLexer::Etm3(lexer) => lexer.leftover().map(Body::Etm3),
+                AnyLexer::Pt(lexer) => lexer.leftover().map(Body::Pt),
+                AnyLexer::Spe => Token::Truncated,
             };
             found(Packet {
                 offset,
@@ -103,17 +108,25 @@ impl Packets {
     }
 }
 
-impl AnyLexer {
-    fn next(&mut self, bytes: &[u8]) -> Option<(Token<Body>, usize)> {
-        match self {
-            AnyLexer::Etm4(lexer) => lexer
-                .next(bytes)
-                .map(|(token, size)| (token.map(Body::Etm4), size)),
-            AnyLexer::Etm3(lexer) => lexer
-                .next(bytes)
-                .map(|(token, size)| (token.map(Body::Etm3), size)),
-        }
+/// Gives the number of bytes that were whole packets.
+#[inline(always)]
+fn cut<P>(
+    bytes: &[u8],
+    start: u64,
+    mut next: impl FnMut(&[u8]) -> Option<(Token<P>, usize)>,
+    body: impl Fn(P) -> Body,
+    found: &mut impl FnMut(Packet),
+) -> usize {
+    let mut rest = bytes;
+    while let Some((token, size)) = next(rest) {
+        found(Packet {
+            offset: start + (bytes.len() - rest.len()) as u64,
+            bytes: &rest[..size],
+            token: token.map(&body),
+        });
+        rest = &rest[size..];
     }
+    bytes.len() - rest.len()
 }
 
 impl<'a> Packet<'a> {
@@ -125,6 +138,15 @@ impl<'a> Packet<'a> {
     /// Its bytes.
     pub fn bytes(&self) -> &'a [u8] {
         self.bytes
+    }
+
+    #[doc(hidden)]
+    #[inline]
+    pub fn of_pt(&self) -> Option<pt::Packet> {
+        match self.token {
+            Token::Packet(Body::Pt(packet)) => Some(packet),
+            _ => None,
+        }
     }
 
     /// Whether it is a synchronisation point.
@@ -156,6 +178,8 @@ impl fmt::Display for Packet<'_> {
         match self.token {
             Token::Packet(Body::Etm4(packet)) => packet.fmt(f),
             Token::Packet(Body::Etm3(packet)) => packet.fmt(f),
+            Token::Packet(Body::Pt(packet)) => packet.fmt(f),
+            Token::Packet(Body::Spe(packet)) => packet.fmt(f),
             Token::Sync => f.write_str("sync"),
             Token::Skipped | Token::MoreSkipped => f.write_str("skipped"),
             Token::LateSync | Token::Bad | Token::Lost => f.write_str("bad"),
@@ -164,14 +188,17 @@ impl fmt::Display for Packet<'_> {
     }
 }
 
-/// The offsets in one source's bytes at which decoding can start, in order.
+/// The offsets in one source's bytes at which decoding can start, in order. SPE marks none.
 pub fn sync_points<'a>(config: &Config, bytes: &'a [u8]) -> impl Iterator<Item = usize> + use<'a> {
     const LONGEST: &[u8] = &[0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, lexer::SYNC_END];
-    let zeros = match Settings::of(config) {
-        Settings::Etm4(_) => etm4::Parser::SYNC_ZEROS,
-        Settings::Etm3(_) => etm3::Parser::SYNC_ZEROS,
+    let after_zeros = |zeros: usize| &LONGEST[LONGEST.len() - 1 - zeros..];
+    let pattern: Option<&[u8]> = match Settings::of(config) {
+        Settings::Etm4(_) => Some(after_zeros(etm4::Parser::SYNC_ZEROS)),
+        Settings::Etm3(_) => Some(after_zeros(etm3::Parser::SYNC_ZEROS)),
+        Settings::Pt(_) => Some(&pt::PSB),
+        Settings::Spe => None,
     };
-    memchr::memmem::find_iter(bytes, &LONGEST[LONGEST.len() - 1 - zeros..])
+    (pattern.into_iter()).flat_map(move |pattern| memchr::memmem::find_iter(bytes, pattern))
 }
 
 /// Shows a field that a packet may lack.

@@ -1,11 +1,11 @@
 //! Joins the packets that the end of one piece of input has cut.
 
 /// No packet is longer.
-const LONGEST_PACKET: usize = 48;
+pub const LONGEST_PACKET: usize = 48;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Stream {
-    /// The start of a packet.
+    /// The start of a packet, or packets that wait for a later one.
     held: Vec<u8>,
     /// The offset of the first byte that no packet has used.
     offset: u64,
@@ -29,15 +29,22 @@ impl Stream {
         (!self.held.is_empty()).then_some((&self.held, self.offset))
     }
 
-    /// `consume` gets bytes and their offset, and says how many of them were whole packets.
-    pub fn feed(&mut self, mut bytes: &[u8], mut consume: impl FnMut(&[u8], u64) -> usize) {
+    /// `consume` gets bytes and their offset, and says how many of them it is done with.
+    /// It needs no more than `reach` bytes to get on.
+    pub fn feed(
+        &mut self,
+        mut bytes: &[u8],
+        reach: usize,
+        mut consume: impl FnMut(&[u8], u64) -> usize,
+    ) {
         if !self.held.is_empty() {
             let old = self.held.len();
-            self.held.extend(bytes.iter().take(LONGEST_PACKET));
+            self.held
+                .extend_from_slice(&bytes[..bytes.len().min(reach)]);
             let used = consume(&self.held, self.offset);
             self.offset += used as u64;
             if used < old {
-                debug_assert!(bytes.len() <= LONGEST_PACKET);
+                debug_assert!(bytes.len() <= reach);
                 self.held.drain(..used);
                 return;
             }

@@ -1,0 +1,655 @@
+//! Ties each packet of Intel PT to the instruction that caused it.
+
+use super::clock::{Clock, Premature};
+use super::follow::{Choices, Follower};
+use super::packet::Mode;
+use super::{Lexer, Packet, Type};
+use crate::packet::{Tally, Token};
+use crate::{Code, Event, Gap, GapCause, Isa, Power, PtSettings, Sink, Transaction};
+
+/// No instruction causes more events.
+const MOST_HELD: usize = 8;
+/// The type of a `CFE` that has an interrupt's vector.
+const EXTERNAL_INTERRUPT: u64 = 1;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Flow {
+    settings: PtSettings,
+    lexer: Lexer,
+    clock: Clock,
+    /// Whether a timing packet has come since the last timestamp was reported.
+    is_time_due: bool,
+    /// What the next address is compressed against.
+    last_address: u64,
+    /// Of the code at the next address.
+    isa: Isa,
+    tracing: Tracing,
+    choices: Choices,
+    /// That of the first packet that they are from, or 0.
+    choices_offset: u64,
+    awaited: Awaited,
+    /// Events whose place the next `FUP` may tell.
+    held: Vec<Event>,
+    vector: Option<u8>,
+    pebs_group: u8,
+    in_transaction: bool,
+    /// Whether `TNT` and `TIP` need no more than a walk.
+    is_smooth: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Tracing {
+    Off,
+    On,
+    /// Since this offset, no packet could be tied to the code.
+    Lost(u64),
+}
+
+/// What the next packets with addresses mean.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Awaited {
+    Nothing,
+    /// The `FUP` only tells a place.
+    Place,
+    /// It tells where a transaction failed.
+    Abort,
+    /// The `TIP` tells where control was sent from this address.
+    Target {
+        from: u64,
+        is_abort: bool,
+    },
+    /// The packets up to `PSBEND` restate the state, and with it maybe the address.
+    Status(Option<u64>),
+}
+
+impl Flow {
+    pub fn new(settings: PtSettings) -> Flow {
+        Flow {
+            settings,
+            lexer: Lexer::default(),
+            clock: Clock::default(),
+            is_time_due: false,
+            last_address: 0,
+            isa: Isa::X86_64,
+            tracing: Tracing::Off,
+            choices: Choices::default(),
+            choices_offset: 0,
+            awaited: Awaited::Nothing,
+            held: Vec::new(),
+            vector: None,
+            pebs_group: 0,
+            in_transaction: false,
+            is_smooth: false,
+        }
+    }
+
+    /// Gives the number of bytes that it is done with. No more follow if `is_last`.
+    pub fn consume<C: Code + Sink>(
+        &mut self,
+        (bytes, start, is_last): (&[u8], u64, bool),
+        tally: &mut Tally,
+        f: &mut Follower<C>,
+    ) -> usize {
+        let mut used = 0;
+        loop {
+            if self.is_smooth {
+                used += self.hurry(&bytes[used..], start + used as u64, tally, f);
+            }
+            let (offset, mut lexer) = (start + used as u64, self.lexer);
+            let Some((token, size)) = lexer.next(&bytes[used..]) else {
+                return used;
+            };
+            match token {
+                Token::Packet(packet) => {
+                    let ahead = (lexer, &bytes[used + size..], is_last);
+                    match self.timing(offset, size, &packet, ahead) {
+                        Ok(true) => self.note_time(f),
+                        Ok(false) => self.packet(offset, packet, f),
+                        Err(Premature) => return used,
+                    }
+                }
+                Token::Sync => self.psb(offset, f),
+                Token::Lost => self.break_off(offset, GapCause::BadPacket, f),
+                _ => {}
+            }
+            tally.add(&token);
+            (used, self.lexer) = (used + size, lexer);
+            self.is_smooth = lexer == Lexer::Aligned
+                && self.walks()
+                && self.awaited == Awaited::Nothing
+                && !self.is_time_due
+                && self.held.is_empty();
+        }
+    }
+
+    /// Does with the commonest packets what [`packet`](Self::packet) would.
+    #[inline(never)]
+    fn hurry<C: Code + Sink>(
+        &mut self,
+        bytes: &[u8],
+        start: u64,
+        tally: &mut Tally,
+        f: &mut Follower<C>,
+    ) -> usize {
+        let (mut rest, mut packets) = (bytes, 0);
+        let (mut choices, mut choices_offset) = (self.choices, self.choices_offset);
+        while let Some((packet, size)) = Lexer::common(rest) {
+            let offset = start + (bytes.len() - rest.len()) as u64;
+            if packet.kind == Type::Tnt {
+                let (bits, count) = packet.choices();
+                if !choices.has_room_for(count) {
+                    break;
+                }
+                choices_offset = if choices.count == 0 {
+                    offset
+                } else {
+                    choices_offset
+                };
+                choices.add(bits, count);
+                rest = &rest[1..];
+            } else if packet.kind == Type::Tip
+                && let Some(target) = packet.address(self.last_address)
+            {
+                (self.last_address, rest) = (target, &rest[size..]);
+                match f.run_to_tip(&mut choices) {
+                    Ok(()) => f.go_to(target, self.isa),
+                    Err(gap) => {
+                        (self.choices, self.choices_offset) = (choices, choices_offset);
+                        self.lose_at_tip(offset, gap, f);
+                        self.resume(offset, target, f);
+                        choices = self.choices;
+                    }
+                }
+            } else if packet.kind == Type::Pad {
+                self.clock.pad(offset);
+                rest = &rest[1..];
+            } else {
+                break;
+            }
+            packets += 1;
+        }
+        self.choices = choices;
+        self.choices_offset = if choices.count == 0 {
+            0
+        } else {
+            choices_offset
+        };
+        tally.packets += packets;
+        bytes.len() - rest.len()
+    }
+
+    /// `leftover` is the offset of bytes that are no whole packet.
+    pub fn finish<C: Code + Sink>(
+        &mut self,
+        leftover: Option<u64>,
+        end: u64,
+        tally: &mut Tally,
+        f: &mut Follower<C>,
+    ) {
+        let token = leftover.map(|_| self.lexer.leftover());
+        token.iter().for_each(|token| tally.add(token));
+        match leftover.filter(|_| token == Some(Token::Truncated)) {
+            Some(offset) => self.break_off(offset, GapCause::Truncated, f),
+            None => {
+                self.run_choices(f);
+                self.tell_position(end, f);
+                self.release(end, f);
+            }
+        }
+        self.tell_skipped(end, f);
+    }
+
+    fn walks(&self) -> bool {
+        self.tracing == Tracing::On && !self.settings.ignores_code
+    }
+
+    /// Whether the packet is one that moves the clock.
+    #[inline]
+    fn timing(
+        &mut self,
+        offset: u64,
+        size: usize,
+        packet: &Packet,
+        ahead: (Lexer, &[u8], bool),
+    ) -> Result<bool, Premature> {
+        let (clock, settings) = (&mut self.clock, &self.settings);
+        match packet.kind {
+            Type::Tsc => clock.tsc(offset, packet.payload),
+            Type::Mtc => clock.mtc(offset, packet.payload as u8, ahead, settings)?,
+            Type::Cyc => clock.cyc(offset + size as u64, packet.payload, settings),
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// The choices so far were made before the clock moved.
+    fn note_time<C: Code + Sink>(&mut self, f: &mut Follower<C>) {
+        if self.clock.now != 0 {
+            self.run_choices(f);
+            self.is_time_due = true;
+        }
+    }
+
+    fn tell_time<C: Code + Sink>(&mut self, offset: u64, f: &mut Follower<C>) {
+        if std::mem::take(&mut self.is_time_due) {
+            f.client.event(offset, Event::Timestamp(self.clock.now));
+            f.doubt_view();
+        }
+    }
+
+    fn tell_position<C: Code + Sink>(&mut self, offset: u64, f: &mut Follower<C>) {
+        if let Some(address) = f.address() {
+            f.client.event(offset, Event::Reached(address));
+        }
+    }
+
+    fn tell_skipped<C: Code + Sink>(&mut self, offset: u64, f: &mut Follower<C>) {
+        if let Tracing::Lost(since) = self.tracing
+            && offset > since
+        {
+            f.client.event(offset, Event::Skipped(offset - since));
+        }
+    }
+
+    fn packet<C: Code + Sink>(&mut self, offset: u64, packet: Packet, f: &mut Follower<C>) {
+        let payload = packet.payload;
+        match packet.kind {
+            Type::Pad => self.clock.pad(offset),
+            Type::Tnt | Type::LongTnt => self.tnt(offset, packet.choices(), f),
+            Type::Tip | Type::TipPge | Type::TipPgd | Type::Fup => {
+                let address = packet.address(self.last_address);
+                self.last_address = address.unwrap_or(self.last_address);
+                match (packet.kind, address) {
+                    (Type::Tip, _) => self.tip(offset, address, f),
+                    (Type::TipPgd, _) => self.disable(offset, address, f),
+                    (Type::TipPge, Some(address)) => self.enable(offset, address, f),
+                    (_, Some(address)) => self.fup(offset, address, f),
+                    _ => {}
+                }
+            }
+            Type::Mode => self.mode(offset, packet.mode(), f),
+            Type::Tma => self.clock.tma(&packet, &self.settings),
+            Type::PsbEnd => self.psb_end(offset, f),
+            Type::Ovf => self.break_off(offset, GapCause::Overflow, f),
+            Type::Pip => {
+                let (address, is_guest) = packet.page_table();
+                self.run_choices(f);
+                (f.client).event(offset, Event::PageTable { address, is_guest });
+                f.doubt_view();
+            }
+            Type::Vmcs => {
+                self.run_choices(f);
+                f.client.event(offset, Event::VirtualMachine(payload << 12));
+                f.doubt_view();
+            }
+            Type::Ptw => {
+                let event = Event::Ptwrite {
+                    value: payload,
+                    size: packet.size_of_ptwrite(),
+                    is_located: packet.has_fup(),
+                };
+                self.locate(offset, event, packet.has_fup(), f);
+            }
+            Type::Cbr if !self.clock.cbr(payload as u8) => {}
+            Type::Cbr | Type::Mwait | Type::Pwre | Type::Exstop | Type::Pwrx => {
+                if let Some(power) = packet.power() {
+                    self.power(offset, power, f);
+                }
+            }
+            Type::Bbp => self.pebs_group = payload as u8 & 0x1f,
+            Type::Bip => {
+                let event = Event::PebsField {
+                    group: self.pebs_group,
+                    index: packet.header >> 3,
+                    value: payload,
+                };
+                self.run_choices(f);
+                f.client.event(offset, event);
+            }
+            Type::Bep => {
+                self.pebs_group = 0;
+                self.locate(offset, Event::PebsEnd, packet.has_fup(), f);
+            }
+            Type::Cfe | Type::Trig => {
+                let is_interrupt = packet.kind == Type::Cfe && payload & 0x1f == EXTERNAL_INTERRUPT;
+                self.vector = is_interrupt.then_some((payload >> 8) as u8);
+                // An interrupt's own `FUP` also goes with a `TIP`, unless branches are not traced.
+                if packet.has_fup() {
+                    self.await_place();
+                }
+            }
+            Type::Stop | Type::Mnt | Type::Evd | Type::Tsc | Type::Mtc | Type::Cyc => {}
+        }
+    }
+
+    fn tnt<C: Code + Sink>(&mut self, offset: u64, (bits, count): (u64, u32), f: &mut Follower<C>) {
+        if count == 0 {
+            return;
+        }
+        self.settle(offset, f);
+        if !self.choices.has_room_for(count) {
+            self.use_up_choices(f);
+        }
+        if self.is_time_due && self.walks() {
+            // The time is that of the first of its branches.
+            self.add_choices(offset, bits >> (count - 1), 1);
+            self.run_choices(f);
+            self.tell_time(offset, f);
+            return self.tnt(offset, (bits & !(1 << (count - 1)), count - 1), f);
+        }
+        self.add_choices(offset, bits, count);
+    }
+
+    fn add_choices(&mut self, offset: u64, bits: u64, count: u32) {
+        if self.walks() {
+            if self.choices.count == 0 {
+                self.choices_offset = offset;
+            }
+            self.choices.add(bits, count);
+        }
+    }
+
+    /// Some are left if they come after a branch whose `TIP` is deferred.
+    fn run_choices<C: Code + Sink>(&mut self, f: &mut Follower<C>) {
+        if self.choices.count > 0 {
+            match f.run_choices(&mut self.choices) {
+                Err(gap) => self.lose(self.choices_offset, gap, f),
+                Ok(()) if self.choices.count == 0 => self.choices_offset = 0,
+                Ok(()) => {}
+            }
+        }
+    }
+
+    /// The same, where no `TIP` can be deferred any longer.
+    fn use_up_choices<C: Code + Sink>(&mut self, f: &mut Follower<C>) {
+        self.run_choices(f);
+        if self.choices.count > 0 {
+            let gap = Gap {
+                cause: GapCause::WrongCode,
+                address: f.address(),
+            };
+            self.lose(self.choices_offset, gap, f);
+        }
+    }
+
+    /// A packet has come that none of the awaited ones would have let by.
+    fn settle<C: Code + Sink>(&mut self, offset: u64, f: &mut Follower<C>) -> Awaited {
+        if matches!(self.awaited, Awaited::Status(_)) {
+            self.psb_end(offset, f);
+        }
+        if !self.held.is_empty() {
+            self.release_here(offset, f);
+        }
+        std::mem::replace(&mut self.awaited, Awaited::Nothing)
+    }
+
+    /// Reports a transfer that no instruction made, if one was awaited.
+    fn finish_transfer<C: Code + Sink>(&mut self, offset: u64, f: &mut Follower<C>) -> bool {
+        let Awaited::Target { from, is_abort } = self.settle(offset, f) else {
+            return false;
+        };
+        self.tell_time(offset, f);
+        if self.settings.ignores_code {
+            f.client.event(offset, Event::Reached(from));
+        }
+        let event = match is_abort {
+            true => Event::Transaction(Transaction::Failure),
+            false => Event::Interrupt {
+                address: from,
+                vector: self.vector.take(),
+            },
+        };
+        f.client.event(offset, event);
+        true
+    }
+
+    fn tip<C: Code + Sink>(&mut self, offset: u64, target: Option<u64>, f: &mut Follower<C>) {
+        if !self.finish_transfer(offset, f) && self.walks() {
+            match f.run_to_tip(&mut self.choices) {
+                Err(gap) => self.lose_at_tip(offset, gap, f),
+                Ok(()) if self.choices.count == 0 => self.choices_offset = 0,
+                Ok(()) => {}
+            }
+        }
+        f.forget_position();
+        match target {
+            Some(target) if self.walks() => {
+                self.tell_time(offset, f);
+                f.go_to(target, self.isa);
+            }
+            Some(target) => self.resume(offset, target, f),
+            None if self.walks() => {
+                let (cause, address) = (GapCause::MissingTarget, None);
+                self.lose(offset, Gap { cause, address }, f);
+            }
+            None => {}
+        }
+    }
+
+    fn enable<C: Code + Sink>(&mut self, offset: u64, address: u64, f: &mut Follower<C>) {
+        self.settle(offset, f);
+        self.use_up_choices(f);
+        if self.tracing == Tracing::On {
+            // Some CPUs give the address in a `PSB+` just before they turn tracing on.
+            if f.address() == Some(address) {
+                return self.tell_time(offset, f);
+            }
+            self.tell_position(offset, f);
+            self.tracing = Tracing::Off;
+        }
+        self.resume(offset, address, f);
+    }
+
+    fn disable<C: Code + Sink>(&mut self, offset: u64, next: Option<u64>, f: &mut Follower<C>) {
+        if !self.finish_transfer(offset, f) {
+            self.use_up_choices(f);
+            if self.walks()
+                && let Err(gap) = f.run_out(next)
+            {
+                self.lose(offset, gap, f);
+            }
+        }
+        f.forget_position();
+        self.tell_time(offset, f);
+        self.tell_skipped(offset, f);
+        if std::mem::replace(&mut self.tracing, Tracing::Off) == Tracing::On {
+            f.client.event(offset, Event::TraceOff { next });
+        }
+    }
+
+    /// Goes on at an address that the path so far does not lead to.
+    fn resume<C: Code + Sink>(&mut self, offset: u64, address: u64, f: &mut Follower<C>) {
+        self.tell_time(offset, f);
+        self.tell_skipped(offset, f);
+        if std::mem::replace(&mut self.tracing, Tracing::On) != Tracing::On {
+            f.client.event(offset, Event::TraceOn);
+        }
+        f.client.event(offset, Event::Reached(address));
+        if self.walks() {
+            f.doubt_view();
+            f.go_to(address, self.isa);
+        }
+    }
+
+    /// Runs the instructions before `address`, or else resumes there.
+    fn arrive<C: Code + Sink>(&mut self, offset: u64, address: u64, f: &mut Follower<C>) {
+        self.use_up_choices(f);
+        if self.walks() {
+            match f.run_until(address, self.isa) {
+                Ok(()) => return f.client.event(offset, Event::Reached(address)),
+                Err(gap) => self.lose(offset, gap, f),
+            }
+        }
+        self.resume(offset, address, f);
+    }
+
+    fn fup<C: Code + Sink>(&mut self, offset: u64, address: u64, f: &mut Follower<C>) {
+        if let Awaited::Status(status) = &mut self.awaited {
+            *status = Some(address);
+            return;
+        }
+        let is_abort = self.awaited == Awaited::Abort;
+        let is_transfer = self.awaited != Awaited::Place;
+        if !(is_transfer && self.settings.ignores_code && self.tracing == Tracing::On) {
+            self.arrive(offset, address, f);
+        }
+        self.awaited = match is_transfer {
+            true => Awaited::Target {
+                from: address,
+                is_abort,
+            },
+            false => {
+                self.vector = None;
+                self.tell_time(offset, f);
+                Awaited::Nothing
+            }
+        };
+        self.release(offset, f);
+    }
+
+    fn mode<C: Code + Sink>(&mut self, offset: u64, mode: Mode, f: &mut Follower<C>) {
+        match mode {
+            Mode::Exec(isa) => {
+                self.isa = isa;
+                f.doubt_view();
+                // Event trace reports the interrupt flag so, with a `FUP` in place of the `TIP`.
+                self.await_place();
+            }
+            Mode::Tsx { is_abort: true, .. } if self.awaited == Awaited::Nothing => {
+                (self.in_transaction, self.awaited) = (false, Awaited::Abort);
+            }
+            Mode::Tsx { is_inside, .. } => {
+                let was_inside = std::mem::replace(&mut self.in_transaction, is_inside);
+                let step = match is_inside {
+                    true => Transaction::Start,
+                    false => Transaction::Commit,
+                };
+                if was_inside != is_inside {
+                    self.hold(offset, Event::Transaction(step), f);
+                }
+                self.await_place();
+            }
+            Mode::Unknown => {}
+        }
+    }
+
+    fn await_place(&mut self) {
+        if self.awaited == Awaited::Nothing {
+            self.awaited = Awaited::Place;
+        }
+    }
+
+    fn power<C: Code + Sink>(&mut self, offset: u64, power: Power, f: &mut Follower<C>) {
+        let (event, is_restated) = (
+            Event::Power(power),
+            matches!(self.awaited, Awaited::Status(_)),
+        );
+        match power {
+            Power::Request { .. } => self.hold(offset, event, f),
+            Power::Entry { .. } if !self.held.is_empty() => self.hold(offset, event, f),
+            _ if is_restated => self.hold(offset, event, f),
+            Power::Halt { is_located } => self.locate(offset, event, is_located, f),
+            _ => self.locate(offset, event, false, f),
+        }
+    }
+
+    /// Reports an event at the next `FUP` if it `has_fup`, and else where the path has come to.
+    fn locate<C: Code + Sink>(
+        &mut self,
+        offset: u64,
+        event: Event,
+        has_fup: bool,
+        f: &mut Follower<C>,
+    ) {
+        self.hold(offset, event, f);
+        match has_fup {
+            true => self.await_place(),
+            false => self.release_here(offset, f),
+        }
+    }
+
+    fn hold<C: Code + Sink>(&mut self, offset: u64, event: Event, f: &mut Follower<C>) {
+        if self.held.len() == MOST_HELD {
+            self.release_here(offset, f);
+        }
+        self.held.push(event);
+    }
+
+    fn release_here<C: Code + Sink>(&mut self, offset: u64, f: &mut Follower<C>) {
+        self.run_choices(f);
+        self.tell_position(offset, f);
+        self.tell_time(offset, f);
+        self.release(offset, f);
+    }
+
+    fn release<C: Code + Sink>(&mut self, offset: u64, f: &mut Follower<C>) {
+        (self.held.drain(..)).for_each(|event| f.client.event(offset, event));
+    }
+
+    fn psb<C: Code + Sink>(&mut self, offset: u64, f: &mut Follower<C>) {
+        self.settle(offset, f);
+        self.use_up_choices(f);
+        (self.last_address, self.vector) = (0, None);
+        self.awaited = Awaited::Status(None);
+    }
+
+    fn psb_end<C: Code + Sink>(&mut self, offset: u64, f: &mut Follower<C>) {
+        let Awaited::Status(address) = self.awaited else {
+            return;
+        };
+        self.awaited = Awaited::Nothing;
+        match address {
+            Some(address) => self.arrive(offset, address, f),
+            None => {
+                self.tell_position(offset, f);
+                self.tell_skipped(offset, f);
+                self.tracing = Tracing::Off;
+                f.forget_position();
+            }
+        }
+        // Only now has the walk passed the calls before the `PSB`.
+        f.clear_returns();
+        self.tell_time(offset, f);
+        f.client.event(offset, Event::Sync);
+        self.release(offset, f);
+    }
+
+    /// Packets are missing or unreadable from here on.
+    fn break_off<C: Code + Sink>(&mut self, offset: u64, cause: GapCause, f: &mut Follower<C>) {
+        self.settle(offset, f);
+        self.run_choices(f);
+        self.tell_skipped(offset, f);
+        let address = f.address();
+        self.lose(offset, Gap { cause, address }, f);
+        if cause == GapCause::Overflow {
+            // Its `FUP` tells where the trace goes on. Nothing is skipped on the way there.
+            (self.tracing, self.awaited, self.last_address) = (Tracing::Off, Awaited::Place, 0);
+        }
+    }
+
+    /// The choices that were left belong to the packets before the `TIP`.
+    #[cold]
+    fn lose_at_tip<C: Code + Sink>(&mut self, offset: u64, gap: Gap, f: &mut Follower<C>) {
+        let is_earlier = self.choices.count > 0;
+        self.lose(
+            if is_earlier {
+                self.choices_offset
+            } else {
+                offset
+            },
+            gap,
+            f,
+        );
+    }
+
+    /// Calls and returns will pass unseen, so the return stack is of no more use.
+    #[cold]
+    fn lose<C: Code + Sink>(&mut self, offset: u64, gap: Gap, f: &mut Follower<C>) {
+        self.tell_position(offset, f);
+        f.forget_position();
+        f.clear_returns();
+        (self.choices, self.choices_offset) = (Choices::default(), 0);
+        self.tracing = Tracing::Lost(offset);
+        f.client.event(offset, Event::Gap(gap));
+    }
+}

@@ -1,0 +1,178 @@
+//! x86 code as blocks that name their successors, so that a walk needs no lookups.
+//!
+//! A block gets its number when something first leads to it, and is read when the trace gets there.
+
+use rustc_hash::FxHashMap;
+
+use crate::follow::Block;
+use crate::isa::{Place, Waypoints};
+use crate::{Code, GapCause, Isa, Kind, Range, Space};
+
+/// The graph starts over at this size, about 100 MB.
+const MOST_NODES: usize = 1 << 20;
+const RECENT_SLOTS: usize = 4096;
+
+/// A node's index, or a value past every index.
+pub type Link = u32;
+/// The way needs more than a link.
+pub const NOWHERE: Link = Link::MAX;
+/// The way leads to the top of the return stack.
+pub const BACK: Link = Link::MAX - 1;
+
+/// What it takes to leave a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Unread,
+    Direct,
+    /// A direct branch, in a loop that has no other kind.
+    Endless,
+    Conditional,
+    Return,
+    Indirect,
+    Flawed(GapCause),
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(C, align(64))]
+pub struct Node {
+    /// Where it leads if the next choice is "not taken", and if it is "taken".
+    pub next: [Link; 2],
+    /// What it leaves just above the return stack, and how the top then moves.
+    pub pushed: Link,
+    pub rise: i8,
+    /// How many choices it uses up.
+    pub choices: u8,
+    pub exit: Exit,
+    pub range: Range,
+    /// Of a direct branch.
+    pub target: Link,
+    pub space: Space,
+}
+
+impl Node {
+    pub fn place(&self) -> Place {
+        Place {
+            address: self.range.start,
+            isa: self.range.isa,
+        }
+    }
+}
+
+/// Stands for an address space and an instruction set.
+pub type View = u32;
+
+#[derive(Debug, Default)]
+pub struct Graph {
+    pub nodes: Vec<Node>,
+    by_place: FxHashMap<(Space, u64, Isa), Link>,
+    views: FxHashMap<(Space, Isa), View>,
+    /// The latest targets of indirect branches. It is empty until there is a view.
+    recent: Vec<(u64, View, Link)>,
+}
+
+#[inline]
+fn slot(address: u64) -> usize {
+    (address ^ address >> 12) as usize % RECENT_SLOTS
+}
+
+impl Graph {
+    pub fn is_full(&self) -> bool {
+        self.nodes.len() >= MOST_NODES
+    }
+
+    /// Never 0.
+    pub fn view(&mut self, space: Space, isa: Isa) -> View {
+        self.recent.resize(RECENT_SLOTS, (0, 0, NOWHERE));
+        let next = self.views.len() as View + 1;
+        *self.views.entry((space, isa)).or_insert(next)
+    }
+
+    #[inline]
+    pub fn recall(&self, view: View, address: u64) -> Option<Link> {
+        let &(known, seen_in, link) = self.recent.get(slot(address))?;
+        ((known, seen_in) == (address, view) && view != 0).then_some(link)
+    }
+
+    pub fn remember(&mut self, view: View, address: u64, link: Link) {
+        self.recent[slot(address)] = (address, view, link);
+    }
+
+    pub fn link(&mut self, space: Space, Place { address, isa }: Place) -> Link {
+        *self
+            .by_place
+            .entry((space, address, isa))
+            .or_insert_with(|| {
+                self.nodes.push(Node {
+                    next: [NOWHERE; 2],
+                    pushed: NOWHERE,
+                    rise: 0,
+                    choices: 0,
+                    exit: Exit::Unread,
+                    range: Range {
+                        start: address,
+                        end: address,
+                        instructions: 0,
+                        isa,
+                        last_size: 0,
+                        kind: Kind::Plain,
+                        conditional: false,
+                        taken: true,
+                    },
+                    target: NOWHERE,
+                    space,
+                });
+                self.nodes.len() as Link - 1
+            })
+    }
+
+    /// Reads a block and those that its direct branches lead to. So an endless loop is known
+    /// before any of it runs, whatever the graph held.
+    pub fn read(&mut self, code: &mut impl Code, mut link: Link) {
+        let mut chain = Vec::new();
+        while self.nodes[link as usize].exit == Exit::Unread {
+            self.read_one(code, link);
+            let node = &self.nodes[link as usize];
+            if node.exit != Exit::Direct {
+                return;
+            }
+            chain.push(link);
+            link = node.target;
+        }
+        for &link in chain.iter().skip_while(|it| **it != link) {
+            let node = &mut self.nodes[link as usize];
+            (node.exit, node.next) = (Exit::Endless, [NOWHERE; 2]);
+        }
+    }
+
+    fn read_one(&mut self, code: &mut impl Code, link: Link) {
+        let mut node = self.nodes[link as usize];
+        let (space, is_branch) = (node.space, |it: &Block| it.last.kind != Kind::Plain);
+        let block = Block::read(code, space, node.place(), Waypoints::default(), is_branch);
+        let (last, target) = (block.last, block.successor(true));
+        node.range = block.range(true);
+        node.exit = match (block.flaw, target) {
+            (Some(cause), _) => Exit::Flawed(cause),
+            (_, Some(target)) => {
+                node.target = self.link(space, target);
+                node.next = [node.target; 2];
+                match last.conditional {
+                    true => Exit::Conditional,
+                    false => Exit::Direct,
+                }
+            }
+            _ if last.kind == Kind::Return && !last.is_far => Exit::Return,
+            _ => Exit::Indirect,
+        };
+        match node.exit {
+            Exit::Conditional => (node.next[0], node.choices) = (self.link(space, block.next()), 1),
+            Exit::Return => (node.next[1], node.choices, node.rise) = (BACK, 1, -1),
+            Exit::Flawed(_) => {}
+            // A call of the next instruction only fetches its address, and never returns.
+            _ if last.kind.is_call() && !last.is_far && target != Some(block.next()) => {
+                (node.pushed, node.rise) = (self.link(space, block.next()), 1);
+            }
+            _ => {}
+        }
+        self.nodes[link as usize] = node;
+    }
+}
