@@ -37,7 +37,7 @@ pub use data_source::DataSource;
 pub use dso::{Dso, DsoId, DsoKind, Dsos};
 pub use error::Error;
 pub use frame::Frame;
-pub use itrace::{BranchFlags, ItraceOptions, Purpose, StreamCode, Streams, Traced};
+pub use itrace::{BranchFlags, ItraceOptions, Purpose, StreamCode, Streams, TraceKind, Traced};
 pub use machine::{Machine, Task};
 pub use names::{NameId, Names};
 pub use pipeline::{

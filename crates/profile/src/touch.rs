@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use crate::error::Error;
 use crate::frame::Frame;
-use crate::itrace::Purpose;
+use crate::itrace::{Purpose, TraceKind};
 use crate::pipeline::{Analysis, Consumer, Observed, Quality, Scope, analyse};
 use crate::recording::Recording;
 
@@ -44,8 +44,9 @@ pub fn touch_all_code(
     mut records: Records,
     threads: NonZeroUsize,
 ) -> Result<Quality, Error> {
-    if recording.has_decodable_trace() {
-        let options = "b".parse().map_err(Error::Usage)?;
+    if let Some(kind) = recording.trace_kind() {
+        let letters = if kind == TraceKind::ArmSpe { "i" } else { "b" };
+        let options = letters.parse().map_err(Error::Usage)?;
         recording.decode_trace(&mut records, options, Purpose::Analysis)?;
     }
     let recording = &*recording;

@@ -4,6 +4,7 @@ mod c_library;
 mod guest;
 mod libpfm;
 mod linux_source;
+pub mod pt;
 mod sysfs;
 mod terminal;
 pub mod traced;

@@ -75,6 +75,7 @@ mod packet;
 #[allow(missing_docs)]
 pub mod parallel;
 mod power;
+#[allow(missing_docs)]
 mod pt;
 mod range;
 #[doc(hidden)]

@@ -2,6 +2,7 @@
 
 mod agreement;
 mod measure;
+mod pt;
 mod recordings;
 mod tables;
 mod trace;
@@ -13,6 +14,11 @@ use anyhow::Context;
 use measure::{Job, Lab};
 
 fn main() -> anyhow::Result<()> {
+    if let [_, first, path] = &Vec::from_iter(std::env::args())[..]
+        && first == pt::TALLY
+    {
+        return pt::tally(path.as_ref());
+    }
     let Some(folder) = std::env::var_os("CORESCOPE_BENCH_DIR") else {
         eprintln!("SKIPPED: scripts/bench installs the peers and runs this");
         return Ok(());
@@ -82,6 +88,9 @@ fn main() -> anyhow::Result<()> {
     }
     if wanted("hardware trace") {
         trace::compare(&lab)?;
+    }
+    if wanted("Intel PT") {
+        pt::compare(&lab)?;
     }
     println!();
     for (recording, arguments) in [

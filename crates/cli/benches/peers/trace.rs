@@ -8,7 +8,7 @@ use corescope_testkit::traced::wrap_real_trace;
 use crate::agreement;
 use crate::measure::{Job, Lab};
 
-const INJECT: &str = "--itrace=i1000il --strip";
+pub const INJECT: &str = "--itrace=i1000il --strip";
 
 /// Gives the folder of a recording with so many MiB of trace.
 fn recording(lab: &Lab, mebibytes: usize) -> anyhow::Result<String> {
@@ -55,7 +55,7 @@ pub fn compare(lab: &Lab) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn same_samples(lab: &Lab) -> anyhow::Result<String> {
+pub fn same_samples(lab: &Lab) -> anyhow::Result<String> {
     let read = |file: &str| {
         lab.run(
             &Job::new("perf", &format!("script -i {file} -F period,ip,brstack")),

@@ -1,5 +1,7 @@
 //! `corescope decode`
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -8,14 +10,15 @@ use corescope_profile::Error::Output;
 use corescope_profile::{ItraceOptions, Purpose};
 use corescope_trace::parallel::Intake;
 use corescope_trace::snapshot::Snapshot;
-use corescope_view::decode::{Follow, Trace};
+use corescope_trace::{Config, PtSettings};
+use corescope_view::decode::{Follow, ImageName, Images, Trace, read_stream};
 
 use crate::args::input::{InputArgs, workers};
 use crate::{print, progress};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A recording or its archive, or the folder of an Arm trace snapshot; - is standard input
+    /// A recording or its archive, the folder of an Arm trace snapshot, or with --protocol a bare stream; - is standard input
     path: PathBuf,
     /// Count the bytes, packets, ranges, instructions and gaps of each source [default]
     #[arg(long, group = "output")]
@@ -29,6 +32,12 @@ pub struct Args {
     /// Print the summary as one JSON object
     #[arg(long, conflicts_with_all = ["ranges", "packets"])]
     json: bool,
+    /// PATH is a bare stream of this kind
+    #[arg(long, ignore_case = true, conflicts_with_all = ["symfs", "vmlinux", "force"])]
+    protocol: Option<Protocol>,
+    /// For a stream of PT: the code that ran, at its own addresses or with its first byte at ADDRESS. Give one for each file
+    #[arg(long, value_name = "ELF|FILE@ADDRESS", requires = "protocol")]
+    image: Vec<ImageName>,
     /// For a recording: look for binaries only under this folder
     #[arg(long, value_name = "DIR")]
     symfs: Option<PathBuf>,
@@ -43,7 +52,19 @@ pub struct Args {
     threads: Option<u16>,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Protocol {
+    /// Intel Processor Trace
+    Pt,
+    /// Arm's Statistical Profiling Extension
+    Spe,
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if let Some(protocol) = args.protocol {
+        decode_stream(&args, protocol)?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let folder = snapshot_folder(&args.path);
     // `perf record --threads` and `--kcore` make folders too.
     let is_of_perf = folder.join("data").is_file() && !Snapshot::is_at(folder);
@@ -64,6 +85,37 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Vec::new,
     )?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn decode_stream(args: &Args, protocol: Protocol) -> anyhow::Result<()> {
+    let (mut warnings, has_code) = (Vec::new(), !args.image.is_empty());
+    let config = match protocol {
+        Protocol::Pt => {
+            let mut settings = PtSettings::default();
+            settings.ignores_code = !has_code;
+            let remark = "no code was named, so there are no ranges; name it with --image";
+            warnings.extend((!has_code && !args.packets).then(|| remark.to_owned()));
+            Config::Pt(settings)
+        }
+        Protocol::Spe => {
+            ensure!(!has_code, "SPE needs no code; drop --image");
+            Config::Spe
+        }
+    };
+    let failure = || format!("cannot read {}", args.path.display());
+    let stream: Box<dyn Read> = match args.path == *"-" {
+        true => Box::new(io::stdin()),
+        false => Box::new(File::open(&args.path).with_context(failure)?),
+    };
+    let name = args.path.file_name().unwrap_or_default().to_string_lossy();
+    let images = Images::load(&args.image).map_err(anyhow::Error::msg)?;
+    let trace = Trace::of_stream(name.into(), config, images, workers(args.threads));
+    let read = |intake: &mut dyn Intake| {
+        read_stream(stream, intake)
+            .with_context(failure)
+            .map(|()| warnings)
+    };
+    show(args, &trace, read, Vec::new)
 }
 
 fn decode_recording(args: &Args) -> anyhow::Result<()> {

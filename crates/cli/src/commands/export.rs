@@ -12,7 +12,7 @@ use corescope_profile::{Profile, ProfileOptions, Purpose, SortKey, Timeline};
 use corescope_view::{Page, write_folded};
 
 use crate::args::input::InputArgs;
-use crate::args::itrace::ItraceArgs;
+use crate::args::itrace::{ItraceArgs, Usual};
 use crate::args::selection::SelectionArgs;
 use crate::print;
 
@@ -55,7 +55,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Format::Html => Purpose::Timeline,
         Format::Folded => Purpose::Analysis,
     };
-    (args.itrace).apply(&mut recording, &mut records, "i1000g", purpose)?;
+    let usual = Usual {
+        coresight: "i1000g",
+        intel_pt: "i1000ig",
+        arm_spe: "i",
+    };
+    (args.itrace).apply(&mut recording, &mut records, usual, purpose)?;
     let events = &recording.header.events;
     let chosen = args
         .event

@@ -8,7 +8,7 @@ use anyhow::{Context, anyhow};
 use corescope_profile::{Error, Purpose, rewrite};
 
 use crate::args::input::InputArgs;
-use crate::args::itrace::ItraceArgs;
+use crate::args::itrace::{ItraceArgs, Usual};
 use crate::print;
 
 #[derive(clap::Args)]
@@ -33,7 +33,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         .read(input.search_paths()?)
         .with_context(|| input.failure())?;
     if args.itrace.is_given() {
-        (args.itrace).apply(&mut recording, &mut records, "ibe", Purpose::File)?;
+        let usual = Usual {
+            coresight: "ibe",
+            intel_pt: "ibxwpoe",
+            arm_spe: "fmtbaMie",
+        };
+        (args.itrace).apply(&mut recording, &mut records, usual, Purpose::File)?;
     } else {
         input.refuse_search("without --itrace, inject only copies")?;
     }

@@ -13,7 +13,7 @@ use corescope_tui::{self as tui, Tty};
 use corescope_view::{self as view, GraphStyle, Layout};
 
 use crate::args::input::InputArgs;
-use crate::args::itrace::ItraceArgs;
+use crate::args::itrace::{ItraceArgs, Usual};
 use crate::args::selection::SelectionArgs;
 use crate::{print, progress};
 
@@ -118,7 +118,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let tty = args.terminal()?;
     let (mut recording, mut records) = args.input.open()?;
     if !args.stats && !args.header_only {
-        (args.itrace).apply(&mut recording, &mut records, "ib", Purpose::Analysis)?;
+        let arm_spe = if args.mem || args.mem_mode {
+            "M"
+        } else {
+            "fmtbaMi"
+        };
+        let usual = Usual {
+            coresight: "ib",
+            intel_pt: "ibxwo",
+            arm_spe,
+        };
+        (args.itrace).apply(&mut recording, &mut records, usual, Purpose::Analysis)?;
     }
     if args.group {
         recording.group_all_events();

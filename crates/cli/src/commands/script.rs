@@ -7,7 +7,7 @@ use corescope_profile::{Error, Purpose};
 use corescope_view::{Fields, ScriptOptions, SideRecords, write_header, write_script};
 
 use crate::args::input::InputArgs;
-use crate::args::itrace::ItraceArgs;
+use crate::args::itrace::{ItraceArgs, Usual};
 use crate::args::selection::SelectionArgs;
 use crate::print;
 
@@ -89,7 +89,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if view.is_some() {
         recording.expect_trace()?;
     }
-    let usual = view.map_or("be", |view| view.0);
+    let usual = Usual {
+        coresight: "be",
+        intel_pt: "bxwpoe",
+        arm_spe: "fmtbaMie",
+    };
+    let usual = view.map_or(usual, |view| Usual::for_all(view.0));
     let itrace = (args.itrace).apply(&mut recording, &mut records, usual, Purpose::Analysis)?;
     let fields = view.iter().map(|view| view.1.to_owned());
     let fields: Vec<String> = fields.chain(args.fields.iter().cloned()).collect();

@@ -18,13 +18,6 @@ fn lab() -> Option<Lab> {
     wrap_real_trace(lab.folder(), 1).map(|_| lab)
 }
 
-#[track_caller]
-fn assert_same_lines(ours: &str, theirs: &str) {
-    let mut pairs = ours.lines().zip(theirs.lines()).enumerate();
-    assert_eq!(pairs.find(|(_, (ours, theirs))| ours != theirs), None);
-    assert_eq!(ours.lines().count(), theirs.lines().count());
-}
-
 #[test]
 fn the_branches_are_perfs() {
     let Some(lab) = lab() else { return };

@@ -71,3 +71,10 @@ pub fn assert_near(actual: f64, expected: f64, tolerance: f64) {
 pub fn assert_has(text: &str, expected: &str) {
     assert!(text.contains(expected), "no {expected:?} in:\n{text}");
 }
+
+#[track_caller]
+pub fn assert_same_lines(ours: &str, theirs: &str) {
+    let mut pairs = ours.lines().zip(theirs.lines()).enumerate();
+    assert_eq!(pairs.find(|(_, (ours, theirs))| ours != theirs), None);
+    assert_eq!(ours.lines().count(), theirs.lines().count());
+}

@@ -29,6 +29,7 @@ mod index;
 mod info;
 mod intel_pt;
 mod records;
+mod synth;
 
 pub use crate::read::Payload;
 pub use arm_spe::ArmSpe;
@@ -37,3 +38,5 @@ pub use coresight::{CoreSight, CoreSightError};
 pub use info::{Info, Kind};
 pub use intel_pt::IntelPt;
 pub use records::{Buffer, Failure, HardwareId, Span, SpanFlags, TraceRecord};
+#[doc(hidden)]
+pub use synth::Synth;

@@ -6,25 +6,13 @@ use corescope_trace::{Config, Context, Etm3Registers, Etm4Registers, Isa};
 
 use super::flags::BranchFlags;
 use super::survey::Survey;
+use super::unit::TraceUnit;
 
 /// In `TRCCONFIGR`: both say that the virtual context ID is `CONTEXTIDR_EL2`.
 const TRACES_EL2_CONTEXT: u32 = 1 << 7 | 1 << 15;
 const ETM4_TIMESTAMPS: u32 = 1 << 11;
 const ETM3_TIMESTAMPS: u32 = 1 << 28;
 const VIRTUAL_COUNTER: u32 = 1;
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct TraceUnit {
-    pub cpu: u32,
-    /// `None` for a unit that writes no frames, or did not trace.
-    pub id: Option<u8>,
-    /// Within which the ID is unique.
-    sink: Option<u32>,
-    pub config: Config,
-    pub has_timestamps: bool,
-    /// Whether they count what the kernel's clock follows.
-    pub has_kernel_counter: bool,
-}
 
 pub(super) struct Units(Vec<TraceUnit>);
 
@@ -65,8 +53,8 @@ impl Units {
                 sink: label.and_then(|it| it.1),
                 config: config(unit, id),
                 has_timestamps: unit.register(Register::Config).unwrap_or(0) & timestamps != 0,
-                has_kernel_counter: unit.register(Register::TimestampSource)
-                    == Some(VIRTUAL_COUNTER),
+                conversion: (survey.conversion)
+                    .filter(|_| unit.register(Register::TimestampSource) == Some(VIRTUAL_COUNTER)),
             }
         };
         Self(settings.units.iter().map(describe).collect())
@@ -128,6 +116,7 @@ pub(super) fn is_svc(isa: Isa, code: &[u8]) -> bool {
     match isa {
         Isa::A64 => word.is_some_and(|word| word & 0xffe0_001f == 0xd400_0001),
         Isa::A32 => word.is_some_and(|word| word >> 24 & 0xf == 0xf && word >> 28 != 0xf),
-        _ => code.get(1) == Some(&0xdf),
+        Isa::T32 => code.get(1) == Some(&0xdf),
+        _ => false,
     }
 }

@@ -4,7 +4,7 @@ use corescope_perfdata::Sample;
 use corescope_trace::{Isa, Kind, Range};
 
 bitflags::bitflags! {
-    /// What a branch is. The bits are in the order of perf's letters for them, `bcrosyiABEx`.
+    /// What a branch is. The bits are in the order of perf's letters for them, `bcrosyiABExg`.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct BranchFlags: u16 {
         const BRANCH = 1 << 0;
@@ -18,6 +18,7 @@ bitflags::bitflags! {
         const TRACE_BEGIN = 1 << 8;
         const TRACE_END = 1 << 9;
         const IN_TRANSACTION = 1 << 10;
+        const GUEST_ENTRY = 1 << 11;
     }
 }
 
@@ -38,6 +39,10 @@ impl BranchFlags {
             Kind::Call | Kind::IndirectCall => F::BRANCH | F::CALL,
             Kind::Return => F::BRANCH | F::RETURN,
             Kind::ExceptionReturn => F::FAULT_RETURN,
+            Kind::SystemCall => F::SYSTEM_CALL,
+            Kind::SystemReturn => F::SYSTEM_RETURN,
+            Kind::Trap => F::FAULT,
+            Kind::GuestEntry => F::BRANCH | F::CALL | F::GUEST_ENTRY,
             _ => F::empty(),
         }
     }
@@ -47,7 +52,14 @@ impl BranchFlags {
     }
 }
 
-const ISAS: [Isa; 3] = [Isa::A64, Isa::A32, Isa::T32];
+const ISAS: [Isa; 6] = [
+    Isa::A64,
+    Isa::A32,
+    Isa::T32,
+    Isa::X86_64,
+    Isa::X86_32,
+    Isa::X86_16,
+];
 
 /// Travels in a sample's raw field, and is never stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -33,9 +33,11 @@ pub(super) struct Fragment {
     pub payload: Payload,
     /// In the payload.
     pub bytes: Range<u64>,
+    /// That of its first byte, among all that were written to the ring.
+    pub offset: u64,
     pub occasion: Occasion,
     pub flags: SpanFlags,
-    /// Whether it goes on with the span of the ring's fragment before.
+    /// Whether it goes on with the bytes of the ring's fragment before.
     pub continues: bool,
     /// Whether it only fills its buffer up. A listing of packets shows it, as perf's does.
     pub is_padding: bool,
@@ -95,6 +97,7 @@ pub(super) fn cut(
                 ring,
                 payload: payload.clone(),
                 bytes: done - buffer.offset..stop - buffer.offset,
+                offset: done,
                 occasion: Occasion::default(),
                 flags: SpanFlags::empty(),
                 continues: false,
@@ -132,6 +135,15 @@ pub(super) fn cut(
 }
 
 impl Fragment {
+    pub fn size(&self) -> u64 {
+        self.bytes.end - self.bytes.start
+    }
+
+    /// Whether it was written at another time than the fragment that it continues.
+    pub fn is_news_after(&self, before: &Fragment) -> bool {
+        !self.is_padding && self.occasion.during != before.occasion.during
+    }
+
     /// Whether the hardware had more to write.
     pub fn is_incomplete(&self) -> bool {
         self.flags.intersects(INCOMPLETE)

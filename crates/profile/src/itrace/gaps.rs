@@ -48,6 +48,8 @@ impl Hole {
 pub(super) struct Gaps {
     /// By cause, and by the file that is to blame.
     counts: FxHashMap<(Hole, Option<DsoId>), u64>,
+    /// The bytes of Intel PT that were of no use in them.
+    pub skipped: u64,
 }
 
 pub(super) fn lack(dso: DsoId, dsos: &Dsos) -> String {
@@ -108,7 +110,9 @@ impl Gaps {
             1_u64 => format!("the trace has a gap{cause}"),
             _ => format!("the trace has {count} gaps{cause}"),
         };
-        all.into_iter().map(sentence).collect()
+        let skipped = (self.skipped > 0)
+            .then(|| format!("{} bytes of trace were skipped in those gaps", self.skipped));
+        all.into_iter().map(sentence).chain(skipped).collect()
     }
 }
 

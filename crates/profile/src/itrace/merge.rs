@@ -7,12 +7,12 @@ use rustc_hash::FxHashMap;
 
 use super::call_stack::CallStack;
 use super::calls::TracedCalls;
-use super::events::Outlet;
 use super::flow::{Flow, Progress};
 use super::gaps::Gaps;
-use super::lane::Run;
+use super::last_branches::LastBranches;
+use super::outlet::Outlet;
 use super::scene::{Functions, Scene, Times};
-use super::schedule::Stretch;
+use super::step::{Run, Stretch};
 use super::{Moment, Plan, Purpose};
 use crate::dso::Dsos;
 use crate::error::Error;
@@ -21,6 +21,8 @@ use crate::names::Names;
 /// What follows a thread from one CPU to the next.
 struct Thread {
     stack: CallStack,
+    /// With Intel PT. CoreSight's end with each break, and so are its source's.
+    last_branches: LastBranches,
     /// Its latest run, on which CPU that was, and when it ended.
     run: Run,
     cpu: u32,
@@ -31,11 +33,11 @@ pub(super) struct Merger<'a> {
     plan: &'a Plan,
     dsos: &'a Dsos,
     stretches: &'a mut dyn Iterator<Item = Result<Stretch, Error>>,
-    /// The one that is being played, and how many of its runs and steps have been.
+    /// The one that is being played, and how many of its runs, steps and notes have been.
     stretch: Stretch,
-    played: (usize, usize),
+    played: (usize, usize, usize),
     /// For each source.
-    progress: Vec<Progress>,
+    progress: Vec<(Progress, LastBranches)>,
     /// By ID, and for the idle task by CPU too.
     threads: FxHashMap<(u32, u32), Thread>,
     functions: Functions,
@@ -60,8 +62,8 @@ impl<'a> Merger<'a> {
     ) -> Self {
         Self {
             stretch: Stretch::default(),
-            played: (0, 0),
-            progress: plan.sources.iter().map(|_| Progress::default()).collect(),
+            played: (0, 0, 0),
+            progress: plan.sources.iter().map(|_| Default::default()).collect(),
             threads: FxHashMap::default(),
             functions: Functions::default(),
             chains: ChainBuilder::new(outlet.endian()),
@@ -88,7 +90,7 @@ impl<'a> Merger<'a> {
                     self.outlet.check()?;
                 }
                 None => match self.stretches.next() {
-                    Some(stretch) => (self.stretch, self.played) = (stretch?, (0, 0)),
+                    Some(stretch) => (self.stretch, self.played) = (stretch?, (0, 0, 0)),
                     None => break,
                 },
             }
@@ -98,14 +100,16 @@ impl<'a> Merger<'a> {
     }
 
     fn play(&mut self, at: usize, run: &Run) {
-        let (plan, progress) = (self.plan, &mut self.progress[at]);
-        let (epochs, cpu) = (&plan.survey.history.epochs, plan.sources[at].unit.cpu);
+        let (plan, (progress, last_branches)) = (self.plan, &mut self.progress[at]);
+        let unit = &plan.sources[at].unit;
+        let (epochs, cpu) = (&plan.survey.history.epochs, unit.cpu);
         let is_everywhere = matches!(run.owner.tid, 0 | u32::MAX);
         let thread = self
             .threads
             .entry((run.owner.tid, if is_everywhere { cpu } else { 0 }));
         let thread = thread.or_insert_with(|| Thread {
             stack: CallStack::default(),
+            last_branches: LastBranches::default(),
             run: run.clone(),
             time: 0,
             cpu,
@@ -132,18 +136,27 @@ impl<'a> Merger<'a> {
         }
         self.outlet.move_to(&epochs[run.owner.epoch].user);
         let mut flow = Flow {
-            options: &plan.options,
-            events: plan.events,
+            notes: self.stretch.notes[self.played.2..][..run.notes].iter(),
+            last_branches: match unit.is_pt() {
+                true => &mut thread.last_branches,
+                false => last_branches,
+            },
             stack: plan.follows_calls().then_some(&mut thread.stack),
             outlet: &mut self.outlet,
             chains: &mut self.chains,
             gaps: &mut self.gaps,
+            plan,
+            unit,
             progress,
             scene,
         };
         let steps = &self.stretch.steps[self.played.1..][..run.steps];
         flow.play(steps);
-        self.played = (self.played.0 + 1, self.played.1 + run.steps);
+        self.played = (
+            self.played.0 + 1,
+            self.played.1 + run.steps,
+            self.played.2 + run.notes,
+        );
         self.instructions = flow.scene.instructions;
         thread.time = flow.scene.time().unwrap_or(0);
         (thread.run, thread.cpu) = (run.clone(), cpu);
@@ -159,6 +172,7 @@ impl<'a> Merger<'a> {
                 run,
                 cpu,
                 time,
+                ..
             } = &mut thread;
             let name = self.plan.survey.history.name_of(run.owner.tid, names);
             self.calls

@@ -11,45 +11,53 @@ mod flags;
 mod flow;
 mod fragments;
 mod gaps;
+mod hardware;
 mod history;
 mod lane;
 mod last_branches;
 mod memory;
 mod merge;
 mod moment;
+mod notes;
 mod options;
+mod outlet;
+mod pebs;
+mod plan;
+mod runs;
+mod sampling;
 mod scene;
 mod schedule;
 mod sources;
+mod spe;
+mod step;
 mod streams;
 mod survey;
 mod tracker;
+mod unit;
 
 use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::Arc;
 
-use corescope_perfdata::auxtrace::{Clock, CoreSight, Info, Kind};
+use corescope_perfdata::auxtrace::{Clock, Info, Synth};
 use corescope_perfdata::{Header, Held, Notes, Records};
 
 pub(crate) use calls::{TracedCall, TracedCalls};
 pub use flags::{BranchFlags, Traced};
+pub use hardware::TraceKind;
 pub use options::ItraceOptions;
+pub(crate) use plan::Plan;
 pub use streams::{StreamCode, Streams};
 
-use crate::dso::Dsos;
 use crate::error::Error;
 use crate::pipeline::Observed;
 use crate::recording::Recording;
 use crate::space::Space;
-use coresight::{TraceUnit, Units};
-use events::{Outlet, Synthesised};
-use memory::Memory;
 use merge::Merger;
 use moment::{Moment, Moments};
-use schedule::{Schedule, Stretch};
-use sources::Source;
-use survey::Survey;
+use outlet::Outlet;
+use schedule::Schedule;
+use step::Stretch;
 
 const STRETCHES_AHEAD: usize = 8;
 
@@ -66,21 +74,6 @@ pub enum Purpose {
     File,
 }
 
-/// All that the second pass needs.
-pub(crate) struct Plan {
-    /// The header without the synthesised events.
-    recorded: Header,
-    options: ItraceOptions,
-    purpose: Purpose,
-    events: Synthesised,
-    survey: Survey,
-    sources: Vec<Source>,
-    kernel_start: u64,
-    /// Sentences on trace that cannot be decoded at all, and on the samples that are made.
-    losses: Vec<String>,
-    caveats: Vec<String>,
-}
-
 /// What a pass over the records found besides them.
 #[derive(Default)]
 pub(crate) struct Findings {
@@ -89,87 +82,27 @@ pub(crate) struct Findings {
     pub calls: TracedCalls,
 }
 
-impl Plan {
-    fn conversion_for(&self, unit: &TraceUnit) -> Option<Clock> {
-        let is_usable =
-            unit.has_timestamps && self.survey.is_timed && !self.options.ignores_timestamps;
-        let conversion = match self.options.timestamps_are_nanoseconds {
-            true => {
-                let mut identity = Clock::default();
-                identity.mult = 1;
-                Some(identity)
-            }
-            false => self.survey.conversion.filter(|_| unit.has_kernel_counter),
-        };
-        conversion.filter(|_| is_usable)
-    }
-
-    fn memory<'a>(&'a self, dsos: &'a Dsos, epoch: usize) -> Memory<'a> {
-        let history = &self.survey.history;
-        Memory {
-            user: &history.epochs[epoch].user,
-            kernel: &history.kernel,
-            kernel_start: self.kernel_start,
-            dsos,
-        }
-    }
-
-    fn follows_calls(&self) -> bool {
-        self.options.stack_depth.is_some()
-            || self.purpose == Purpose::Timeline
-            || self.purpose == Purpose::Analysis && self.options.has_branches()
-    }
-
-    fn explain(&mut self, unclaimed_bytes: u64) {
-        let mut say = Vec::new();
-        let missing_bytes = self.survey.missing_bytes;
-        if missing_bytes > 0 {
-            say.push(format!(
-                "{missing_bytes} bytes of trace were announced, but are not in the file"
-            ));
-        }
-        if unclaimed_bytes > 0 {
-            say.push(format!("{unclaimed_bytes} bytes of trace are from trace units that the recording does not describe"));
-        }
-        self.losses = std::mem::take(&mut say);
-        if let Some(period) = self
-            .options
-            .period
-            .filter(|_| self.options.is_period_a_time)
-        {
-            say.push(format!("CoreSight trace is sampled by instructions, not by time: as in perf, once in {period}"));
-        }
-        let is_precise = |source: &Source| self.conversion_for(&source.unit).is_some();
-        let is_timeline = self.purpose == Purpose::Timeline;
-        say.extend(
-            match (self.survey.is_timed, self.sources.iter().all(is_precise), is_timeline) {
-                (true, true, true) => Some("the times of calls are estimates between the trace's timestamps"),
-                (true, false, true) => Some("the trace has no timestamps on the kernel's clock, so calls are spread evenly over the time of their buffer"),
-                (true, false, false) => Some("the trace has no timestamps on the kernel's clock, so a sample has the time at which its buffer ended"),
-                (false, _, true) => Some("the recording has no times, so the timeline counts instructions"),
-                _ => None,
-            }
-            .map(String::from),
-        );
-        self.caveats = say;
-    }
+/// How often the trace's clock ticks in so many nanoseconds.
+fn ticks_in(nanoseconds: u64, clock: &Clock) -> u64 {
+    let ticks = (u128::from(nanoseconds) << (clock.shift & 63)).checked_div(clock.mult.into());
+    ticks.map_or(0, |it| it.try_into().unwrap_or(u64::MAX))
 }
 
 impl Recording {
-    /// Whether it has trace of a kind that can be decoded.
-    pub fn has_decodable_trace(&self) -> bool {
-        (self.header.trace_info.as_ref()).is_some_and(|info| info.kind == Kind::CS_ETM)
+    /// The kind of its trace, if it has one that can be decoded.
+    pub fn trace_kind(&self) -> Option<TraceKind> {
+        TraceKind::of(self.header.trace_info.as_ref()?)
     }
 
     /// Fails unless it has.
-    pub fn expect_trace(&self) -> Result<&Info, Error> {
-        let reason = match &self.header.trace_info {
-            Some(info) if self.has_decodable_trace() => return Ok(info),
-            Some(info) => format!(
-                "the recording's hardware trace is {}, and only CoreSight's can be decoded",
+    pub fn expect_trace(&self) -> Result<(TraceKind, &Info), Error> {
+        let reason = match (self.trace_kind(), &self.header.trace_info) {
+            (Some(kind), Some(info)) => return Ok((kind, info)),
+            (_, Some(info)) => format!(
+                "the recording's hardware trace is {}, and only CoreSight, Intel PT and Arm SPE can be decoded",
                 info.kind.name().unwrap_or("of an unknown kind")
             ),
-            None => "the recording has no hardware trace; record one with -e cs_etm//".into(),
+            _ => "the recording has no hardware trace; record one with -e cs_etm//, intel_pt// or arm_spe//".into(),
         };
         Err(Error::Usage(reason))
     }
@@ -181,29 +114,7 @@ impl Recording {
         options: ItraceOptions,
         purpose: Purpose,
     ) -> Result<(), Error> {
-        let settings = CoreSight::parse(self.expect_trace()?)
-            .map_err(|error| Error::Usage(error.to_string()))?;
-        let survey = Survey::take(self, records.duplicate()?)?;
-        let (sources, unclaimed_bytes) =
-            sources::find(&survey.fragments, &Units::new(&settings, &survey))?;
-        let recorded = self.header.clone();
-        let mut attrs = recorded.events.iter().map(|event| &event.attr);
-        let traced = attrs.find(|attr| attr.kind == settings.pmu_type);
-        let traced = traced.unwrap_or(&recorded.events[0].attr);
-        let has_times = survey.is_timed || purpose == Purpose::Timeline;
-        let mut plan = Plan {
-            events: Synthesised::add_to(&mut self.header, traced, &options, purpose, has_times),
-            kernel_start: memory::kernel_start(&survey.history.kernel),
-            losses: Vec::new(),
-            caveats: Vec::new(),
-            recorded,
-            options,
-            purpose,
-            survey,
-            sources,
-        };
-        plan.explain(unclaimed_bytes);
-        self.trace = Some(plan);
+        self.trace = Some(Plan::make(self, records, options, purpose)?);
         Ok(())
     }
 
@@ -227,7 +138,9 @@ impl Recording {
 
     #[inline]
     pub fn traced(&self, observed: &Observed<'_>) -> Option<Traced> {
-        Traced::decode(observed.sample).filter(|_| self.is_synthesised(observed.event))
+        let is_synth = || self.header.events[observed.event].attr.kind == Synth::TYPE;
+        Traced::decode(observed.sample)
+            .filter(|_| self.is_synthesised(observed.event) && !is_synth())
     }
 
     /// Gives `visit` the file's records in order, with those that its trace turns into.

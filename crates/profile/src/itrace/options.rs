@@ -2,25 +2,35 @@
 
 use std::str::FromStr;
 
-const DEFAULT_PERIOD: u64 = 100_000;
+use super::hardware::TraceKind;
+
 const DEFAULT_LAST_BRANCHES: usize = 64;
 /// The most frames of a stack, and the most last branches.
 const MOST_ENTRIES: usize = 1024;
-/// Nanoseconds in each unit of a period. `None` is for instructions.
-const UNITS: [(&str, Option<u64>); 5] = [
-    ("ms", Some(1_000_000)),
-    ("us", Some(1_000)),
-    ("ns", Some(1)),
-    ("t", Some(1)),
-    ("i", None),
+const UNITS: [(&str, Unit, u64); 5] = [
+    ("ms", Unit::Nanoseconds, 1_000_000),
+    ("us", Unit::Nanoseconds, 1_000),
+    ("ns", Unit::Nanoseconds, 1),
+    ("t", Unit::Ticks, 1),
+    ("i", Unit::Instructions, 1),
 ];
+
+/// That of a period.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Unit {
+    /// Whichever suits the hardware.
+    Unsaid,
+    Instructions,
+    Nanoseconds,
+    Ticks,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ItraceOptions {
-    /// The instructions for each sample.
-    pub(super) period: Option<u64>,
-    /// Whether that was given as a time.
-    pub(super) is_period_a_time: bool,
+    /// All that were given, and `i` if it is implied.
+    letters: String,
+    /// Between sampled instructions, if it was given.
+    pub(super) period: Option<(u64, Unit)>,
     pub(super) all_branches: bool,
     pub(super) calls: bool,
     pub(super) returns: bool,
@@ -31,9 +41,15 @@ pub struct ItraceOptions {
     pub(super) skip: u64,
     pub(super) ignores_timestamps: bool,
     pub(super) timestamps_are_nanoseconds: bool,
+    /// 1 to read no code and take the addresses in the trace, and 2 for only those at its PSBs.
+    pub(super) haste: u8,
 }
 
 impl ItraceOptions {
+    pub(super) fn has(&self, letter: char) -> bool {
+        self.letters.contains(letter)
+    }
+
     pub(super) fn has_branches(&self) -> bool {
         self.all_branches || self.calls || self.returns
     }
@@ -42,20 +58,34 @@ impl ItraceOptions {
         self.errors
     }
 
+    /// Refuses the letters that mean nothing for this kind of trace.
+    pub(super) fn check(&self, kind: TraceKind) -> Result<(), String> {
+        let known = match kind {
+            TraceKind::CoreSight => "ibcreglsZT",
+            TraceKind::IntelPt => "ibcrxwpoeglsqZT",
+            TraceKind::ArmSpe => "ibfmtaMesZT",
+        };
+        match self.letters.chars().find(|it| !known.contains(*it)) {
+            Some(letter) => Err(format!(
+                "cannot use --itrace: {} has nothing for '{letter}'; its letters are {known}",
+                kind.name()
+            )),
+            None => Ok(()),
+        }
+    }
+
     /// A period may go on with a unit, whose letters are options otherwise.
     fn take_period(&mut self, rest: &mut &str) -> Result<(), String> {
         let Some(number) = take_number(rest)? else {
-            self.period = Some(DEFAULT_PERIOD);
             return Ok(());
         };
-        let unit = UNITS.iter().find(|(name, _)| rest.starts_with(name));
-        let nanoseconds = unit.and_then(|&(name, nanoseconds)| {
-            *rest = rest[name.len()..].trim_start();
-            nanoseconds
+        let known = UNITS.into_iter().find(|(name, ..)| rest.starts_with(name));
+        let (name, unit, scale) = known.unwrap_or(("", Unit::Unsaid, 1));
+        *rest = rest[name.len()..].trim_start();
+        self.period = Some(match number.saturating_mul(scale) {
+            0 | 1 => (1, Unit::Instructions),
+            period => (period, unit),
         });
-        let period = number.saturating_mul(nanoseconds.unwrap_or(1));
-        self.is_period_a_time = nanoseconds.is_some() && period > 1;
-        self.period = Some(period.max(1));
         Ok(())
     }
 }
@@ -99,21 +129,29 @@ impl FromStr for ItraceOptions {
                 }
                 'Z' => this.ignores_timestamps = true,
                 'T' => this.timestamps_are_nanoseconds = true,
-                ',' => {}
+                'q' => this.haste = this.haste.saturating_add(1),
+                'x' | 'w' | 'p' | 'o' | 'f' | 'm' | 't' | 'a' | 'M' => {}
+                ',' => continue,
                 _ => {
                     return Err(format!(
-                        "{letter:?} is not supported; use i[PERIOD], b, c, r, e, g[DEPTH], l[COUNT], sCOUNT, Z or T, whose case matters"
+                        "{letter:?} is not supported; use i[PERIOD], b, c, r, x, w, p, o, f, m, t, a, M, e, g[DEPTH], l[COUNT], sCOUNT, q, Z or T, whose case matters"
                     ));
                 }
             }
+            this.letters.push(letter);
         }
         if this.ignores_timestamps && this.timestamps_are_nanoseconds {
             return Err("Z ignores the timestamps that T uses; drop one of them".into());
         }
         // As in perf, where these letters alone mean the usual samples with them.
         let is_for_samples = this.stack_depth.or(this.last_branches).is_some();
-        if is_for_samples || !(this.has_branches() || this.errors) {
-            this.period.get_or_insert(DEFAULT_PERIOD);
+        if is_for_samples && this.haste > 0 {
+            return Err(
+                "q reads no code, without which g and l cannot be told; drop q, or those".into(),
+            );
+        }
+        if is_for_samples && !this.has('x') || !"bcrxwpofmtaMe".chars().any(|it| this.has(it)) {
+            this.letters.push('i');
         }
         Ok(this)
     }
@@ -131,28 +169,27 @@ mod tests {
 
     #[test]
     fn periods_have_perfs_units() {
-        for (text, period, is_time) in [
-            ("i", 100_000, false),
-            ("i1000il", 1000, false),
-            (" i 1000 i, l", 1000, false),
-            ("i100usle", 100_000, true),
-            ("i0ns", 1, false),
-            ("i2ms", 2_000_000, true),
-            ("g", 100_000, false),
+        for (text, period) in [
+            ("i", None),
+            ("i1000", Some((1000, Unit::Unsaid))),
+            ("i1000il", Some((1000, Unit::Instructions))),
+            (" i 1000 i, l", Some((1000, Unit::Instructions))),
+            ("i100usle", Some((100_000, Unit::Nanoseconds))),
+            ("i0ns", Some((1, Unit::Instructions))),
+            ("i2ms", Some((2_000_000, Unit::Nanoseconds))),
+            ("i64t", Some((64, Unit::Ticks))),
+            ("g", None),
+            ("q", None),
         ] {
             let options = parse(text);
-            assert_eq!(
-                (options.period, options.is_period_a_time),
-                (Some(period), is_time),
-                "{text}"
-            );
+            assert_eq!((options.has('i'), options.period), (true, period), "{text}");
         }
         let options = parse("i0nss1000g8l");
         assert_eq!(
             (options.skip, options.stack_depth, options.last_branches),
             (1000, Some(8), Some(64))
         );
-        assert_eq!(parse("cre").period, None);
+        assert!(!parse("cre").has('i') && !parse("M").has('i'));
     }
 
     #[test]
@@ -164,6 +201,7 @@ mod tests {
             ("s", "s1000"),
             ("i99999999999999999999", "too large"),
             ("ZT", "drop one"),
+            ("qg", "drop q"),
         ] {
             let error = text.parse::<ItraceOptions>().unwrap_err();
             assert!(error.contains(hint), "{error}");
@@ -174,9 +212,9 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn whatever_parses_is_within_the_limits(text in "[ibcreglsZTmnuté0-9 ,]{0,12}") {
+        fn whatever_parses_is_within_the_limits(text in "[ibcreglsZTqxMmnuté0-9 ,]{0,12}") {
             if let Ok(options) = text.parse::<ItraceOptions>() {
-                prop_assert_ne!(options.period, Some(0));
+                prop_assert_ne!(options.period.map(|it| it.0), Some(0));
                 prop_assert!(options.last_branches.max(options.stack_depth) <= Some(MOST_ENTRIES));
             }
         }

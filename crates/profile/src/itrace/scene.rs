@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use super::call_stack::{Activation, Function, Witness};
 use super::calls::{TracedCall, TracedCalls};
 use super::history::NO_ID;
-use super::lane::Run;
 use super::memory::Memory;
+use super::step::Run;
 use crate::frame::Frame;
 
 const MOST_KNOWN_FUNCTIONS: usize = 1 << 18;
@@ -74,7 +74,7 @@ impl Scene<'_> {
         let mut failure = Failure::default();
         (failure.code, failure.ip, failure.time) = (code, address.unwrap_or(0), self.time());
         (failure.pid, failure.tid) = (known(self.run.owner.pid), known(self.run.owner.tid));
-        (failure.cpu, failure.message) = (Some(self.cpu), message.as_bytes());
+        (failure.cpu, failure.message) = (known(self.cpu), message.as_bytes());
         failure
     }
 }

@@ -5,19 +5,13 @@ use std::collections::BinaryHeap;
 
 use super::Plan;
 use super::gaps::Doubts;
-use super::lane::{Key, Lane, Run, Step};
+use super::lane::Lane;
+use super::step::{Key, Stretch};
 use crate::dso::Dsos;
 use crate::error::Error;
 
 /// Few enough to stay in the CPU's cache until they are used.
 const STEPS: usize = 4096;
-
-#[derive(Default)]
-pub(super) struct Stretch {
-    /// Each with its source.
-    pub runs: Vec<(usize, Run)>,
-    pub steps: Vec<Step>,
-}
 
 pub(super) struct Schedule<'a> {
     lanes: Vec<Lane<'a>>,
@@ -41,9 +35,7 @@ impl<'a> Schedule<'a> {
             && let Some(Reverse((_, at))) = self.queue.pop()
         {
             let lane = &mut self.lanes[at];
-            stretch
-                .runs
-                .extend(lane.next(&mut stretch.steps)?.map(|run| (at, run)));
+            lane.advance(at, stretch)?;
             self.queue.extend(lane.key().map(|key| Reverse((key, at))));
         }
         Ok(())
@@ -62,6 +54,7 @@ impl Iterator for Schedule<'_> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let mut stretch = Stretch::default();
+        stretch.steps.reserve(2 * STEPS);
         match self.fill(&mut stretch) {
             Ok(()) if stretch.runs.is_empty() => None,
             result => Some(result.map(|()| stretch)),

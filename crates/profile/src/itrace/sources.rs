@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use corescope_perfdata::auxtrace::SpanFlags;
 use corescope_perfdata::{Chunk, Error};
-use corescope_trace::{Deformatter, Framing, Piece};
+use corescope_trace::{Config, Deformatter, Framing, Piece, sync_points};
 
-use super::coresight::{TraceUnit, Units};
+use super::coresight::Units;
 use super::fragments::{Fragment, Ring};
+use super::unit::TraceUnit;
 
 /// How much of a buffer is mapped at once.
 const WINDOW: u64 = 1 << 20;
@@ -67,14 +68,16 @@ impl Fragment {
 }
 
 /// Also gives the number of bytes whose unit the recording does not describe.
-pub(super) fn find(fragments: &[Fragment], units: &Units) -> Result<(Vec<Source>, u64), Error> {
+pub(super) fn in_frames(
+    fragments: &[Fragment],
+    units: &Units,
+) -> Result<(Vec<Source>, u64), Error> {
     let mut sources: BTreeMap<(Ring, u32), Source> = BTreeMap::new();
     let (mut deformatter, mut unclaimed) = (Deformatter::new(Framing::Memory), 0);
     for fragment in fragments {
         let mut parts = Vec::new();
         if fragment.is_raw() {
-            let size = fragment.bytes.end - fragment.bytes.start;
-            parts.push((units.on(fragment.cpu()), size));
+            parts.push((units.on(fragment.cpu()), fragment.size()));
         } else {
             let sizes = (0..).zip(fragment.census(&mut deformatter)?);
             let present = sizes.filter(|(_, size)| *size > 0);
@@ -107,9 +110,74 @@ pub(super) fn find(fragments: &[Fragment], units: &Units) -> Result<(Vec<Source>
     Ok((sources, unclaimed))
 }
 
+/// For hardware that gives each ring one unbroken stream. `fragments` are sorted by ring.
+pub(super) fn by_ring(
+    fragments: &[Fragment],
+    unit: TraceUnit,
+    are_snapshots: bool,
+) -> Result<Vec<Source>, Error> {
+    let source = |fragments: &[Fragment]| {
+        let (ring, mut own) = (fragments[0].ring, fragments.to_vec());
+        for (before, next) in fragments.iter().zip(&mut own[1..]) {
+            let end = before.offset.saturating_add(before.size());
+            // The buffers of a ring that is being drained never overlap.
+            if are_snapshots || next.offset < end {
+                let repeated = overlap(before, next, &unit.config)?;
+                next.continues = repeated.is_some();
+                next.bytes.start += repeated.unwrap_or(0);
+            } else {
+                next.continues |= next.offset == end && !before.is_incomplete();
+            }
+        }
+        own.iter_mut().for_each(|it| it.own_bytes = it.size());
+        let cpu = match ring {
+            Ring::Cpu(cpu) => cpu,
+            Ring::Thread(_) => unit.cpu,
+        };
+        Ok(Source {
+            unit: TraceUnit { cpu, ..unit },
+            fragments: own,
+            ring,
+        })
+    };
+    fragments
+        .chunk_by(|a, b| a.ring == b.ring)
+        .map(source)
+        .collect()
+}
+
+/// How many of a snapshot's first bytes the one before has too, if it has the end of that one.
+fn overlap(before: &Fragment, next: &Fragment, config: &Config) -> Result<Option<u64>, Error> {
+    /// Enough for a timestamp, which no other stretch has.
+    const SHORTEST_END: usize = 256;
+    let tail = before
+        .bytes
+        .end
+        .saturating_sub(WINDOW)
+        .max(before.bytes.start);
+    let tail = before.payload.read(tail..before.bytes.end)?;
+    let padding = tail.iter().rev().take(7).take_while(|it| **it == 0).count();
+    let whole = &tail[..tail.len() - padding];
+    let start = sync_points(config, whole).last().unwrap_or(whole.len());
+    let end = &whole[start.min(whole.len().saturating_sub(SHORTEST_END))..];
+    let bytes = next.payload.read(next.bytes.clone())?;
+    let Some(found) = memchr::memmem::find(&bytes, end).filter(|_| !end.is_empty()) else {
+        return Ok(None);
+    };
+    // Zeros that both have are the trace's own, and may be part of a packet.
+    let after = &bytes[found + end.len()..];
+    let shared = after
+        .iter()
+        .take(padding)
+        .take_while(|it| **it == 0)
+        .count();
+    Ok(Some((found + end.len() + shared) as u64))
+}
+
 impl Reader {
-    pub fn new(fragment: &Fragment, id: u8) -> Self {
-        let framing = match fragment.is_raw() {
+    pub fn new(fragment: &Fragment, unit: &TraceUnit) -> Self {
+        let id = unit.config.trace_id();
+        let framing = match fragment.is_raw() || !unit.is_coresight() {
             true => Framing::Raw(id),
             false => Framing::Memory,
         };

@@ -11,7 +11,7 @@ use super::Plan;
 use super::fragments::{Fragment, Ring};
 use super::gaps::lack;
 use super::sources::{Reader, Source};
-use super::tracker::Tracker;
+use super::tracker::{GUEST, Tracker};
 use crate::dso::{DsoId, Dsos};
 use crate::error::Error;
 use crate::recording::Recording;
@@ -76,7 +76,8 @@ impl Streams<'_> {
 
     pub fn read(&self, intake: &mut dyn Intake) -> Result<(), Error> {
         let mut sources = self.plan.sources.iter().enumerate();
-        sources.try_for_each(|(at, source)| read_source(at, source, intake))
+        sources
+            .try_for_each(|(at, source)| read_source(at, source, self.sole_epoch.is_none(), intake))
     }
 
     /// Ask last, as decoding finds the missing code.
@@ -96,11 +97,20 @@ impl Streams<'_> {
     }
 }
 
-fn read_source(at: usize, source: &Source, intake: &mut dyn Intake) -> Result<(), Error> {
+/// With `marks_fragments`, each fragment starts a chunk, as its code may differ from the last one's.
+fn read_source(
+    at: usize,
+    source: &Source,
+    marks_fragments: bool,
+    intake: &mut dyn Intake,
+) -> Result<(), Error> {
     for span in source.fragments.chunk_by(|_, next| next.continues) {
-        let mut reader = Reader::new(&span[0], source.unit.config.trace_id());
+        let mut reader = Reader::new(&span[0], &source.unit);
         for fragment in span {
             reader.extend(fragment);
+            if marks_fragments && fragment.continues && !source.unit.is_coresight() {
+                intake.interrupt(at, End::More);
+            }
             while reader.remaining() > 0 && !intake.is_closed() {
                 reader.read(fragment, STRIDE, |bytes| match bytes {
                     Some(bytes) => intake.bytes(at, bytes),
@@ -110,7 +120,7 @@ fn read_source(at: usize, source: &Source, intake: &mut dyn Intake) -> Result<()
         }
         intake.interrupt(
             at,
-            if span[0].is_incomplete() {
+            if span[span.len() - 1].is_incomplete() {
                 End::Loss
             } else {
                 End::Stop
@@ -126,7 +136,7 @@ impl StreamCode<'_> {
         while let ([next, rest @ ..], start) = self.ahead
             && start <= offset
         {
-            if !next.continues {
+            if !next.continues || !(next.is_padding || self.tracker.source.unit.is_coresight()) {
                 self.tracker.begin(next);
             }
             self.ahead = (rest, start + next.own_bytes);
@@ -140,10 +150,16 @@ impl StreamCode<'_> {
 
 impl Code for StreamCode<'_> {
     fn space(&mut self, context: &Context) -> Space {
-        (self.streams.sole_epoch).map_or_else(|| self.tracker.space(context), |_| Space(0))
+        match self.streams.sole_epoch {
+            Some(_) if !self.tracker.is_in_guest => Space(0),
+            _ => self.tracker.space(context),
+        }
     }
 
-    fn bytes(&mut self, _: Space, address: u64) -> Option<&[u8]> {
+    fn bytes(&mut self, space: Space, address: u64) -> Option<&[u8]> {
+        if space == GUEST {
+            return None;
+        }
         let Streams {
             plan,
             dsos,

@@ -24,6 +24,8 @@ pub(super) struct Survey {
     pub missing_bytes: u64,
     /// By CPU.
     pub hardware_ids: BTreeMap<u32, HardwareId>,
+    /// For each CPU and counter, the event whose PEBS records it writes to the trace.
+    pub counters: BTreeMap<(Option<u32>, u64), usize>,
     /// For each CPU, the threads that got it.
     arrivals: FxHashMap<u32, Vec<(Moment, u32)>>,
     /// When the tracing of each CPU and thread was turned on, and in which thread.
@@ -45,7 +47,11 @@ struct Surveyor<'a> {
 }
 
 impl Survey {
-    pub fn take(recording: &Recording, records: Records) -> Result<Self, Error> {
+    pub fn take(
+        recording: &Recording,
+        records: Records,
+        ignores_spans: bool,
+    ) -> Result<Self, Error> {
         let header = &recording.header;
         let is_timed = Moments::are_times(header);
         let mut surveyor = Surveyor {
@@ -56,6 +62,7 @@ impl Survey {
                 fragments: Vec::new(),
                 missing_bytes: 0,
                 hardware_ids: BTreeMap::new(),
+                counters: BTreeMap::new(),
                 arrivals: FxHashMap::default(),
                 starts: FxHashMap::default(),
                 conversion: None,
@@ -78,6 +85,9 @@ impl Survey {
             Ok::<_, Error>(())
         })?;
         surveyor.survey.notes = notes.messages();
+        if ignores_spans {
+            surveyor.spans.clear();
+        }
         Ok(surveyor.finish(moments.latest()))
     }
 
@@ -100,6 +110,14 @@ impl Survey {
         let arrivals = self.arrivals.get(&cpu)?;
         let arrived = arrivals.partition_point(|it| it.0 <= moment);
         Some(arrivals[arrived.checked_sub(1)?].1)
+    }
+
+    /// Of a CPU's context switches later than `after`, the one that is closest to `moment`.
+    pub fn switch_near(&self, cpu: u32, after: Moment, moment: Moment) -> Option<(Moment, u32)> {
+        let arrivals = self.arrivals.get(&cpu)?;
+        let later = &arrivals[arrivals.partition_point(|it| it.0 <= after)..];
+        let first = later.partition_point(|it| it.0 <= moment).saturating_sub(1);
+        (later[first..].iter().take(2).copied()).min_by_key(|it| it.0.abs_diff(moment))
     }
 }
 
@@ -136,6 +154,9 @@ impl Surveyor<'_> {
             Some(TraceRecord::HardwareId(hardware_id)) => {
                 let ids = &mut self.survey.hardware_ids;
                 ids.extend(id.cpu.map(|cpu| (cpu, hardware_id)));
+                self.survey
+                    .counters
+                    .insert((id.cpu, hardware_id.0), held.event);
             }
             Some(TraceRecord::Start { pid, tid }) => self.arrive((pid, tid), id.cpu, moment, true),
             _ => {}

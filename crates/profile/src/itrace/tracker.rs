@@ -1,5 +1,6 @@
 //! Follows whose code one source's trace is in.
 
+use corescope_perfdata::auxtrace::Clock;
 use corescope_trace::{Context, Event, Space};
 use rustc_hash::FxHashMap;
 
@@ -11,6 +12,10 @@ use crate::dso::{DsoId, Dsos};
 
 /// The kernel's code is the same for every process.
 const KERNEL: Space = Space(u64::MAX);
+/// No record tells a virtual machine's code.
+pub(super) const GUEST: Space = Space(u64::MAX - 1);
+/// Intel PT leaves out the top byte of the TSC.
+const TSC_BITS: u32 = 56;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Owner {
@@ -32,6 +37,13 @@ pub(super) struct Tracker<'a> {
     has_thread_ids: bool,
     /// The epochs that processes are known to have reached.
     reached: FxHashMap<u32, usize>,
+    /// From timestamps to moments, if they are of use.
+    pub conversion: Option<Clock>,
+    pub is_in_guest: bool,
+    /// Whether Intel PT is in the kernel.
+    pub is_in_kernel: bool,
+    /// When the last context switch took place that the trace showed, if it is showing them.
+    seen_switch: Option<Moment>,
 }
 
 impl<'a> Tracker<'a> {
@@ -46,10 +58,19 @@ impl<'a> Tracker<'a> {
             limit: 0,
             has_thread_ids: false,
             reached: FxHashMap::default(),
+            conversion: plan.conversion_for(&source.unit),
+            is_in_guest: false,
+            is_in_kernel: false,
+            seen_switch: None,
             plan,
             dsos,
             source,
         }
+    }
+
+    /// Whether the trace alone tells the time. CoreSight's is kept within the time of its buffer.
+    pub fn keeps_own_time(&self) -> bool {
+        self.conversion.is_some() && !self.source.unit.is_coresight()
     }
 
     /// When the source's part of a fragment began, and in which thread if a record says so.
@@ -65,7 +86,12 @@ impl<'a> Tracker<'a> {
 
     pub fn begin(&mut self, fragment: &Fragment) {
         let (occasion, (start, starter)) = (&fragment.occasion, self.start_of(fragment));
-        (self.now, self.limit) = (start, occasion.during.end.max(start));
+        self.limit = occasion.during.end.max(start);
+        if !self.keeps_own_time() {
+            self.now = start;
+        } else if fragment.continues {
+            return;
+        }
         // In a buffer that CPUs share, that thread is of the one that stopped last.
         let announcer = occasion.tid.filter(|_| fragment.ring == self.source.ring);
         self.enter(match self.source.ring {
@@ -87,31 +113,97 @@ impl<'a> Tracker<'a> {
     }
 
     pub fn observe(&mut self, event: &Event) {
-        let (unit, ring) = (&self.source.unit, self.source.ring);
-        match event {
-            // A ring of one thread holds no other, and a kernel may leave the register at 0.
-            Event::Context(context) if matches!(ring, Ring::Cpu(_)) => {
-                let named = unit.thread_in(context);
-                self.has_thread_ids |= named.is_some_and(|tid| tid != 0);
-                if let Some(tid) = named.filter(|_| self.has_thread_ids) {
-                    self.enter(tid);
+        match *event {
+            Event::Context(context) => self.name_thread(self.source.unit.thread_in(&context)),
+            Event::Timestamp(counter) => self.advance(counter),
+            Event::Operation(operation) => {
+                operation
+                    .timestamp
+                    .into_iter()
+                    .for_each(|counter| self.advance(counter));
+                self.name_thread(operation.context_id);
+            }
+            Event::PageTable { is_guest, .. } => self.is_in_guest = is_guest,
+            Event::Reached(address) => {
+                self.is_in_kernel = address >= self.plan.kernel_start;
+                if !self.is_in_kernel {
+                    self.catch_up();
                 }
             }
-            Event::Timestamp(counter) => {
-                let Some(conversion) = self.plan.conversion_for(unit) else {
-                    return;
-                };
-                self.now = conversion.time_at(*counter).clamp(self.now, self.limit);
-                let switched = match ring {
-                    Ring::Cpu(cpu) if !self.has_thread_ids => {
-                        self.plan.survey.thread_on(cpu, self.now)
-                    }
-                    _ => None,
-                };
-                self.enter(switched.unwrap_or(self.owner.tid));
-            }
+            // A switch may pass unseen.
+            Event::Gap(_) | Event::TraceOff { .. } => self.is_in_kernel = false,
             _ => {}
         }
+    }
+
+    /// A ring of one thread holds no other, and a kernel may leave the register at 0.
+    fn name_thread(&mut self, named: Option<u32>) {
+        if matches!(self.source.ring, Ring::Cpu(_)) {
+            self.has_thread_ids |= named.is_some_and(|tid| tid != 0);
+            if let Some(tid) = named.filter(|_| self.has_thread_ids) {
+                self.enter(tid);
+            }
+        }
+    }
+
+    pub fn time_at(&self, counter: u64) -> Option<Moment> {
+        let conversion = self.conversion?;
+        let time = conversion.time_at(counter);
+        if !self.source.unit.is_pt() {
+            return Some(time);
+        }
+        // The counter has wrapped as often as brings it closest to the time of its buffer.
+        let lap = conversion
+            .time_at(1 << TSC_BITS)
+            .wrapping_sub(conversion.zero);
+        let lag = self.limit.wrapping_sub(time);
+        Some(match (lap / 2..1 << 63).contains(&lag) && lap > 0 {
+            true => conversion.time_at(counter | (lag.saturating_add(lap / 2) / lap) << TSC_BITS),
+            false => time,
+        })
+    }
+
+    /// The trace's clock has come to `counter`.
+    pub fn advance(&mut self, counter: u64) {
+        if let Some(time) = self.time_at(counter) {
+            self.now = match self.keeps_own_time() {
+                true => time.max(self.now),
+                false => time.clamp(self.now, self.limit),
+            };
+            self.catch_up();
+        }
+    }
+
+    /// Goes on in the thread and the epoch that the records give for now.
+    fn catch_up(&mut self) {
+        let awaits_switch = self.is_in_kernel && self.seen_switch.is_some();
+        let switched = match self.source.ring {
+            _ if self.conversion.is_none() => return,
+            Ring::Cpu(cpu) if !self.has_thread_ids && !awaits_switch => {
+                let moment = self.now.max(self.seen_switch.unwrap_or(0));
+                self.plan.survey.thread_on(cpu, moment)
+            }
+            _ => None,
+        };
+        self.enter(switched.unwrap_or(self.owner.tid));
+    }
+
+    /// The kernel changes stacks here. Its record of that is a little earlier or later.
+    pub fn switch_threads(&mut self) {
+        if let (Ring::Cpu(cpu), Some(_)) = (self.source.ring, self.conversion)
+            && let Some((moment, tid)) =
+                (self.plan.survey).switch_near(cpu, self.seen_switch.unwrap_or(0), self.now)
+        {
+            self.seen_switch = Some(moment);
+            self.enter(tid);
+        }
+    }
+
+    /// Whether the kernel's function that changes threads starts at `address`.
+    pub fn is_switch(&self, address: u64) -> bool {
+        let frame = self.plan.memory(self.dsos, self.owner.epoch).frame(address);
+        let symbol = self.dsos.symbol(frame);
+        symbol.is_some_and(|it| it.start == frame.offset && it.raw_name == b"__switch_to")
     }
 
     /// Whether the CPU changed threads in what is left of the fragment, and the trace does not name them.
@@ -128,7 +220,7 @@ impl<'a> Tracker<'a> {
 
     /// Code that only a later epoch has shows that the process has reached that one.
     pub fn code(&mut self, address: u64) -> Option<&'a [u8]> {
-        let (plan, dsos, limit) = (self.plan, self.dsos, self.limit);
+        let (plan, dsos, limit) = (self.plan, self.dsos, self.limit.max(self.now));
         let epochs = &plan.survey.history.epochs;
         let next = |&epoch: &usize| epochs[epoch].next.filter(|&it| epochs[it].start <= limit);
         let mut candidates = std::iter::successors(Some(self.owner.epoch), next);
@@ -146,6 +238,7 @@ impl<'a> Tracker<'a> {
 
     pub fn space(&self, context: &Context) -> Space {
         match context.exception_level {
+            _ if self.is_in_guest => GUEST,
             Some(1..) => KERNEL,
             _ => Space(self.owner.epoch as u64),
         }

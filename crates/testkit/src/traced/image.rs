@@ -5,7 +5,7 @@ use std::ops::Range;
 
 const PAGE: u64 = 0x1000;
 
-/// Little-endian Arm code at a fixed address.
+/// Little-endian code at a fixed address.
 #[derive(Clone, Debug, Default, Hash)]
 pub struct Image {
     pub address: u64,
@@ -14,6 +14,8 @@ pub struct Image {
     pub functions: Vec<(String, Range<u64>)>,
     /// A32 and T32, and not A64.
     pub is_32_bit: bool,
+    /// x86-64, and not Arm.
+    pub is_x86: bool,
 }
 
 /// Appends fields whose width may depend on the file's class.
@@ -151,6 +153,8 @@ impl Image {
         let word = head.word as u64;
         let (machine, flags) = if self.is_32_bit {
             (40, 0x0500_0000)
+        } else if self.is_x86 {
+            (62, 0)
         } else {
             (183, 0)
         };

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use corescope_perfdata::auxtrace::coresight::{Register, Unit};
-use corescope_perfdata::auxtrace::{Buffer, CoreSight, HardwareId, Span, SpanFlags, TraceRecord};
+use corescope_perfdata::auxtrace::{
+    Buffer, CoreSight, HardwareId, Info, Span, SpanFlags, TraceRecord,
+};
 use corescope_perfdata::write::Writer;
 use corescope_perfdata::{
     Attr, AttrFlags, BuildIdEntry, Comm, CpuMode, Endian, Event, Feature, Features, FileId, Header,
@@ -14,8 +16,9 @@ use corescope_perfdata::{
 };
 
 use super::image::Image;
+use crate::pt::Mapping;
 
-const PMU_TYPE: u32 = 8;
+pub const PMU_TYPE: u32 = 8;
 const SOFTWARE_DUMMY: u64 = 9;
 const TRACE_EVENT: usize = 0;
 const DUMMY_EVENT: usize = 1;
@@ -27,6 +30,17 @@ pub enum Rings {
     PerThread,
     /// perf decodes nothing of such trace unless it has timestamps and context IDs.
     PerCpu,
+}
+
+/// Hardware other than CoreSight, on four CPUs.
+#[derive(Clone, Debug)]
+pub struct Tracer {
+    pub name: &'static str,
+    pub arch: &'static str,
+    pub cpu_id: &'static str,
+    pub config: u64,
+    pub excludes_kernel: bool,
+    pub info: Info,
 }
 
 /// How the recording was made.
@@ -42,6 +56,10 @@ pub struct Setup {
     pub timed: bool,
     pub endian: Endian,
     pub pipe_mode: bool,
+    /// It takes the place of the units.
+    pub tracer: Option<Tracer>,
+    /// They get the IDs from 3 on.
+    pub other_events: Vec<Event>,
 }
 
 impl Setup {
@@ -55,6 +73,15 @@ impl Setup {
             timed: rings == Rings::PerCpu,
             endian: Endian::Little,
             pipe_mode: false,
+            tracer: None,
+            other_events: Vec::new(),
+        }
+    }
+
+    pub fn of_tracer(rings: Rings, tracer: Tracer) -> Self {
+        Self {
+            tracer: Some(tracer),
+            ..Self::new(rings, Vec::new())
         }
     }
 
@@ -83,16 +110,44 @@ impl Setup {
         };
         let mut tracking = F::MMAP | F::MMAP2 | F::COMM | F::COMM_EXEC | F::TASK;
         tracking.set(F::CONTEXT_SWITCH, self.rings == Rings::PerCpu);
-        let events = vec![
-            event("cs_etm//", PMU_TYPE, self.trace_config(), F::empty(), 1),
+        let (name, arch, config, flags) = match &self.tracer {
+            Some(it) if it.excludes_kernel => (
+                it.name,
+                it.arch,
+                it.config,
+                F::EXCLUDE_KERNEL | F::EXCLUDE_HV,
+            ),
+            Some(it) => (it.name, it.arch, it.config, F::empty()),
+            None => ("cs_etm", "aarch64", self.trace_config(), F::empty()),
+        };
+        let mut events = vec![
+            event(&format!("{name}//"), PMU_TYPE, config, flags, 1),
             event("dummy:u", Attr::TYPE_SOFTWARE, SOFTWARE_DUMMY, tracking, 2),
         ];
+        // perf asks for them with `pa_enable`.
+        if name.starts_with("arm_spe") {
+            events[TRACE_EVENT].attr.sample_type |= S::PHYS_ADDR;
+        }
+        let other = |(it, id): (&Event, u64)| {
+            let mut it = it.clone();
+            it.ids = vec![id];
+            it
+        };
+        events.extend(self.other_events.iter().zip(3..).map(other));
         let mut features = Features::new(self.endian);
         features.set_string(Feature::HOSTNAME, "traced");
-        features.set_string(Feature::ARCH, "aarch64");
-        let cpus = self.units.iter().map(|unit| unit.cpu + 1).max().unwrap();
+        features.set_string(Feature::ARCH, arch);
+        if let Some(tracer) = &self.tracer {
+            features.set_string(Feature::CPUID, tracer.cpu_id);
+        }
+        let cpus = self
+            .units
+            .iter()
+            .map(|unit| unit.cpu + 1)
+            .max()
+            .unwrap_or(4);
         features.set_cpu_counts(cpus, cpus);
-        features.set_pmus(&[(PMU_TYPE, "cs_etm".into())]);
+        features.set_pmus(&[(PMU_TYPE, name.into())]);
         Header::new(self.endian, events, features)
     }
 }
@@ -134,6 +189,7 @@ pub struct TraceBuilder {
     writer: Writer,
     traced: Traced,
     time: u64,
+    reference: u64,
     cpu: u32,
     task: (u32, u32),
     /// The number and the head of each CPU's or thread's ring.
@@ -154,9 +210,11 @@ impl TraceBuilder {
             true => Writer::to_pipe(Box::new(file), &header, None),
             false => Writer::to_file(file, &header, None),
         };
-        let (mut writer, cpu) = (writer.unwrap(), setup.units[0].cpu);
-        let settings = CoreSight::new(setup.version, PMU_TYPE, setup.snapshot, setup.units);
-        assert!(settings.to_info().encode(setup.endian, writer.pending()));
+        let (mut writer, cpu) = (writer.unwrap(), setup.units.first().map_or(0, |it| it.cpu));
+        let coresight =
+            || CoreSight::new(setup.version, PMU_TYPE, setup.snapshot, setup.units).to_info();
+        let info = setup.tracer.map_or_else(coresight, |it| it.info);
+        assert!(info.encode(setup.endian, writer.pending()));
         Self {
             header,
             rings: setup.rings,
@@ -167,6 +225,7 @@ impl TraceBuilder {
                 vmlinux: None,
             },
             time: 1,
+            reference: 0,
             cpu,
             task: (100, 100),
             heads: BTreeMap::new(),
@@ -176,6 +235,12 @@ impl TraceBuilder {
     /// Sets the time, in nanoseconds.
     pub fn at(&mut self, time: u64) -> &mut Self {
         self.time = time;
+        self
+    }
+
+    /// Sets the TSC that buffers are stamped with.
+    pub fn referring_to(&mut self, reference: u64) -> &mut Self {
+        self.reference = reference;
         self
     }
 
@@ -201,7 +266,12 @@ impl TraceBuilder {
 
     /// Any record of the tracing event.
     pub fn record(&mut self, record: TraceRecord<'_>) -> &mut Self {
-        let (id, attr) = (self.id(TRACE_EVENT), &self.header.events[TRACE_EVENT].attr);
+        self.record_of(TRACE_EVENT, record)
+    }
+
+    /// The same for the event at `index`.
+    pub fn record_of(&mut self, index: usize, record: TraceRecord<'_>) -> &mut Self {
+        let (id, attr) = (self.id(index), &self.header.events[index].attr);
         record.encode(&id, attr, self.header.endian, self.writer.pending());
         self
     }
@@ -235,6 +305,28 @@ impl TraceBuilder {
             path.as_bytes(),
         );
         ((mmap.pid, mmap.tid), mmap.file) = (self.task, FileId::BuildId(&id));
+        self.side(Side::Mmap(mmap))
+    }
+
+    /// `MMAP2` of a real file, which is also copied to `symfs`.
+    pub fn map_file(&mut self, mapping: &Mapping) -> &mut Self {
+        let Mapping {
+            start,
+            size,
+            offset,
+            path,
+        } = mapping;
+        let stored = self.traced.symfs.join(path.strip_prefix("/").unwrap());
+        fs::create_dir_all(stored.parent().unwrap()).unwrap();
+        fs::copy(path, stored).unwrap();
+        let mut mmap = Mmap::new(
+            CpuMode::User,
+            *start,
+            *size,
+            *offset,
+            path.as_os_str().as_encoded_bytes(),
+        );
+        (mmap.pid, mmap.tid) = self.task;
         self.side(Side::Mmap(mmap))
     }
 
@@ -345,7 +437,8 @@ impl TraceBuilder {
             head += size;
         }
         self.heads.insert(key, (ring, head));
-        let buffer = Buffer::new(ring, Some(tid), cpu, start);
+        let mut buffer = Buffer::new(ring, Some(tid), cpu, start);
+        buffer.reference = self.reference;
         buffer.encode_with(&spans.concat(), self.header.endian, self.writer.pending());
         self.writer.flush().unwrap();
         self

@@ -62,7 +62,7 @@ pub(crate) struct Instruction {
     pub conditional: bool,
     /// Whether a direct branch goes from A32 to T32 or back.
     pub switches_isa: bool,
-    /// Whether a call or a return changes x86's code segment, and so bypasses the return stack.
+    /// Whether it changes x86's code segment. Such calls and returns bypass the return stack.
     pub is_far: bool,
     /// From the instruction's address to the target of a direct branch.
     pub displacement: i32,

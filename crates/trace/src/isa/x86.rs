@@ -51,9 +51,14 @@ pub fn classify(bits: u32, code: &[u8]) -> Option<Instruction> {
             | Code::Call_m1632
             | Code::Call_m1664
     );
+    use Kind::*;
+    let is_far_kind = matches!(
+        instruction.kind,
+        SystemCall | SystemReturn | Trap | ExceptionReturn | GuestEntry
+    );
     Some(Instruction {
         size: decoded.len() as u8,
-        is_far: is_far_call || decoded.mnemonic() == M::Retf,
+        is_far: is_far_call || is_far_kind || decoded.mnemonic() == M::Retf,
         ..instruction
     })
 }

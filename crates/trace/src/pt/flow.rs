@@ -152,7 +152,8 @@ impl Flow {
             {
                 (self.last_address, rest) = (target, &rest[size..]);
                 match f.run_to_tip(&mut choices) {
-                    Ok(()) => f.go_to(target, self.isa),
+                    Ok(false) => f.go_to(target, self.isa),
+                    Ok(true) => self.resume(offset, target, f),
                     Err(gap) => {
                         (self.choices, self.choices_offset) = (choices, choices_offset);
                         self.lose_at_tip(offset, gap, f);
@@ -404,16 +405,19 @@ impl Flow {
     }
 
     fn tip<C: Code + Sink>(&mut self, offset: u64, target: Option<u64>, f: &mut Follower<C>) {
+        let mut is_near = false;
         if !self.finish_transfer(offset, f) && self.walks() {
             match f.run_to_tip(&mut self.choices) {
                 Err(gap) => self.lose_at_tip(offset, gap, f),
-                Ok(()) if self.choices.count == 0 => self.choices_offset = 0,
-                Ok(()) => {}
+                Ok(is_far) => is_near = !is_far,
+            }
+            if self.choices.count == 0 {
+                self.choices_offset = 0;
             }
         }
         f.forget_position();
         match target {
-            Some(target) if self.walks() => {
+            Some(target) if is_near => {
                 self.tell_time(offset, f);
                 f.go_to(target, self.isa);
             }
@@ -457,7 +461,7 @@ impl Flow {
         }
     }
 
-    /// Goes on at an address that the path so far does not lead to.
+    /// Goes on at an address that may be in another space, and so is reported before its code is read.
     fn resume<C: Code + Sink>(&mut self, offset: u64, address: u64, f: &mut Follower<C>) {
         self.tell_time(offset, f);
         self.tell_skipped(offset, f);

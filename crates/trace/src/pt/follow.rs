@@ -267,15 +267,15 @@ impl<'a, C: Code + Sink> Follower<'a, C> {
         }
     }
 
-    /// Runs up to and including the next branch that takes a `TIP`.
+    /// Runs up to and including the next branch that takes a `TIP`, and says whether that is far.
     #[inline(always)]
-    pub fn run_to_tip(&mut self, choices: &mut Choices) -> Result<(), Gap> {
+    pub fn run_to_tip(&mut self, choices: &mut Choices) -> Result<bool, Gap> {
         loop {
             self.walk::<true>(choices);
-            let exit = self.node().exit;
+            let Node { exit, is_far, .. } = *self.node();
             if (exit == Exit::Indirect) | (exit == Exit::Return) & (choices.count == 0) {
                 self.leave(true);
-                return Ok(());
+                return Ok(is_far);
             }
             match exit {
                 Exit::Unread => self.read(),

@@ -43,6 +43,8 @@ pub struct Node {
     /// How many choices it uses up.
     pub choices: u8,
     pub exit: Exit,
+    /// Whether its branch may change the privilege level, and so the address space.
+    pub is_far: bool,
     pub range: Range,
     /// Of a direct branch.
     pub target: Link,
@@ -108,6 +110,7 @@ impl Graph {
                     rise: 0,
                     choices: 0,
                     exit: Exit::Unread,
+                    is_far: false,
                     range: Range {
                         start: address,
                         end: address,
@@ -149,7 +152,7 @@ impl Graph {
         let (space, is_branch) = (node.space, |it: &Block| it.last.kind != Kind::Plain);
         let block = Block::read(code, space, node.place(), Waypoints::default(), is_branch);
         let (last, target) = (block.last, block.successor(true));
-        node.range = block.range(true);
+        (node.range, node.is_far) = (block.range(true), last.is_far);
         node.exit = match (block.flaw, target) {
             (Some(cause), _) => Exit::Flawed(cause),
             (_, Some(target)) => {

@@ -44,6 +44,18 @@ const ETM3_STARTS: &[&[u8]] = &[
     &[0, 0, 0, 0, 0, 0x80, 8, 1, 1, 0, 0, 1],
     &[0, 0, 0, 0, 0, 0x80, 8, 4, 0, 0, 0, 1],
 ];
+const PT_STARTS: &[&[u8]] = &[
+    &[
+        2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 0x3d, 40, 0, 2,
+        0x23,
+    ],
+    &[
+        2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 0x19, 1, 1, 1, 0,
+        0, 0, 0, 2, 0x73, 0, 0, 0, 0, 0, 2, 0x23, 0x31, 20, 0,
+    ],
+    &[0x0b, 0x59, 1, 0x2d, 30, 0, 0x0b, 0x59, 2],
+];
+const SPE_STARTS: &[&[u8]] = &[&[0xb0], &[0x01], &[0x71], &[0x49, 0]];
 const PORT_STARTS: &[&[u8]] = &[
     &[0xff, 0xff, 0xff, 0x7f],
     &[0xff, 0x7f],
@@ -72,6 +84,16 @@ proptest! {
     #[test]
     fn ptm(input in noise(ETM3_STARTS)) {
         exercise::protocol(Protocol::Ptm, &input);
+    }
+
+    #[test]
+    fn pt(input in noise(PT_STARTS)) {
+        exercise::protocol(Protocol::Pt, &input);
+    }
+
+    #[test]
+    fn spe(input in noise(SPE_STARTS)) {
+        exercise::protocol(Protocol::Spe, &input);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use corescope_trace::parallel::{End, Lane, Pass, Plan};
 use corescope_trace::{
     Checkpoint, Code, Config, Context, Decoder, Deformatter, Etm3Registers, Etm4Registers,
 };
-use corescope_trace::{Framing, Packet, Packets, Piece, Space};
+use corescope_trace::{Framing, Packet, Packets, Piece, PtSettings, Space};
 
 use crate::recorder::{Item, Recorder, decode_in_pieces, ranges};
 
@@ -16,6 +16,8 @@ pub enum Protocol {
     Ete,
     Etm3,
     Ptm,
+    Pt,
+    Spe,
 }
 
 /// The first bytes of an input choose the settings.
@@ -29,7 +31,12 @@ fn config(protocol: Protocol, header: &[u8; HEADER]) -> Config {
     (etm4.trcidr1, etm4.m_profile) = (0x400 | u32::from(header[13]), header[12] & 8 != 0);
     let mut etm3 = Etm3Registers::default();
     (etm3.etmcr, etm3.etmccer, etm3.etmidr) = (word(0), word(1), word(2));
+    let mut pt = PtSettings::default();
+    (pt.tsc_per_crystal, pt.mtc_period) = ((word(0), word(1)), header[8]);
+    (pt.nominal_ratio, pt.ignores_code) = (header[9], header[10] == 1);
     match protocol {
+        Protocol::Pt => Config::Pt(pt),
+        Protocol::Spe => Config::Spe,
         Protocol::Etm4 => Config::Etm4(etm4),
         Protocol::Ete => Config::Ete(etm4),
         Protocol::Etm3 => Config::Etm3(etm3),
@@ -78,8 +85,13 @@ pub fn protocol(protocol: Protocol, input: &[u8]) {
             range.end.wrapping_sub(range.start),
             u64::from(range.instructions),
         );
+        let (least, most) = if matches!(protocol, Protocol::Pt) {
+            (1, 15)
+        } else {
+            (2, 4)
+        };
         assert!(
-            count > 0 && (2 * count..=4 * count).contains(&size),
+            count > 0 && (least * count..=most * count).contains(&size),
             "{range:?}"
         );
     }

@@ -9,5 +9,8 @@ mod instructions;
 mod listing;
 mod paths;
 mod program;
+mod pt_events;
+mod pt_paths;
 mod recorder;
 mod snapshots;
+mod spe;

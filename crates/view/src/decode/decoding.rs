@@ -108,6 +108,7 @@ impl<C: Follow, S: Style> Sink for Client<C, S> {
         self.style.range(self.source, range, &mut self.output);
     }
 
+    #[inline]
     fn event(&mut self, offset: u64, event: Event) {
         self.code.observe(&event);
         self.style

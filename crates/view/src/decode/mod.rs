@@ -3,6 +3,7 @@
 mod decoding;
 mod packets;
 mod ranges;
+mod raw;
 mod recording;
 mod snapshot;
 mod summary;
@@ -18,6 +19,7 @@ use decoding::Decoding;
 pub use decoding::Follow;
 use packets::PacketLister;
 use ranges::RangeLines;
+pub use raw::{ImageName, Images, read_stream};
 pub use summary::Summary;
 use summary::{Counting, Counts};
 

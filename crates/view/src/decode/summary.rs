@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use corescope_trace::{Event, GapCause, Range};
+use corescope_trace::{Config, Event, GapCause, Range};
 use serde_json::{Value, json};
 
 use super::decoding::Style;
@@ -17,6 +17,10 @@ pub struct Counts {
     ranges: u64,
     instructions: u64,
     gaps: Vec<(GapCause, u64)>,
+    /// Of Intel PT, the bytes in those.
+    skipped: u64,
+    /// Of SPE.
+    operations: u64,
 }
 
 impl Counts {
@@ -26,6 +30,8 @@ impl Counts {
         self.continuations += other.continuations;
         self.ranges += other.ranges;
         self.instructions += other.instructions;
+        self.skipped += other.skipped;
+        self.operations += other.operations;
         other
             .gaps
             .iter()
@@ -59,9 +65,13 @@ impl Style for Counting {
         counts.instructions += u64::from(range.instructions);
     }
 
+    #[inline]
     fn event(&self, _: usize, _: u64, event: Event, counts: &mut Counts) {
-        if let Event::Gap(gap) = event {
-            counts.add_gaps(gap.cause, 1);
+        match event {
+            Event::Gap(gap) => counts.add_gaps(gap.cause, 1),
+            Event::Skipped(bytes) => counts.skipped += bytes,
+            Event::Operation(_) => counts.operations += 1,
+            _ => {}
         }
     }
 
@@ -106,7 +116,7 @@ impl<'a> Summary<'a> {
                 .iter()
                 .map(|(cause, count)| (cause.to_string(), count))
                 .collect();
-            json!({
+            let mut row = json!({
                 "buffer": source.buffer,
                 "id": source.id,
                 "protocol": source.config.protocol(),
@@ -116,7 +126,13 @@ impl<'a> Summary<'a> {
                 "instructions": counts.instructions,
                 "gaps": counts.all_gaps(),
                 "gap_causes": causes,
-            })
+            });
+            match source.config {
+                Config::Pt(_) => row["skipped_bytes"] = counts.skipped.into(),
+                Config::Spe => row["operations"] = counts.operations.into(),
+                _ => {}
+            }
+            row
         });
         json!({ "sources": sources.collect::<Vec<_>>() })
     }
@@ -143,10 +159,14 @@ impl<'a> Summary<'a> {
                 counts.all_gaps(),
             ]
             .map(|number| number.to_string());
-            let causes: Vec<_> = counts
-                .gaps
-                .iter()
+            let others = [
+                ("skipped bytes", counts.skipped),
+                ("sampled operations", counts.operations),
+            ];
+            let others = others.into_iter().filter(|it| it.1 > 0);
+            let causes: Vec<_> = (counts.gaps.iter())
                 .map(|(cause, count)| format!("{cause}: {count}"))
+                .chain(others.map(|(what, count)| format!("{what}: {count}")))
                 .collect();
             let remark = if causes.is_empty() {
                 String::new()

@@ -1,5 +1,6 @@
 //! The fields that few recordings have: memory accesses, registers, branches and tracepoints.
 
+use corescope_perfdata::auxtrace::Synth;
 use corescope_perfdata::{Attr, Branch, Registers};
 use corescope_profile::{DataSource, Observed, Recording};
 
@@ -9,6 +10,7 @@ use crate::text::{Append, printable};
 
 /// Those that come before the address of the code, and those that come after.
 pub(super) const BEFORE: Field = Field::TRACE
+    .union(Field::SYNTH)
     .union(Field::ADDR)
     .union(Field::DATA_SRC)
     .union(Field::WEIGHT)
@@ -75,6 +77,11 @@ impl Details<'_> {
                     .join(" ")
                     .trim_end_matches('\n'),
             ));
+        }
+        if let Some(synth) =
+            (self.when(Field::SYNTH, sample.raw)).and_then(|it| Synth::parse(attr, it))
+        {
+            super::synth::write(synth, out);
         }
         if let Some(address) = self
             .when(Field::ADDR, sample.addr)

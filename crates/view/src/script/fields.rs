@@ -1,5 +1,6 @@
 //! The value of `script -F`: which fields each event's lines have.
 
+use corescope_perfdata::auxtrace::Synth;
 use corescope_perfdata::{Attr, AttrFlags, SampleType};
 use corescope_profile::Recording;
 
@@ -41,6 +42,7 @@ bitflags::bitflags! {
         const DISASM = 1 << 31;
         const FLAGS = 1 << 32;
         const CALLINDENT = 1 << 33;
+        const SYNTH = 1 << 34;
     }
 }
 
@@ -75,12 +77,13 @@ const NEEDS: [(F, S); 18] = [
     (F::COUNTERS, S::READ),
 ];
 
-const EVENT_TYPES: [(&str, u32); 5] = [
+const EVENT_TYPES: [(&str, u32); 6] = [
     ("hw", Attr::TYPE_HARDWARE),
     ("sw", Attr::TYPE_SOFTWARE),
     ("trace", Attr::TYPE_TRACEPOINT),
     ("raw", Attr::TYPE_RAW),
     ("break", Attr::TYPE_BREAKPOINT),
+    ("synth", Synth::TYPE),
 ];
 
 /// The fields of one event's lines.
@@ -122,7 +125,7 @@ impl Fields {
         let (kind, list) = match list.split_once(':') {
             Some((name, list)) => {
                 let known = EVENT_TYPES.iter().find(|(known, _)| *known == name.trim());
-                (Some(known.ok_or_else(|| format!("-F does not know the event type {name:?}; use hw, sw, trace, raw or break"))?.1), list)
+                (Some(known.ok_or_else(|| format!("-F does not know the event type {name:?}; use hw, sw, trace, raw, break or synth"))?.1), list)
             }
             None => (None, list),
         };
@@ -221,6 +224,7 @@ fn defaults(attr: &Attr, has_stacks: bool) -> Field {
         Attr::TYPE_TRACEPOINT if has_stacks => start | F::TRACE | PLACE,
         Attr::TYPE_TRACEPOINT => start | F::TRACE,
         Attr::TYPE_RAW => start | F::PERIOD | PLACE | memory,
+        Synth::TYPE => start | F::SYNTH | PLACE,
         _ => start | F::PERIOD | PLACE,
     }
 }
@@ -235,8 +239,9 @@ pub(super) fn is_every_branch(attr: &Attr) -> bool {
 fn available(recording: &Recording, event: usize) -> Field {
     let attr = &recording.header.events[event].attr;
     let all = match recording.is_synthesised(event) {
-        true => F::all() - F::TRACE,
-        false => F::all() - OF_TRACE,
+        _ if attr.kind == Synth::TYPE => F::all() - F::TRACE - OF_TRACE,
+        true => F::all() - F::TRACE - F::SYNTH,
+        false => F::all() - OF_TRACE - F::SYNTH,
     };
     let lacking = NEEDS
         .iter()

@@ -4,6 +4,7 @@ mod details;
 mod fields;
 mod places;
 mod side;
+mod synth;
 mod trace;
 
 use std::io::{self, Write};

@@ -16,9 +16,9 @@ const MOST_CACHED_INSTRUCTIONS: usize = 1 << 20;
 /// Deeper calls get their depth as a number.
 const MOST_INDENTED: usize = 256;
 const DSO_WIDTH: usize = 50;
-const LETTERS: &str = "bcrosyiABEx";
+const LETTERS: &str = "bcrosyiABExg";
 /// By the flags besides `BRANCH`.
-const NAMES: [(B, &str); 13] = [
+const NAMES: [(B, &str); 14] = [
     (B::empty(), "jmp"),
     (B::CONDITIONAL, "jcc"),
     (B::CALL, "call"),
@@ -32,6 +32,7 @@ const NAMES: [(B, &str); 13] = [
     (B::ABORT, "tx abrt"),
     (B::TRACE_BEGIN, "tr strt"),
     (B::TRACE_END, "tr end"),
+    (B::CALL.union(B::GUEST_ENTRY), "vmentry"),
 ];
 
 thread_local! {

@@ -29,7 +29,7 @@ pub fn every_output(bytes: &[u8], symfs: PathBuf) -> Option<u64> {
     let records = || Some(Reader::from_bytes(bytes.to_vec()).ok()?.split());
     let (header, mut first_pass) = records()?;
     let mut recording = Recording::new(header, paths, None);
-    if recording.has_decodable_trace() {
+    if recording.trace_kind().is_some() {
         let options = "i7gl4be".parse().unwrap();
         recording
             .decode_trace(&mut first_pass, options, Purpose::Timeline)

@@ -1,0 +1,194 @@
+//! What Intel PT tells besides the path, against perf.
+
+use corescope_perfdata::auxtrace::{HardwareId, SpanFlags, TraceRecord};
+use corescope_perfdata::{Attr, AttrFlags, Event, SampleType};
+use corescope_testkit::have;
+use corescope_testkit::pt::{self, PtPackets, Settings};
+use corescope_testkit::traced::{Image, Rings, TraceBuilder};
+
+use crate::lab::Lab;
+use crate::support::*;
+
+const TSC: u64 = 20_000_000_000;
+const START: u64 = 0x40_1000;
+/// nop; ptwrite %rax; nop; mwait; nop; syscall
+const CODE: [u8; 13] = [
+    0x90, 0xf3, 0x48, 0x0f, 0xae, 0xe0, 0x90, 0x0f, 0x01, 0xc9, 0x90, 0x0f, 0x05,
+];
+
+/// `pebs` are events that write to the trace, from the counters 0, 1 and so on.
+fn recording(tsc: u64, pebs: Vec<Event>, write: impl Fn(&mut PtPackets)) -> Option<Lab> {
+    let (lab, counters) = (have(&["perf"]).then(Lab::plain)?, pebs.len());
+    let image = Image {
+        address: START,
+        code: CODE.into(),
+        functions: vec![("work".into(), START..START + CODE.len() as u64)],
+        is_x86: true,
+        ..Image::default()
+    };
+    let mut packets = PtPackets::default();
+    packets
+        .psb()
+        .tsc(tsc)
+        .cbr(20)
+        .psb_end()
+        .mode(64)
+        .enable(START);
+    write(&mut packets);
+    packets.disable(None);
+    let mut setup = pt::setup(Rings::PerCpu, &Settings::default(), false);
+    setup.other_events = pebs;
+    let (mut builder, time) = (
+        TraceBuilder::new(lab.folder(), setup),
+        pt::clock().time_at(tsc),
+    );
+    builder
+        .at(time - 1000)
+        .exec("work")
+        .map("/bin/work", &image)
+        .start();
+    for counter in 0..counters {
+        builder.record_of(
+            2 + counter,
+            TraceRecord::HardwareId(HardwareId(counter as u64)),
+        );
+    }
+    builder.at(time + 1_000_000).referring_to(tsc + 2_000_000);
+    builder.trace(&[&packets.bytes], SpanFlags::empty()).exit();
+    builder.finish();
+    Some(lab)
+}
+
+#[track_caller]
+fn assert_as_perf(lab: &Lab, arguments: &str, lines: usize) {
+    let arguments = format!("script --symfs symfs --ns {arguments}");
+    let theirs = lab.perf(&arguments);
+    assert_eq!(theirs.lines().count(), lines, "{theirs}");
+    assert_eq!(lab.text(&arguments), theirs);
+}
+
+#[test]
+fn ptwrite_and_power_events_are_perfs() {
+    let Some(lab) = recording(TSC, Vec::new(), |packets| {
+        packets
+            .ptwrite(0x6f6c_6c65_68, 8, true)
+            .fup(START + 1)
+            .ptwrite(0, 4, false);
+        packets
+            .tsc(TSC + 500)
+            .mwait(0x20, 1)
+            .power_entry(2, 1)
+            .halt(true)
+            .fup(START + 7);
+        packets.tsc(TSC + 90_000).power_exit(0, 2, 1);
+    }) else {
+        return;
+    };
+    assert_as_perf(&lab, "--itrace=w", 2);
+    // perf lists the events of one place in an order of its own.
+    let sorted = |text: String| {
+        let mut lines: Vec<_> = text.lines().map(String::from).collect();
+        lines.sort();
+        lines
+    };
+    let arguments = "script --symfs symfs --ns --itrace=p -F time,event,synth";
+    let theirs = sorted(lab.perf(arguments));
+    assert_eq!(
+        (sorted(lab.text(arguments)), 6),
+        (theirs.clone(), theirs.len())
+    );
+
+    lab.run("inject --symfs symfs --itrace=wp -o ours.data");
+    let read = "script --symfs symfs --ns -i ours.data";
+    assert_eq!(
+        lab.text(read),
+        lab.text("script --symfs symfs --ns --itrace=wp")
+    );
+    assert_eq!(lab.perf(read), lab.text(read));
+}
+
+#[test]
+fn transactions_are_perfs() {
+    let Some(lab) = recording(TSC, Vec::new(), |packets| {
+        packets
+            .tsx(true, false)
+            .fup(START + 1)
+            .tsx(false, false)
+            .fup(START + 6);
+        packets
+            .tsx(true, false)
+            .fup(START + 7)
+            .tsx(false, true)
+            .fup(START + 10)
+            .tip(START + 11);
+    }) else {
+        return;
+    };
+    assert_as_perf(&lab, "--itrace=x", 4);
+}
+
+#[test]
+fn the_top_byte_of_the_tsc_comes_from_the_recording() {
+    if let Some(lab) = recording(3 << 56 | TSC, Vec::new(), |_| {}) {
+        assert_as_perf(&lab, "--itrace=b", 2);
+    }
+}
+
+#[test]
+fn pebs_records_become_perfs_samples() {
+    use SampleType as S;
+    let event = |(name, config): (&str, u64)| {
+        let mut attr = Attr::new(Attr::TYPE_RAW, config);
+        (attr.sample_period, attr.sample_regs_intr) = (1009, 0x1_0103);
+        attr.sample_type = S::IDENTIFIER
+            | S::IP
+            | S::TID
+            | S::TIME
+            | S::CPU
+            | S::ADDR
+            | S::WEIGHT
+            | S::REGS_INTR
+            | S::BRANCH_STACK;
+        (attr.flags, attr.branch_sample_type) =
+            (AttrFlags::SAMPLE_ID_ALL | AttrFlags::AUX_OUTPUT, 8);
+        let mut event = Event::new(attr, Vec::new());
+        event.name = name.into();
+        event
+    };
+    let events = [("loads", 0x81d0), ("stores", 0x82d0)].map(event).into();
+    let Some(lab) = recording(TSC, events, |packets| {
+        for (counters, offset) in [(1, 1), (2, 6), (3, 10)] {
+            let registers: Vec<_> = (0..18)
+                .map(|id| (id, 0x100 * offset + u64::from(id)))
+                .collect();
+            packets
+                .block(
+                    4,
+                    8,
+                    &[(0, START + offset), (1, counters), (2, TSC + 100 * offset)],
+                )
+                .block(1, 8, &registers);
+            packets.block(5, 8, &[(0, 0x7000 + offset), (2, 40 + offset)]);
+            packets.block(
+                8,
+                8,
+                &[
+                    (0, START),
+                    (1, START + 1),
+                    (2, 1 << 63 | 9),
+                    (3, START + 2),
+                    (4, START),
+                    (5, 4),
+                ],
+            );
+            packets.block_end(true).fup(START + offset);
+        }
+    }) else {
+        return;
+    };
+    assert_as_perf(
+        &lab,
+        "--itrace=o -F raw:tid,time,event,addr,weight,ip,iregs,brstack",
+        4,
+    );
+}
