@@ -1,4 +1,4 @@
-//! corescope against perf and samply, on the same work in the same run. `scripts/bench` runs it.
+//! corescope against perf, samply and libipt, on the same work in the same run. `scripts/bench` runs it.
 
 mod agreement;
 mod measure;

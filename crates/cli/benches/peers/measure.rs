@@ -116,9 +116,10 @@ impl Lab {
         let answer = agree(&self.path("peer.out"), &self.path("ours.out"))
             .with_context(|| format!("{name}: the answers differ"))?;
         let (peer_time, our_time) = self.times(peer, ours)?;
-        let (program, ratio) = (&peer.0[0], peer_time / our_time);
+        let program = peer.0[0].rsplit('/').next().unwrap_or_default();
+        let ratio = peer_time / our_time;
         println!(
-            "| {name} | {program} | {peer_time:.3} s | {our_time:.3} s | {ratio:.1} | {peer_peak:.0} MB | {our_peak:.0} MB | {answer} |"
+            "| {name} | {program} | {peer_time:.3} s | {our_time:.3} s | {ratio:.2} | {peer_peak:.0} MB | {our_peak:.0} MB | {answer} |"
         );
         Ok(())
     }

@@ -126,7 +126,13 @@ fn decode_recording(args: &Args) -> anyhow::Result<()> {
     );
     let mut input = InputArgs::plain(&args.path, args.force);
     (input.symfs, input.vmlinux) = (args.symfs.clone(), args.vmlinux.clone());
-    let (mut recording, mut records) = input.open()?;
+    let (mut recording, mut records) = input.open().map_err(|error| match error.downcast_ref() {
+        Some(corescope_perfdata::Error::NotPerfData) => anyhow::anyhow!(
+            "{} is no recording; if it is a bare stream, name its kind with --protocol",
+            args.path.display()
+        ),
+        _ => error,
+    })?;
     progress::stop();
     recording.decode_trace(&mut records, ItraceOptions::default(), Purpose::Analysis)?;
     let streams = recording

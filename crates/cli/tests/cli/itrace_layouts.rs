@@ -409,6 +409,7 @@ fn thumb_instructions_are_stepped_through_by_their_sizes() {
         code: halves.map(u16::to_le_bytes).concat(),
         functions: vec![("thumb".into(), USER + 1..USER + 12)],
         is_32_bit: true,
+        is_x86: false,
     };
     // A 32-bit context, and a long address of the second instruction set.
     let start = [0x04, 0x81, 0x20, 0x9b, 0x00, 0x10, 0x40, 0x00];

@@ -189,10 +189,7 @@ fn stacks_lead_through_the_kernel() {
     );
 }
 
-#[test]
-fn the_timeline_has_each_call() {
-    let lab = Lab::plain();
-    Program::new(USER, SOURCE).record(&lab, "on:main E E E E target+1 E main+1 E E main+2 N");
+pub fn timeline(lab: &Lab) -> Timeline {
     let (header, mut records) = Reader::open(&lab.path("perf.data")).unwrap().split();
     let paths = SearchPaths {
         symfs: Some(lab.path("symfs")),
@@ -207,7 +204,15 @@ fn the_timeline_has_each_call() {
         keys: Vec::new(),
         inlines: false,
     };
-    let (timeline, _) = Timeline::read(&recording, records, &options, &Filters::default()).unwrap();
+    let read = Timeline::read(&recording, records, &options, &Filters::default());
+    read.unwrap().0
+}
+
+#[test]
+fn the_timeline_has_each_call() {
+    let lab = Lab::plain();
+    Program::new(USER, SOURCE).record(&lab, "on:main E E E E target+1 E main+1 E E main+2 N");
+    let timeline = timeline(&lab);
     let spans = &timeline.spans;
     let calls: Vec<_> = (spans.all.iter())
         .map(|it| {

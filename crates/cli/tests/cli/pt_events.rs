@@ -7,7 +7,6 @@ use corescope_testkit::pt::{self, PtPackets, Settings};
 use corescope_testkit::traced::{Image, Rings, TraceBuilder};
 
 use crate::lab::Lab;
-use crate::support::*;
 
 const TSC: u64 = 20_000_000_000;
 const START: u64 = 0x40_1000;

@@ -432,9 +432,11 @@ fn each_instruction_is_objdumps() {
 fn the_timeline_has_the_calls() {
     let Some(programs) = &*PROGRAMS else { return };
     let (lab, _) = programs.of(&programs.static_, &Settings::default());
-    let calls = crate::itrace_stacks::timeline_calls(&lab);
-    assert_eq!(calls.iter().filter(|it| *it == "probe").count(), 6);
-    assert_eq!(calls.iter().filter(|it| *it == "recurse").count(), 101);
+    let spans = crate::itrace_stacks::timeline(&lab).spans;
+    let calls = |name: &str| Vec::from_iter(spans.all.iter().filter(|it| &*spans.names[it.name as usize] == name));
+    let (probes, main) = (calls("probe"), calls("main")[0]);
+    assert_eq!((probes.len(), calls("recurse").len()), (6, 101));
+    assert!(probes.iter().all(|it| it.row == main.row + 2 && main.start < it.start && it.end < main.end));
     lab.run("export --format html --symfs symfs -o page.html");
 }
 

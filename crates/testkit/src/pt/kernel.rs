@@ -99,7 +99,9 @@ impl Kernel {
             }
         }
         // The last call never returns.
-        moves.pop();
+        if let Some(Move::Run(address, bits)) = moves.pop() {
+            moves.push(Move::Interrupt(address, bits));
+        }
         let mappings = walk
             .mappings
             .iter()
@@ -120,15 +122,14 @@ impl Kernel {
         let mut moves = Vec::new();
         for number in 0.. {
             let (thread, is_first) = (number % walks.len(), number < walks.len());
-            let turn = turns[thread].next().unwrap();
+            let Some(turn) = turns[thread].next() else {
+ break;
+};
             if number > 0 {
                 moves.extend(run(&INTO_SWITCH).chain([Move::Switch(100 + thread as u32)]));
                 moves.extend(run(&OUT_OF_SWITCH));
             }
             moves.extend(&turn[if is_first { 0 } else { INTERRUPT.len() }..]);
-            if !turn.last().is_some_and(is_interrupt) {
-                break;
-            }
         }
         let mappings = walks.iter().flat_map(|it| it.mappings.clone()).collect();
         Walk { moves, mappings }

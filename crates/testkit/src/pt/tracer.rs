@@ -304,13 +304,8 @@ impl Tracer<'_> {
             return self.interrupt(address, next);
         }
         self.stream.path.push((address, tsc_at(self.cycles)));
-        let target = match next {
-            Some((target, _)) if !is_far => target,
-            None if !is_far => {
-                self.proving().fup(instruction.next_ip()).disable(None);
-                return;
-            }
-            _ => return self.go_far(next),
+        let Some((target, _)) = next.filter(|_| !is_far) else {
+            return self.go_far(next);
         };
         let is_direct = matches!(
             instruction.op0_kind(),

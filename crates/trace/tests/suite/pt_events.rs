@@ -103,7 +103,7 @@ fn the_mode_decides_the_lengths() {
 #[test]
 fn contradictions_are_gaps_that_end_at_the_next_address() {
     // jz to the next; ret; (bad)
-    let code = [0x74, 0x00, 0xc3, 0x06];
+    let code = [0x74, 0x00, 0xc3, 0x06, 0x06];
     assert_eq!(
         story(64, &code, |it| it
             .tip(0x1002)
