@@ -18,13 +18,15 @@ fn hardware_counts_are_exact_and_multiplexed_ones_close() {
     let stat = "corescope stat -x, -e";
     guest
         .compile("arm64/loop.c", &loop_flags("-DITERATIONS=1000000"), "short")
+        // Long enough for the kernel to rotate the counters, whenever its next tick is.
+        .compile("arm64/loop.c", &loop_flags("-DITERATIONS=30000000"), "medium")
         .compile("arm64/loop.c", &loop_flags("-DITERATIONS=2200000000"), "long")
         .step("short", &format!("{stat} '{{cycles,instructions}}:u,r08:u,inst_retired:u,armv8_pmuv3/event=0x11/u' short"))
         .step("perf", "perf stat -x, -e instructions:u short")
         .step("long", &format!("{stat} instructions:u long"))
         .step("multiplexed", &format!("{stat} {twelve} long"))
         .step("strong", &format!("{stat} '{{{twelve}}}' short"))
-        .step("weak", &format!("{stat} '{{{twelve}}}:W' short"))
+        .step("weak", &format!("{stat} '{{{twelve}}}:W' medium"))
         .step("starved", &format!("{stat} 'cycles:uD,cycles:uD,{{{}}}' short", ["instructions:u"; 6].join(",")))
         .step("defaults", "corescope stat -x, short")
         .step("user", "sysctl -w kernel.perf_event_paranoid=2; nobody corescope stat -x, short")
