@@ -98,7 +98,7 @@ APART void on_signal(int number)
 
 APART void fault(void)
 {
-    int *volatile nowhere = NULL;
+    volatile int *volatile nowhere = NULL;
     *nowhere = 1;
 }
 

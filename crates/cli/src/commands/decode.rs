@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use corescope_perfdata::Error::NotPerfData;
 use corescope_profile::Error::Output;
 use corescope_profile::{ItraceOptions, Purpose};
 use corescope_trace::parallel::Intake;
@@ -127,7 +128,7 @@ fn decode_recording(args: &Args) -> anyhow::Result<()> {
     let mut input = InputArgs::plain(&args.path, args.force);
     (input.symfs, input.vmlinux) = (args.symfs.clone(), args.vmlinux.clone());
     let (mut recording, mut records) = input.open().map_err(|error| match error.downcast_ref() {
-        Some(corescope_perfdata::Error::NotPerfData) => anyhow::anyhow!(
+        Some(corescope_archive::Error::Recording(NotPerfData)) => anyhow::anyhow!(
             "{} is no recording; if it is a bare stream, name its kind with --protocol",
             args.path.display()
         ),

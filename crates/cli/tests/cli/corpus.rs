@@ -115,10 +115,11 @@ fn script_fields_and_shares_by_binary_agree_with_perf() {
             "script --ns --no-inline --symfs empty{}",
             if has_empty_lbr { " -G" } else { "" }
         );
-        assert_same_samples(&numbers_only(perf(script)), &numbers_only(lab.text(script)));
+        let ours = |arguments: &str| lab.text(&format!("{arguments} --no-itrace"));
+        assert_same_samples(&numbers_only(perf(script)), &numbers_only(ours(script)));
 
         let report = "report --stdio --no-children --no-branch-stack --no-group -g none --sort dso --symfs empty";
-        assert_eq!(shares(&perf(report)), shares(&lab.text(report)));
+        assert_eq!(shares(&perf(report)), shares(&ours(report)));
     });
 }
 

@@ -158,15 +158,15 @@ fn without_the_code_the_samples_are_perfs() {
         .flat_map(|it| ["qi", "qqi"].map(|letters| (it, letters)))
     {
         fs::copy(folder.join(name), lab.path("perf.data")).unwrap();
-        let input = if name.contains("piped") {
-            "-i - <perf.data"
-        } else {
-            ""
+        // perf reads this one only from a true pipe.
+        let (source, input) = match name.contains("piped") {
+            true => ("cat perf.data |", "-i -"),
+            false => ("", ""),
         };
         let run = |program: &str| {
             let fields = "comm,pid,tid,time,period,event,ip,dso";
             stdout_of(&mut lab.shell(&format!(
-                "{program} script --itrace={letters} --ns -F {fields} {input}"
+                "{source} {program} script --itrace={letters} --ns -F {fields} {input}"
             )))
         };
         let theirs = run("perf");

@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use corescope_perfdata::Endian;
 use corescope_perfdata::auxtrace::{Clock, SpanFlags};
 use corescope_testkit::have;
 use corescope_testkit::traced::{Image, Rings, SpeRecord, TraceBuilder, spe_setup};
@@ -42,19 +41,16 @@ fn operation(number: u64) -> SpeRecord {
     }
 }
 
-/// Two threads take turns on each of two CPUs. Only the records of the first name their thread.
+/// Two threads take turns on each of two CPUs.
 fn recording(rings: Rings, cpu_id: &'static str, has_contexts: bool) -> Option<Lab> {
     let lab = have(&["perf"]).then(Lab::plain)?;
     let nops = [0xd503_201f; 4];
     let image = |address| Image::a64(address, &[("first", &nops), ("second", &nops)]);
-    let (mut builder, mut clock, mut conversion) = (
-        TraceBuilder::new(lab.folder(), spe_setup(rings, cpu_id)),
-        Clock::default(),
-        Vec::new(),
-    );
+    let (mut setup, mut clock) = (spe_setup(rings, cpu_id), Clock::default());
     (clock.mult, clock.shift, clock.zero) = (40 << 10, 10, 1_000_000);
-    clock.encode(Endian::Little, &mut conversion);
-    builder.bytes(&conversion).map_kernel(&image(KERNEL));
+    setup.clock = Some(clock);
+    let mut builder = TraceBuilder::new(lab.folder(), setup);
+    builder.map_kernel(&image(KERNEL));
     for pid in 100..104 {
         builder
             .on(0, pid, pid)
@@ -95,7 +91,7 @@ fn recording(rings: Rings, cpu_id: &'static str, has_contexts: bool) -> Option<L
 /// The words for a source of data differ between versions of perf. Its number is compared.
 fn without_words(text: &str) -> String {
     let cut = |line: &str| match line.split_once(" |OP ").zip(line.rsplit_once("BLK  N/A")) {
-        Some(((before, _), (_, after))) => format!("{before}{after}\n"),
+        Some(((before, _), (_, after))) => format!("{before} {}\n", after.trim_start()),
         None => format!("{line}\n"),
     };
     text.lines().map(cut).collect()
@@ -108,7 +104,7 @@ fn the_samples_are_perfs() {
             return;
         };
         let arguments = format!(
-            "script --symfs symfs --vmlinux vmlinux --ns --itrace=fmtbaMi1i -F cpu,time,{FIELDS}"
+            "script --symfs symfs --vmlinux vmlinux --ns --itrace=fmtbaMi1i -F hw:cpu,time,{FIELDS}"
         );
         let theirs = without_words(&lab.perf(&arguments));
         assert_eq!(theirs.matches("instructions:").count() as u64, 2 * RECORDS);
@@ -151,7 +147,7 @@ fn perf_reads_from_inject_what_it_decodes_itself() {
         return;
     };
     lab.run("inject --itrace --strip -o ours.data");
-    let script = format!("script --symfs symfs --vmlinux vmlinux --ns -F cpu,time,{FIELDS}");
+    let script = format!("script --symfs symfs --vmlinux vmlinux --ns -F hw:cpu,time,{FIELDS}");
     assert_same_lines(
         &lab.perf(&format!("{script} -i ours.data")),
         &lab.perf(&format!("{script} --itrace=fmtbaMi1i")),

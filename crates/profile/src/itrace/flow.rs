@@ -269,7 +269,7 @@ impl Flow<'_, '_> {
         // Without the code, the instruction that stopped it is not known.
         if last.is_taken || last.isa.is_some() {
             let is_async = self.unit.is_pt() && last.flags.contains(F::ASYNC);
-            let flags = if is_async { F::empty() } else { last.flags } | F::BRANCH | F::TRACE_END;
+            let flags = if is_async { F::ASYNC } else { last.flags } | F::BRANCH | F::TRACE_END;
             let (mode, to) = (self.scene.memory.mode(last.address), target.unwrap_or(0));
             self.sample_branch(last.address, to, mode, flags, last.isa, depth_before);
             self.remember_branch(last.address, to);

@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use corescope_trace::{Code, Context, Event, Kind, Power, Range, Sink, Space, Transaction};
+use corescope_trace::{Code, Context, Event, Gap, GapCause, Kind, Power, Range, Sink, Space, Transaction};
 
 use super::flags::BranchFlags;
 use super::fragments::Fragment;
@@ -235,9 +235,9 @@ impl<'a> Runs<'a> {
             .for_each(|range| self.push(Step::Range(range)));
     }
 
-    /// As in perf, the time is estimated where user space is entered. What the kernel recorded
-    /// until then must not seem to lie ahead, however long ago the last timestamp was.
-    fn enter_user_space(&mut self) {
+    /// As in perf, the time is estimated at the first context switch and where user space is entered.
+    /// What the kernel recorded until then must not seem to lie ahead, however long ago the last timestamp was.
+    fn estimate_time(&mut self) {
         let (stamp, before) = (&self.stamp, self.tracker.now);
         let cycles = stamp.instructions.saturating_mul(CYCLES_PER_INSTRUCTION);
         let ticks = match (self.tracker.plan.nominal_ratio(), stamp.ratio) {
@@ -253,7 +253,12 @@ impl<'a> Runs<'a> {
     }
 
     #[cold]
-    fn switch_threads(&mut self) {
+    fn switch_threads(&mut self, address: u64) {
+        if self.tracker.seen_switch.is_none() {
+            self.estimate_time();
+        }
+        // The branch that leads here is still the old thread's.
+        self.push(Step::Reached(address));
         self.tracker.switch_threads();
         self.follow_owner();
     }
@@ -310,7 +315,7 @@ impl Sink for Runs<'_> {
     #[inline]
     fn range(&mut self, range: Range) {
         if self.switch == Some(range.start) {
-            self.switch_threads();
+            self.switch_threads(range.start);
         }
         self.has_user_code |= range.start < self.tracker.plan.kernel_start;
         self.stamp.instructions += u64::from(range.instructions);
@@ -331,7 +336,7 @@ impl Sink for Runs<'_> {
             Event::Reached(address) => {
                 let is_user = !self.tracker.is_in_kernel;
                 if !std::mem::replace(&mut self.stamp.is_in_user_space, is_user) && is_user {
-                    self.enter_user_space();
+                    self.estimate_time();
                 }
                 self.follow_owner();
                 self.push(Step::Reached(address));
@@ -369,7 +374,7 @@ impl Sink for Runs<'_> {
                     self.date(self.tracker.now, self.tracker.now);
                 }
             }
-            Event::Sync => {
+            Event::Sync | Event::Gap(Gap { cause: GapCause::Overflow, .. }) => {
                 self.stamp.instructions = 0;
                 self.note(offset, event);
             }

@@ -51,7 +51,10 @@ impl Sampler {
         let weight = self.due;
         self.instructions = self.instructions.checked_sub(weight)?;
         if let Some(Period::Time { nanoseconds, ticks }) = period {
-            (self.next, self.due) = (self.next.max(self.now).saturating_add(nanoseconds), ticks);
+            // A stall may have passed over several periods.
+            let late = self.now.saturating_sub(self.next) / nanoseconds;
+            let periods = nanoseconds.saturating_mul(late.saturating_add(1));
+            (self.next, self.due) = (self.next.saturating_add(periods), ticks);
         }
         Some(weight)
     }

@@ -60,7 +60,6 @@ mod source {
     pub const TLB_WALKER: u64 = 1 << 31;
     pub const REMOTE: u64 = 1 << 37;
     pub const PEER: u64 = 1 << 39;
-    pub const ANY_CACHE: u64 = level(0xb);
     pub const ANY_RAM: u64 = level(0xd);
     pub const LEVEL_UNKNOWN: u64 = level(0xf);
 
@@ -114,7 +113,7 @@ fn data_source(operation: &Operation, is_like_n1: bool) -> u64 {
         Some(0x9) => L2 | HIT | level(2) | PEER,
         Some(0xa | 0xc) => L3 | HIT | level(3) | PEER,
         Some(0xb) => L3 | HIT | level(3) | SNOOP_HIT,
-        Some(0xd) => REMOTE_CACHE | ANY_CACHE | REMOTE | PEER,
+        Some(0xd) => NO_LEVEL | LEVEL_UNKNOWN | REMOTE | PEER,
         Some(0xe) => RAM | HIT | ANY_RAM | NO_SNOOP,
         Some(_) => 0,
         None => {

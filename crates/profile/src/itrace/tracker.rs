@@ -43,7 +43,7 @@ pub(super) struct Tracker<'a> {
     /// Whether Intel PT is in the kernel.
     pub is_in_kernel: bool,
     /// When the last context switch took place that the trace showed, if it is showing them.
-    seen_switch: Option<Moment>,
+    pub seen_switch: Option<Moment>,
 }
 
 impl<'a> Tracker<'a> {

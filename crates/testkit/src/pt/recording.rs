@@ -8,8 +8,6 @@ use super::tracer::{NOMINAL_RATIO, TSC_PER_CRYSTAL};
 use super::{Kernel, Settings, Stream, Walk};
 use crate::traced::{PMU_TYPE, Rings, Setup, TraceBuilder, Traced, Tracer};
 
-/// The size of a buffer, which so ends inside packets.
-const BUFFER: usize = 20_000;
 const CPU: u32 = 1;
 
 /// That of a TSC of 2 GHz.
@@ -45,15 +43,15 @@ pub fn setup(rings: Rings, settings: &Settings, is_snapshot: bool) -> Setup {
     Setup::of_tracer(rings, tracer)
 }
 
-/// Each of `walks` is a process, from 100 on, and `stream` is their trace on CPU 1. It is stored
-/// `repeat` times, which only makes sense without times.
+/// Each of `walks` is a process, from 100 on, and `stream` is their trace on CPU 1. Its buffers
+/// have `buffer_size` bytes, and so end inside packets.
 pub fn record(
     folder: &Path,
     setup: Setup,
     kernel: &Kernel,
     walks: &[Walk],
     stream: &Stream,
-    repeat: usize,
+    buffer_size: usize,
 ) -> Traced {
     let (time, is_per_cpu) = (|tsc| clock().time_at(tsc), setup.rings == Rings::PerCpu);
     let mut builder = TraceBuilder::new(folder, setup);
@@ -78,7 +76,7 @@ pub fn record(
     builder
         .at(time(stream.during.end) + 1000)
         .referring_to(stream.during.end);
-    for buffer in std::iter::repeat_n(&stream.bytes, repeat).flat_map(|it| it.chunks(BUFFER)) {
+    for buffer in stream.bytes.chunks(buffer_size) {
         builder.trace(&[buffer], SpanFlags::empty());
     }
     builder.exit();

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use corescope_perfdata::auxtrace::coresight::{Register, Unit};
 use corescope_perfdata::auxtrace::{
-    Buffer, CoreSight, HardwareId, Info, Span, SpanFlags, TraceRecord,
+    Buffer, Clock, CoreSight, HardwareId, Info, Span, SpanFlags, TraceRecord,
 };
 use corescope_perfdata::write::Writer;
 use corescope_perfdata::{
@@ -60,6 +60,8 @@ pub struct Setup {
     pub tracer: Option<Tracer>,
     /// They get the IDs from 3 on.
     pub other_events: Vec<Event>,
+    /// For a `TIME_CONV`, which perf wants before the settings of SPE.
+    pub clock: Option<Clock>,
 }
 
 impl Setup {
@@ -75,6 +77,7 @@ impl Setup {
             pipe_mode: false,
             tracer: None,
             other_events: Vec::new(),
+            clock: None,
         }
     }
 
@@ -214,6 +217,9 @@ impl TraceBuilder {
         let coresight =
             || CoreSight::new(setup.version, PMU_TYPE, setup.snapshot, setup.units).to_info();
         let info = setup.tracer.map_or_else(coresight, |it| it.info);
+        if let Some(clock) = setup.clock {
+ clock.encode(setup.endian, writer.pending());
+}
         assert!(info.encode(setup.endian, writer.pending()));
         Self {
             header,

@@ -58,8 +58,8 @@ enum Awaited {
         from: u64,
         is_abort: bool,
     },
-    /// The packets up to `PSBEND` restate the state, and with it maybe the address.
-    Status(Option<u64>),
+    /// The packets from the `PSB` at `start` to `PSBEND` restate the state, and maybe the address.
+    Status { start: u64, address: Option<u64> },
 }
 
 impl Flow {
@@ -375,7 +375,7 @@ impl Flow {
 
     /// A packet has come that none of the awaited ones would have let by.
     fn settle<C: Code + Sink>(&mut self, offset: u64, f: &mut Follower<C>) -> Awaited {
-        if matches!(self.awaited, Awaited::Status(_)) {
+        if matches!(self.awaited, Awaited::Status { .. }) {
             self.psb_end(offset, f);
         }
         if !self.held.is_empty() {
@@ -488,7 +488,7 @@ impl Flow {
     }
 
     fn fup<C: Code + Sink>(&mut self, offset: u64, address: u64, f: &mut Follower<C>) {
-        if let Awaited::Status(status) = &mut self.awaited {
+        if let Awaited::Status { address: status, .. } = &mut self.awaited {
             *status = Some(address);
             return;
         }
@@ -546,7 +546,7 @@ impl Flow {
     fn power<C: Code + Sink>(&mut self, offset: u64, power: Power, f: &mut Follower<C>) {
         let (event, is_restated) = (
             Event::Power(power),
-            matches!(self.awaited, Awaited::Status(_)),
+            matches!(self.awaited, Awaited::Status { .. }),
         );
         match power {
             Power::Request { .. } => self.hold(offset, event, f),
@@ -594,11 +594,11 @@ impl Flow {
         self.settle(offset, f);
         self.use_up_choices(f);
         (self.last_address, self.vector) = (0, None);
-        self.awaited = Awaited::Status(None);
+        self.awaited = Awaited::Status { start: offset, address: None };
     }
 
     fn psb_end<C: Code + Sink>(&mut self, offset: u64, f: &mut Follower<C>) {
-        let Awaited::Status(address) = self.awaited else {
+        let Awaited::Status { start, address } = self.awaited else {
             return;
         };
         self.awaited = Awaited::Nothing;
@@ -614,7 +614,7 @@ impl Flow {
         // Only now has the walk passed the calls before the `PSB`.
         f.clear_returns();
         self.tell_time(offset, f);
-        f.client.event(offset, Event::Sync);
+        f.client.event(start, Event::Sync);
         self.release(offset, f);
     }
 

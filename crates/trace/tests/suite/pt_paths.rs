@@ -318,7 +318,7 @@ fn damage_costs_no_more_than_the_way_to_the_next_psb() {
         );
         let mut after_resuming = |items: &[Item]| {
             let is_sync =
-                |it: &Item| matches!(it, Item::Event(at, Event::Sync) if *at > starts[2] as u64);
+                |it: &Item| matches!(it, Item::Event(at, Event::Sync) if *at == starts[2] as u64);
             Vec::from_iter(
                 files
                     .path(&items[items.iter().position(is_sync).unwrap()..])
