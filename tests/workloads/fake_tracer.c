@@ -145,8 +145,8 @@ void *mmap(void *address, size_t size, int access, int flags, int fd, off_t offs
 		page->time_zero = 7;
 		return page;
 	}
-	if (!page || page->aux_offset != offset || page->aux_size != size || offset < tracers[fd].ring_size ||
-	    size & (size - 1)) {
+	if (!page || page->aux_offset != (size_t)offset || page->aux_size != size ||
+	    (size_t)offset < tracers[fd].ring_size || size & (size - 1)) {
 		errno = EINVAL;
 		return MAP_FAILED;
 	}
