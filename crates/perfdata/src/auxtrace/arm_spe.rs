@@ -44,3 +44,33 @@ impl ArmSpe {
         Info::new(Kind::ARM_SPE, vec![pmu_type.into(), is_per_cpu.into()])
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_1_comes_back() {
+        let info = ArmSpe::info_of(9, true);
+        assert_eq!(info.words, [9, 1]);
+        let settings = ArmSpe::parse(&info).unwrap();
+        assert_eq!((settings.pmu_type, settings.cores), (9, vec![]));
+    }
+
+    #[test]
+    fn version_2_names_each_core_as_far_as_it_goes() {
+        let core = |cpu, midr| [START_OF_CPU, cpu, 3, midr, 9, 1024];
+        let words = [
+            &[2, 4, 9, 2][..],
+            &core(0, 0x410f_d0c0),
+            &core(5, 0x410f_d490),
+        ]
+        .concat();
+        let cores = |length: usize| {
+            ArmSpe::parse(&Info::new(Kind::ARM_SPE, words[..length].to_vec())).map(|it| it.cores)
+        };
+        assert_eq!(cores(16), Some(vec![(0, 0x410f_d0c0), (5, 0x410f_d490)]));
+        assert_eq!(cores(13), Some(vec![(0, 0x410f_d0c0)]));
+        assert_eq!(cores(0), None);
+    }
+}

@@ -33,12 +33,24 @@ pub struct IntelPt {
     pub tsc_per_crystal: (u32, u32),
     /// The TSC's rate over the bus's.
     pub nominal_ratio: u8,
+    /// Whether the CPU has the term `event`, with which `MODE.Exec` holds the interrupt flag.
+    pub can_trace_events: bool,
 }
 
 impl IntelPt {
+    /// In [`Self::switches`]: each traced task tells of its own.
+    pub const SWITCHES_BY_TASK: u64 = 2;
+    /// In [`Self::switches`]: each CPU tells of all.
+    pub const SWITCHES_BY_CPU: u64 = 3;
+
     /// `None` if `info` is of other hardware, or too short.
     pub fn parse(info: &Info) -> Option<Self> {
         let word = |at: usize| info.words.get(at).copied().unwrap_or(0);
+        // The filter's text ends with a zero, and is padded to whole words.
+        let filter_words = match word(16) {
+            0 => 0,
+            length => (length / 8).min(info.words.len() as u64) as usize + 1,
+        };
         let clock = Clock {
             shift: word(1) as u16,
             mult: word(2) as u32,
@@ -58,6 +70,7 @@ impl IntelPt {
             tsc_per_crystal: (word(12) as u32, word(13) as u32),
             cyc_bit: word(14),
             nominal_ratio: word(15) as u8,
+            can_trace_events: word(17 + filter_words) != 0,
         })
     }
 
@@ -89,6 +102,62 @@ impl IntelPt {
             text.resize((filter.len() + 1).next_multiple_of(8), 0);
             words.extend(text.as_chunks().0.iter().copied().map(u64::from_le_bytes));
         }
+        words.push(self.can_trace_events.into());
         Info::new(Kind::INTEL_PT, words)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn settings() -> IntelPt {
+        IntelPt {
+            pmu_type: 8,
+            clock: Some(Clock {
+                shift: 31,
+                mult: 715_827_882,
+                zero: 1 << 63,
+                short: None,
+            }),
+            tsc_bit: 0x400,
+            noretcomp_bit: 0x800,
+            mtc_bit: 0x200,
+            mtc_period_bits: 0x3_c000,
+            cyc_bit: 2,
+            switches: IntelPt::SWITCHES_BY_CPU,
+            is_snapshot: false,
+            is_per_cpu: true,
+            tsc_per_crystal: (250, 2),
+            nominal_ratio: 30,
+            can_trace_events: true,
+        }
+    }
+
+    #[test]
+    fn settings_come_back_after_a_filter_of_any_length() {
+        for can_trace_events in [false, true] {
+            let settings = IntelPt {
+                can_trace_events,
+                ..settings()
+            };
+            for (length, words) in [(0, 18), (1, 19), (7, 19), (8, 20), (15, 20), (16, 21)] {
+                let info = settings.to_info(&b"filter 0x10/0x20"[..length]);
+                assert_eq!(info.words.len(), words);
+                assert_eq!(IntelPt::parse(&info).as_ref(), Some(&settings));
+            }
+        }
+    }
+
+    #[test]
+    fn what_a_short_or_damaged_record_lacks_is_zero() {
+        let mut info = settings().to_info(b"");
+        info.words[16] = u64::MAX;
+        assert!(!IntelPt::parse(&info).unwrap().can_trace_events);
+        info.words.truncate(FEWEST_WORDS);
+        let old = IntelPt::parse(&info).unwrap();
+        assert_eq!((old.tsc_bit, old.mtc_bit, old.nominal_ratio), (0x400, 0, 0));
+        info.words.pop();
+        assert_eq!(IntelPt::parse(&info), None);
     }
 }
