@@ -2,7 +2,8 @@
  *
  * Each of its events is a dummy one, whose two buffers are the files ring.FD and aux.FD: whoever
  * writes those plays the hardware. Each request is appended to the file tracer.log. An AUX area
- * over $FAKE_TRACER_LIMIT bytes fails with the errno $FAKE_TRACER_ERRNO. */
+ * over $FAKE_TRACER_LIMIT bytes fails with the errno $FAKE_TRACER_ERRNO, and every open with the
+ * errno $FAKE_TRACER_REFUSAL. With $FAKE_TRACER_NO_CLOCK, timestamps cannot be converted. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -53,6 +54,13 @@ static long open_tracer(const struct perf_event_attr *wanted, const long *words)
 		.type = PERF_TYPE_SOFTWARE, .size = sizeof(dummy), .config = PERF_COUNT_SW_DUMMY,
 		.read_format = wanted->read_format, .exclude_kernel = 1,
 	};
+	const char *refusal = getenv("FAKE_TRACER_REFUSAL");
+
+	if (refusal) {
+		errno = atoi(refusal);
+		return -1;
+	}
+
 	int fd = kernel(SYS_perf_event_open, (long)&dummy, words[1], words[2], -1, words[4], 0);
 	unsigned long long id = 0;
 
@@ -60,10 +68,11 @@ static long open_tracer(const struct perf_event_attr *wanted, const long *words)
 		return -1;
 	ioctl(fd, PERF_EVENT_IOC_ID, &id);
 	tracers[fd].is_open = 1;
-	note("open fd=%d id=%llu cpu=%d config=%llu config2=%llu period=%llu freq=%d sample_type=%llu "
-	     "inherit=%d exclude_user=%d exclude_kernel=%d\n",
-	     fd, id, (int)words[2], wanted->config, wanted->config2, wanted->sample_period, wanted->freq,
-	     wanted->sample_type, wanted->inherit, wanted->exclude_user, wanted->exclude_kernel);
+	note("open fd=%d id=%llu pid=%d cpu=%d config=%llu config1=%llu config2=%llu period=%llu freq=%d "
+	     "sample_type=%llu inherit=%d exclude_user=%d exclude_kernel=%d aux_watermark=%u\n",
+	     fd, id, (int)words[1], (int)words[2], wanted->config, wanted->config1, wanted->config2,
+	     wanted->sample_period, wanted->freq, wanted->sample_type, wanted->inherit,
+	     wanted->exclude_user, wanted->exclude_kernel, wanted->aux_watermark);
 	return fd;
 }
 
@@ -139,14 +148,14 @@ void *mmap(void *address, size_t size, int access, int flags, int fd, off_t offs
 		tracers[fd].ring_size = size;
 		page->data_offset = getpagesize();
 		page->data_size = size - getpagesize();
-		page->cap_user_time_zero = 1;
+		page->cap_user_time_zero = !getenv("FAKE_TRACER_NO_CLOCK");
 		page->time_shift = 2;
 		page->time_mult = 160;
 		page->time_zero = 7;
 		return page;
 	}
-	if (!page || page->aux_offset != offset || page->aux_size != size || offset < tracers[fd].ring_size ||
-	    size & (size - 1)) {
+	if (!page || page->aux_offset != (size_t)offset || page->aux_size != size ||
+	    (size_t)offset < tracers[fd].ring_size || size & (size - 1)) {
 		errno = EINVAL;
 		return MAP_FAILED;
 	}

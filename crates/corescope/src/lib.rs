@@ -36,6 +36,7 @@ mod count;
 mod descriptor;
 mod diagnosis;
 mod host;
+mod laps;
 mod precise;
 mod resctrl;
 mod ring;
@@ -86,8 +87,8 @@ pub mod internal {
     pub use crate::schedule::{Scheduled, host_setting, needs_plan, schedule};
     pub use crate::shares::Shares;
     pub use crate::site::{Site, Task};
-    pub use crate::trace_ring::TraceRing;
+    pub use crate::trace_ring::{Filling, TraceRing};
     pub use crate::trial::run_at_once;
-    pub use crate::user_page::{read_unshared, read_user_page};
+    pub use crate::user_page::{read_hardware_clock, read_unshared, read_user_page};
     pub use corescope_events::split_list as split_event_list;
 }

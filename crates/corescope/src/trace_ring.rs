@@ -9,6 +9,7 @@ use corescope_perfdata::auxtrace::Clock;
 use rustix::mm::munmap;
 
 use crate::descriptor::Descriptor;
+use crate::laps::Laps;
 use crate::ring::{Ring, map_shared};
 use crate::user_page::read_clock;
 
@@ -18,6 +19,17 @@ const AUX_TAIL: usize = 1064;
 const AUX_OFFSET: usize = 1072;
 const AUX_SIZE: usize = 1080;
 
+/// How the hardware fills an AUX area.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Filling {
+    /// The kernel stops it when the area is full.
+    UntilFull,
+    /// It goes round and round, and the head counts its bytes.
+    Overwriting,
+    /// Likewise, but the head starts again with each lap.
+    OverwritingWithWrappedHead,
+}
+
 /// A mapped AUX area.
 pub struct TraceRing {
     records: Ring,
@@ -25,19 +37,19 @@ pub struct TraceRing {
     size: usize,
     /// The head at the last copy.
     taken: u64,
+    laps: Option<Laps>,
 }
 
 // SAFETY: the mapping belongs to the process, and only `&mut self` moves the tail.
 unsafe impl Send for TraceRing {}
 
 impl TraceRing {
-    /// `records` is the descriptor's own ring, and `size` a power of two of at least a page. With
-    /// `overwrite` the hardware goes round and round; without, the kernel stops it when full.
+    /// `records` is the descriptor's own ring, and `size` a power of two of at least a page.
     pub fn map(
         descriptor: &Descriptor,
         records: Ring,
         size: usize,
-        overwrite: bool,
+        filling: Filling,
     ) -> io::Result<Self> {
         let offset = records.mapped_size();
         records
@@ -47,12 +59,13 @@ impl TraceRing {
             .position(AUX_SIZE)
             .store(size as u64, Ordering::Relaxed);
         // A read-only mapping is how the kernel is asked to overwrite.
-        let area = map_shared(descriptor, offset, size, !overwrite)?;
+        let area = map_shared(descriptor, offset, size, filling == Filling::UntilFull)?;
         Ok(Self {
             records,
             area,
             size,
             taken: 0,
+            laps: (filling == Filling::OverwritingWithWrappedHead).then(|| Laps::new(size)),
         })
     }
 
@@ -70,28 +83,38 @@ impl TraceRing {
     /// Copies the latest `limit` bytes at most that are new, and frees all. Gives their offset too.
     /// Hardware that overwrites must have been stopped.
     pub fn take(&mut self, limit: usize) -> Option<(u64, Vec<u8>)> {
-        let head = self.records.position(AUX_HEAD).load(Ordering::Acquire);
+        let mut head = self.records.position(AUX_HEAD).load(Ordering::Acquire);
+        if let Some(mut laps) = self.laps.take() {
+            head = laps.total(head, |end, length| self.before(end, length));
+            self.laps = Some(laps);
+        }
         let length = head
             .wrapping_sub(self.taken)
             .min(limit.min(self.size) as u64) as usize;
         if length == 0 {
             return None;
         }
-        let offset = head.wrapping_sub(length as u64);
-        let start = (offset % self.size as u64) as usize;
-        let first = length.min(self.size - start);
-        let (area, mut bytes) = (self.area.as_ptr().cast::<u8>(), vec![0; length]);
-        // SAFETY: both parts lie in the mapping, and together they fill `bytes`. Nothing writes
-        // between the tail and the head.
-        unsafe {
-            ptr::copy_nonoverlapping(area.add(start), bytes.as_mut_ptr(), first);
-            ptr::copy_nonoverlapping(area, bytes.as_mut_ptr().add(first), length - first);
-        }
+        let bytes = self.before(head, length);
         self.taken = head;
         self.records
             .position(AUX_TAIL)
             .store(head, Ordering::Release);
-        Some((offset, bytes))
+        Some((head.wrapping_sub(length as u64), bytes))
+    }
+
+    /// The `length` bytes that end at `end`, or a whole ring's if that is less.
+    fn before(&self, end: u64, length: usize) -> Vec<u8> {
+        let length = length.min(self.size);
+        let start = (end.wrapping_sub(length as u64) % self.size as u64) as usize;
+        let first = length.min(self.size - start);
+        let (area, mut bytes) = (self.area.as_ptr().cast::<u8>(), vec![0; length]);
+        // SAFETY: both parts lie in the mapping, and together they fill `bytes`. Nothing writes
+        // between the tail and the head, or anywhere once the hardware is stopped.
+        unsafe {
+            ptr::copy_nonoverlapping(area.add(start), bytes.as_mut_ptr(), first);
+            ptr::copy_nonoverlapping(area, bytes.as_mut_ptr().add(first), length - first);
+        }
+        bytes
     }
 }
 

@@ -146,6 +146,11 @@ pub(crate) unsafe fn read_clock(page: NonNull<c_void>) -> Option<Clock> {
     (page.capabilities & HAS_TIME_ZERO != 0).then_some(clock)
 }
 
+/// The TSC, or Arm's virtual counter.
+pub fn read_hardware_clock() -> u64 {
+    Native.clock()
+}
+
 struct Native;
 
 #[cfg(target_arch = "x86_64")]
@@ -162,7 +167,7 @@ impl Cpu for Native {
 
     #[inline(always)]
     fn clock(&self) -> u64 {
-        // SAFETY: the page has just said that this thread may read the clock.
+        // SAFETY: it touches no memory.
         unsafe { std::arch::x86_64::_rdtsc() }
     }
 }
@@ -209,7 +214,7 @@ impl Cpu for Native {
         None
     }
 
-    /// Its result is never used, as no counter can be read.
+    /// No counter can be read here, and no trace is stamped with it.
     fn clock(&self) -> u64 {
         0
     }

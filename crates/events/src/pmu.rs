@@ -133,9 +133,10 @@ impl Pmu {
     /// An event of this PMU with every config bit clear.
     pub fn blank_event(&self, name: &str) -> Result<Event, Problem> {
         let mut event = Event::new(name, Source::Kernel(Encoding::new(self.kind()?, 0)));
-        event.system_wide_only = self.read("cpumask").is_some();
         event.cpus = self.cpus();
         event.pmu = Some(self.name.clone());
+        // SPE's mask names the CPUs that have it, not one to stand for each package.
+        event.system_wide_only = self.read("cpumask").is_some() && event.tracer().is_none();
         Ok(event)
     }
 

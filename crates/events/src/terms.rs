@@ -80,6 +80,17 @@ pub fn apply_common(event: &mut Event, term: Term<'_>) -> Result<bool, Problem> 
             Ok(size) => sampling.stack_size = Some(size.into()),
             Err(_) => return invalid("the kernel copies at most 65528 bytes of stack"),
         },
+        "aux-output" => {
+            return invalid(
+                "corescope does not send PEBS samples into Intel PT; drop 'aux-output' and any braces, to sample beside the trace",
+            );
+        }
+        "aux-sample-size" | "aux-action" => {
+            return invalid(format!(
+                "corescope lets no event sample or steer a trace; drop '{}', and trace less with -S or --filter",
+                term.key
+            ));
+        }
         _ => return Ok(false),
     }
     Ok(true)

@@ -33,7 +33,10 @@ impl Tracer {
             Self::IntelPt | Self::IntelBts => {
                 "it takes an Intel CPU that has it, and few virtual machines pass it on"
             }
-            Self::ArmSpe => "it takes an Arm CPU with SPE, and 'sudo modprobe arm_spe_pmu'",
+            Self::ArmSpe => {
+                "it takes an Arm CPU with SPE that its firmware describes, a kernel without page table isolation (kpti=off), \
+                 and 'sudo modprobe arm_spe_pmu'"
+            }
         }
     }
 }
@@ -48,6 +51,9 @@ impl Event {
 impl Pmu {
     /// Applies `@NAME`. The kernel knows a sink by the hash in its file.
     pub(crate) fn choose_sink(&self, event: &mut Event, name: &str) -> Result<(), Problem> {
+        if event.tracer() != Some(Tracer::CoreSight) {
+            return invalid(format!("only CoreSight has sinks; drop @{name}"));
+        }
         let sinks = self.list("sinks/");
         if sinks.is_empty() {
             return invalid(format!(
@@ -78,31 +84,32 @@ impl Pmu {
 }
 
 /// What sysfs says of one PMU.
-#[derive(Clone, Copy)]
-pub struct PmuFiles<'a>(&'a Pmu);
+#[derive(Clone)]
+pub struct PmuFiles(Pmu);
 
-impl PmuFiles<'_> {
+impl PmuFiles {
     /// The trimmed text of a file in its folder.
-    pub fn read(self, file: &str) -> Option<String> {
+    pub fn read(&self, file: &str) -> Option<String> {
         self.0.read(file)
     }
 
     /// The names in a folder in its folder.
-    pub fn list(self, folder: &str) -> Vec<String> {
+    pub fn list(&self, folder: &str) -> Vec<String> {
         self.0.list(folder)
     }
 
     /// The bits of `config` that a term stands for: none, if it is unknown.
-    pub fn config_bits(self, term: &str) -> u64 {
+    pub fn config_bits(&self, term: &str) -> u64 {
         self.0.config_bits(term)
     }
 }
 
 impl Catalog {
     /// The PMU that `event` was resolved through.
-    pub fn pmu_files(&self, event: &Event) -> Option<PmuFiles<'_>> {
+    pub fn pmu_files(&self, event: &Event) -> Option<PmuFiles> {
         let mut pmus = self.machine.pmus().iter();
         pmus.find(|pmu| event.pmu.as_ref() == Some(&pmu.name))
+            .cloned()
             .map(PmuFiles)
     }
 }

@@ -88,7 +88,7 @@ impl<'a> Planner<'a> {
         }
         attr.sample_type |= SampleType::IP;
         if event.tracer().is_some() {
-            attr.sample_period = 1;
+            // Its plan does the rest.
             return Ok(attr);
         }
         if event.tracepoint.is_some() {

@@ -3,15 +3,18 @@
 use std::io;
 use std::ops::Range;
 
-use corescope::internal::{Cause, Descriptor, Fallback, Latitude, OpenError, Site, open_adapting};
+use corescope::internal::{
+    Cause, Descriptor, Fallback, Latitude, OpenError, Site, online_cpus, open_adapting,
+};
 use corescope_events::{Event, Group};
 use corescope_perfdata::{Attr, AttrFlags, Counters, Endian};
-use corescope_workload::Thread;
+use corescope_workload::{Target, Thread};
 
 use crate::attrs::{self, Planner};
 use crate::error::{Error, failed_to};
 use crate::lineup::{kernel_groups, reader_of};
 use crate::options::Options;
+use crate::trace::TracePlan;
 
 /// One event on one CPU or any, for one thread or all.
 pub(crate) struct Instance {
@@ -45,11 +48,13 @@ pub(crate) struct OpenEvents {
 }
 
 impl OpenEvents {
+    /// `trace` is for the first event, and has the size of its AUX areas.
     pub fn open(
         options: &Options,
         groups: &[Group],
         threads: &[Thread],
         ring_size: usize,
+        trace: Option<(&TracePlan, usize)>,
         may_pair: bool,
     ) -> Result<Self, Error> {
         // Fewer samples than this in a ring are lost by the first delay.
@@ -67,7 +72,10 @@ impl OpenEvents {
         for group in groups {
             let first = samplers.len();
             for (position, event) in group.events.iter().enumerate() {
-                let attr = planner.sampler(group, position)?;
+                let mut attr = planner.sampler(group, position)?;
+                if let Some((plan, size)) = trace.filter(|_| samplers.is_empty()) {
+                    plan.complete(&mut attr, size);
+                }
                 samplers.push(OpenEvent::new(
                     &event.name,
                     attr,
@@ -96,7 +104,7 @@ impl OpenEvents {
             understudy = samplers.pop_if(|_| is_paired);
             teams.push(first + reader_of(group)..samplers.len());
         }
-        let mut track = |flags, wake_after| {
+        let mut track = |flags, wake_after, sites: &[Site]| {
             let mut event = OpenEvent::new(
                 "dummy",
                 planner.tracker(flags),
@@ -104,13 +112,20 @@ impl OpenEvents {
                 wake_after,
             );
             opener
-                .open(std::slice::from_mut(&mut event), &[], &sites(&[]))
+                .open(std::slice::from_mut(&mut event), &[], sites)
                 .map(|()| event)
         };
-        let tracker = track(planner.tracked_flags(), 1)?;
+        let tracked = match options.target {
+            // Code that runs on a traced CPU may have been mapped on any.
+            Target::Cpus(_) if trace.is_some() => {
+                online_cpus().into_iter().map(Site::cpu).collect()
+            }
+            _ => sites(&[]),
+        };
+        let tracker = track(planner.tracked_flags(), 1, &tracked)?;
         // A decoder of trace learns from these which thread ran.
-        let switches = (options.switch_events || groups[0].events[0].tracer().is_some())
-            .then(|| track(AttrFlags::CONTEXT_SWITCH, wake_after))
+        let switches = (options.switch_events || trace.is_some())
+            .then(|| track(AttrFlags::CONTEXT_SWITCH, wake_after, &sites(&[])))
             .transpose()?;
         let mut notes = Vec::new();
         for note in planner.notes.into_iter().chain(opener.notes) {

@@ -43,16 +43,22 @@ impl Accesses {
         Ok(lists)
     }
 
+    fn spe_event(self, pmu: &str) -> String {
+        let (loads, stores) = (u8::from(self.loads), u8::from(self.stores));
+        let latency = self.least_latency.map(|it| format!(",min_latency={it}"));
+        format!(
+            "{pmu}/load_filter={loads},store_filter={stores}{}/",
+            latency.unwrap_or_default()
+        )
+    }
+
     fn operations(self, catalog: &Catalog) -> Result<String, String> {
         let Some(every_operation) = ibs_event(catalog, &[]) else {
-            return Err(match spe_pmu(catalog) {
-                Some(pmu) => format!(
-                    "this CPU samples loads and stores with SPE ({pmu}), which corescope cannot record"
-                ),
-                None => String::from(
+            return spe_pmu(catalog).map(|pmu| self.spe_event(&pmu)).ok_or_else(|| {
+                String::from(
                     "this machine cannot sample those accesses, which takes Intel's PEBS, AMD's IBS or Arm's SPE; \
                      '--mem -e page-faults' shows the first access to each page",
-                ),
+                )
             });
         };
         if !(self.loads && self.stores) {

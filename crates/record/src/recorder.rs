@@ -218,7 +218,10 @@ impl<'a> Recorder<'a> {
             if let Some(clock) = rings.clock() {
                 clock.encode(Endian::NATIVE, writer.pending());
             }
-            if !plan.info.encode(Endian::NATIVE, writer.pending()) {
+            if !plan
+                .info(rings.clock())
+                .encode(Endian::NATIVE, writer.pending())
+            {
                 return Err(Error::Usage(String::from(
                     "a recording cannot describe the trace units of so many CPUs; choose some with -C",
                 )));

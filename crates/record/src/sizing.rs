@@ -10,7 +10,7 @@ use crate::error::Error;
 use crate::events::OpenEvents;
 use crate::options::Options;
 use crate::rings::{Rings, SMALLEST_RING, locked_bytes, preferred_size};
-use crate::trace::TracePlan;
+use crate::trace::{TracePlan, TraceRings};
 
 /// The kernel alone knows how much locked memory is left, so rings are halved until they fit.
 /// Their size is in the attrs, which is why the events are opened again.
@@ -26,12 +26,15 @@ pub(crate) fn open_and_map(
     let mut trace = plan.map(|plan| (plan, plan.ring_size));
     let mut may_pair = true;
     loop {
-        let mut events = OpenEvents::open(options, groups, threads, size, may_pair)?;
+        let mut events = OpenEvents::open(options, groups, threads, size, trace, may_pair)
+            .map_err(|error| explain_refusal(error, &groups[0], plan))?;
         let is_last_try =
             size <= least_size && trace.is_none_or(|(plan, size)| size <= plan.least_ring_size);
         match Rings::map(&events, size, trace, is_last_try) {
             Ok(rings) => {
                 if let Some((plan, size)) = trace {
+                    let clock = rings.trace.as_ref().and_then(TraceRings::clock);
+                    events.notes.extend(plan.notes(size, clock));
                     ready_trace(&mut events, plan, size)?;
                 }
                 return Ok((events, rings));
@@ -84,10 +87,20 @@ fn ready_trace(events: &mut OpenEvents, plan: &TracePlan, size: usize) -> Result
         })
 }
 
+fn explain_refusal(mut error: Error, first: &Group, plan: Option<&TracePlan>) -> Error {
+    if let Error::Open(refusal) = &mut error
+        && refusal.event == first.events[0].name
+        && let Some(cause) = plan.and_then(|it| it.cause_of_refusal(refusal.errno))
+    {
+        refusal.diagnosis.reason += &format!("; {cause}");
+    }
+    error
+}
+
 fn explain(error: &io::Error, bytes: u64, plan: Option<&TracePlan>) -> Error {
     let mut diagnosis = diagnose_mmap(error, bytes);
     if let (Some(cause), ErrorKind::OutOfMemory) = (
-        plan.and_then(|it| it.other_cause_of_no_memory),
+        plan.and_then(TracePlan::other_cause_of_no_memory),
         error.kind(),
     ) {
         diagnosis.reason += &format!("; {cause}");

@@ -117,7 +117,7 @@ impl<'a> Transcriber<'a> {
     fn restamp(&self, held: Held<'_>, out: &mut Vec<u8>) {
         let (live, stored) = (&self.live[held.event].attr, &self.stored[held.event].attr);
         let mut id = SampleId::parse(held.record, live).unwrap_or_default();
-        if held.record.kind == RecordType::AUX && self.trace.is_some_and(|it| it.per_thread) {
+        if held.record.kind == RecordType::AUX && self.trace.is_some_and(TracePlan::is_per_thread) {
             // It would look for a buffer of that CPU.
             id.cpu = Some(u32::MAX);
         }

@@ -67,7 +67,7 @@ pub struct Args {
     /// The clock of all times; a jitdump file needs monotonic
     #[arg(short = 'k', long, value_name = "CLOCK", value_parser = parse_clock)]
     clockid: Option<i32>,
-    /// Trace only here: filter|start|stop START [/ SIZE] [@ FILE], by numbers or functions
+    /// Trace only here: filter|start|stop|tracestop START [/ SIZE] [@ FILE], by numbers or functions
     #[arg(long, value_name = "FILTER,...")]
     filter: Vec<String>,
     /// Keep only the latest trace: at each SIGUSR2 and, with e, at the end

@@ -1,4 +1,4 @@
-//! A made-up CoreSight machine: its sysfs, and the kernel's side of its trace rings.
+//! A made-up machine with tracing hardware: its sysfs, and the kernel's side of its trace rings.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -9,8 +9,9 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use corescope::internal::online_cpus;
-use corescope_perfdata::auxtrace::{Span, SpanFlags, TraceRecord};
-use corescope_perfdata::{Attr, AttrFlags, Endian, SampleId, SampleType};
+use corescope_perfdata::auxtrace::{Buffer, Span, SpanFlags, TraceRecord};
+use corescope_perfdata::{Attr, AttrFlags, Endian, Error, Reader, SampleId, SampleType, Side};
+use corescope_testkit::succeed;
 
 use crate::lab::Lab;
 use crate::support::stderr;
@@ -19,7 +20,7 @@ pub type Files = &'static [(&'static str, &'static str)];
 /// The `NAME=NUMBER` words of a line that `fake_tracer.c` logged.
 pub type Request = BTreeMap<String, i64>;
 
-const PMU: Files = &[
+const CORESIGHT: Files = &[
     ("type", "42"),
     ("nr_addr_filters", "8"),
     ("format/branch_broadcast", "config:8"),
@@ -61,6 +62,36 @@ const DATA_OFFSET: u64 = 1040;
 const AUX_HEAD: u64 = 1056;
 const AUX_TAIL: u64 = 1064;
 
+/// The stand-in's clock, in nanoseconds.
+const TIME_ZERO: u64 = 7;
+const TICK: u64 = 40;
+
+/// The time of a timestamp, as `perf script --ns` prints it.
+pub fn seconds_at(ticks: u64) -> String {
+    let time = Duration::from_nanos(TIME_ZERO + ticks * TICK);
+    format!("{}.{:09}", time.as_secs(), time.subsec_nanos())
+}
+
+/// Bytes that say where they are.
+pub fn counting(range: std::ops::Range<u32>) -> Vec<u8> {
+    range.step_by(4).flat_map(u32::to_le_bytes).collect()
+}
+
+pub fn buffers_in(path: &Path) -> Vec<(Buffer, Vec<u8>)> {
+    let ((header, records), mut found) = (Reader::open(path).unwrap().split(), Vec::new());
+    let pass = records.in_order(&header, |held| {
+        if let Some(TraceRecord::Buffer(buffer)) = TraceRecord::parse(held.record) {
+            found.push((
+                buffer,
+                held.payload().unwrap().read(0..buffer.size)?.to_vec(),
+            ));
+        }
+        Ok::<(), Error>(())
+    });
+    pass.unwrap();
+    found
+}
+
 pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
     let has_happened = (0..30_000).any(|_| {
         is_so() || {
@@ -84,17 +115,25 @@ pub fn requests(log: &str, verb: &str) -> Vec<Request> {
 
 pub struct Board {
     pub lab: Lab,
+    pmu: &'static str,
 }
 
 impl Board {
-    /// Every CPU has this trace unit.
-    pub fn new(unit: Files) -> Option<Self> {
+    /// Later files replace earlier ones.
+    pub fn with_pmu(pmu: &'static str, files: &[(&str, &str)]) -> Option<Self> {
         let board = Self {
             lab: Lab::with_perf()?,
+            pmu,
         };
         board.lab.build("fake_tracer", &["-shared", "-fPIC"]);
         board.lab.build("maps_code", &["-fPIE", "-pie"]);
-        PMU.iter().for_each(|(file, text)| board.set(file, text));
+        files.iter().for_each(|(file, text)| board.set(file, text));
+        Some(board)
+    }
+
+    /// Every CPU has this CoreSight trace unit.
+    pub fn new(unit: Files) -> Option<Self> {
+        let board = Self::with_pmu("cs_etm", CORESIGHT)?;
         for cpu in online_cpus() {
             unit.iter()
                 .for_each(|(file, text)| board.set(&format!("cpu{cpu}/{file}"), text));
@@ -104,7 +143,8 @@ impl Board {
 
     pub fn pmu_path(&self, file: &str) -> PathBuf {
         self.lab
-            .path("sysfs/bus/event_source/devices/cs_etm")
+            .path("sysfs/bus/event_source/devices")
+            .join(self.pmu)
             .join(file)
     }
 
@@ -119,6 +159,45 @@ impl Board {
         fs::write(self.lab.path("tracer.log"), "").unwrap();
         let script = format!("SYSFS_PATH=sysfs LD_PRELOAD=./fake_tracer exec $0 {arguments}");
         self.lab.shell(&script)
+    }
+
+    /// The message with which `ARGUMENTS true` must fail.
+    pub fn refusal(&self, arguments: &str) -> String {
+        let output = self.command(&format!("{arguments} true")).output().unwrap();
+        assert!(
+            matches!(output.status.code(), Some(1 | 2)),
+            "{arguments}: {}",
+            stderr(&output)
+        );
+        assert!(!self.lab.path("perf.data").exists(), "{arguments}");
+        stderr(&output)
+    }
+
+    /// The first tracing event of `record ARGUMENTS true`.
+    pub fn opened(&self, arguments: &str) -> Request {
+        succeed(&mut self.command(&format!("record {arguments} true")));
+        self.requests("open").remove(0)
+    }
+
+    /// What `record ARGUMENTS true` says, however it ends.
+    pub fn remarks(&self, arguments: &str, variables: &[(&str, &str)]) -> String {
+        let mut command = self.command(&format!("record {arguments} true"));
+        stderr(&command.envs(variables.iter().copied()).output().unwrap())
+    }
+
+    pub fn buffers(&self) -> Vec<(Buffer, Vec<u8>)> {
+        buffers_in(&self.lab.path("perf.data"))
+    }
+
+    /// The lines of `perf script ARGUMENTS`, with single spaces and without the addresses of code.
+    pub fn decoded(&self, arguments: &str) -> Vec<String> {
+        let is_code = |word: &str| word.len() == 6 && word.starts_with("40100");
+        let tidy = |line: &str| {
+            let words = line.split_whitespace().filter(|word| !is_code(word));
+            words.collect::<Vec<_>>().join(" ")
+        };
+        let text = self.lab.perf(&format!("script {arguments}"));
+        text.lines().map(tidy).collect()
     }
 
     pub fn log(&self) -> String {
@@ -193,9 +272,29 @@ impl Session<'_> {
             area: open("aux"),
             size: area["size"] as u64,
             overwrites: area["overwrite"] == 1,
+            head_wraps: self.board.pmu != "cs_etm",
             attr,
             id,
         }
+    }
+
+    /// A timestamp from just after the process mapped its code, once the file tells of that.
+    pub fn ticks_at_mapping(&self) -> u64 {
+        let mut time = None;
+        wait_until("the mapping", || {
+            if let Ok(reader) = Reader::open(&self.board.lab.path("perf.data")) {
+                let (header, records) = reader.split();
+                // The file is still being written.
+                let _ = records.in_order(&header, |held| {
+                    if matches!(Side::parse(held.record), Some(Side::Mmap(it)) if it.path.ends_with(b"/code")) {
+                        time = Some(held.time.unwrap_or(0));
+                    }
+                    Ok::<(), Error>(())
+                });
+            }
+            time.is_some()
+        });
+        time.unwrap() / TICK + 1
     }
 
     /// Waits until the recorder has started its events `total` times.
@@ -205,7 +304,7 @@ impl Session<'_> {
 
     pub fn signal(&self, name: &str) {
         let script = format!("kill -{name} {}", self.recorder.id());
-        corescope_testkit::succeed(Command::new("sh").args(["-c", &script]));
+        succeed(Command::new("sh").args(["-c", &script]));
     }
 
     pub fn kill(mut self) {
@@ -226,6 +325,8 @@ pub struct Ring {
     area: File,
     size: u64,
     overwrites: bool,
+    /// While it overwrites.
+    head_wraps: bool,
     attr: Attr,
     id: SampleId,
 }
@@ -253,10 +354,16 @@ impl Ring {
         self.set_word(DATA_HEAD, head + bytes.len() as u64);
     }
 
+    pub fn tell_of_start(&self) {
+        let (pid, tid) = self.id.task.unwrap();
+        self.tell(TraceRecord::Start { pid, tid });
+    }
+
     /// One stretch of trace. As with a TMC sink, only its end is kept if the ring lacks room.
     pub fn play(&self, mut trace: &[u8], mut flags: SpanFlags) {
         let head = self.word(AUX_HEAD);
-        let room = (self.size - 1 - (head - self.word(AUX_TAIL)).min(self.size - 1)) as usize & !15;
+        let unread = head.wrapping_sub(self.word(AUX_TAIL));
+        let room = (self.size - 1 - unread.min(self.size - 1)) as usize & !15;
         if !self.overwrites && trace.len() > room {
             (trace, flags) = (&trace[trace.len() - room..], flags | SpanFlags::TRUNCATED);
         }
@@ -268,6 +375,9 @@ impl Ring {
                 .unwrap();
             self.area.write_all_at(part, place).unwrap();
             end += part.len() as u64;
+        }
+        if self.overwrites && self.head_wraps {
+            end %= self.size;
         }
         flags.set(SpanFlags::OVERWRITE, self.overwrites);
         let offset = if self.overwrites { end } else { head };

@@ -130,7 +130,6 @@ fn other_machines_say_what_they_lack() {
         return;
     };
     assert_has(&machine.remarks("-e cycles:pp", true), "SPE (arm_spe_0)");
-    assert_has(&machine.remarks("--mem", false), "SPE (arm_spe_0)");
     drop(machine);
     let Some(machine) = Machine::new(SKYLAKE, &[CORE], 0) else {
         return;

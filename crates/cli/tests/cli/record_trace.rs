@@ -58,23 +58,10 @@ fn branches(board: &Board, arguments: &str) -> Vec<String> {
 
 /// Each buffer's offset and bytes.
 fn buffers(path: &Path) -> Vec<(u64, Vec<u8>)> {
-    let ((header, records), mut found) = (Reader::open(path).unwrap().split(), Vec::new());
-    let pass = records.in_order(&header, |held| {
-        if let Some(TraceRecord::Buffer(buffer)) = TraceRecord::parse(held.record) {
-            found.push((
-                buffer.offset,
-                held.payload().unwrap().read(0..buffer.size)?.to_vec(),
-            ));
-        }
-        Ok::<(), Error>(())
-    });
-    pass.unwrap();
+    let found = buffers_in(path).into_iter();
     found
-}
-
-/// Bytes that say where they are.
-fn counting(range: std::ops::Range<u32>) -> Vec<u8> {
-    range.step_by(4).flat_map(u32::to_le_bytes).collect()
+        .map(|(buffer, trace)| (buffer.offset, trace))
+        .collect()
 }
 
 #[test]
@@ -126,10 +113,7 @@ fn a_thread_is_decoded_framed_or_raw_and_after_each_rewriting() {
             0x10,
             Some(5),
         )));
-        ring.tell(TraceRecord::Start {
-            pid: session.pid,
-            tid: session.pid,
-        });
+        ring.tell_of_start();
         let trace = if flags == FRAMED {
             frames(&[(0x10, &stream)])
         } else {

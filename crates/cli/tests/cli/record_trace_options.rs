@@ -12,25 +12,6 @@ const CONTEXT_EL1: i64 = 1 << 14;
 const CONTEXT_EL2: i64 = 1 << 15;
 const TIMESTAMPS: i64 = 1 << 28;
 
-fn refusal(board: &Board, arguments: &str) -> String {
-    let output = board
-        .command(&format!("{arguments} true"))
-        .output()
-        .unwrap();
-    assert!(
-        matches!(output.status.code(), Some(1 | 2)),
-        "{arguments}: {}",
-        stderr(&output)
-    );
-    assert!(!board.lab.path("perf.data").exists(), "{arguments}");
-    stderr(&output)
-}
-
-fn opened(board: &Board, arguments: &str) -> Request {
-    succeed(&mut board.command(&format!("record {arguments} true")));
-    board.requests("open").remove(0)
-}
-
 #[test]
 fn terms_override_what_a_recording_by_cpu_adds() {
     let Some(board) = Board::new(ETE) else { return };
@@ -42,20 +23,17 @@ fn terms_override_what_a_recording_by_cpu_adds() {
         ("-e cs_etm//u --per-thread", 0),
         ("-e cs_etm//u,faults:u --per-thread", TIMESTAMPS),
     ] {
-        assert_eq!(opened(&board, arguments)["config"], config, "{arguments}");
+        assert_eq!(board.opened(arguments)["config"], config, "{arguments}");
     }
     board.set("format/timestamp", "config:4-7");
+    assert_eq!(board.opened("-e cs_etm//u")["config"], CONTEXT_EL1 | 1 << 4);
     assert_eq!(
-        opened(&board, "-e cs_etm//u")["config"],
-        CONTEXT_EL1 | 1 << 4
-    );
-    assert_eq!(
-        opened(&board, "-e cs_etm/timestamp=0/u")["config"],
+        board.opened("-e cs_etm/timestamp=0/u")["config"],
         CONTEXT_EL1
     );
     board.set("format/timestamp", "config:28");
     board.set("format/contextid", "config:15");
-    let event = opened(&board, "-e cs_etm/@tmc_etf0,retstack/u");
+    let event = board.opened("-e cs_etm/@tmc_etf0,retstack/u");
     assert_eq!(event["config"], CONTEXT_EL2 | TIMESTAMPS | 1 << 29);
     assert_eq!(event["config2"], 0xa5d1_c3b7);
     let dump = board
@@ -76,14 +54,14 @@ fn an_older_unit_says_which_terms_it_lacks() {
         return;
     };
     assert_has(
-        &refusal(&board, "record -e cs_etm//u"),
+        &board.refusal("record -e cs_etm//u"),
         "contextid=0, and add --per-thread",
     );
     assert_eq!(
-        opened(&board, "-e cs_etm/timestamp/u --per-thread")["config"],
+        board.opened("-e cs_etm/timestamp/u --per-thread")["config"],
         TIMESTAMPS
     );
-    opened(&board, "-e cs_etm/cycacc/u --per-thread");
+    board.opened("-e cs_etm/cycacc/u --per-thread");
     let dump = board
         .lab
         .perf("report -D")
@@ -115,7 +93,7 @@ fn rings_shrink_unless_their_size_was_given() {
     );
     assert_has(&limited("", "300000", "1"), "hold 256 KiB instead of 4096");
     assert_eq!(board.requests("aux").len(), online_cpus().len());
-    opened(&board, "-e cs_etm//u -S100000");
+    board.opened("-e cs_etm//u -S100000");
     let area = board.requests("aux").remove(0);
     assert_eq!((area["size"], area["overwrite"]), (131_072, 1));
 }
@@ -185,7 +163,7 @@ fn filters_name_the_offsets_that_objdump_gives() {
             format!("start {first:#x}@F,stop {main:#x}@F"),
         ),
     ] {
-        opened(&board, &format!("-e cs_etm//u --filter {flags}"));
+        board.opened(&format!("-e cs_etm//u --filter {flags}"));
         let expected = format!(" {}\n", expected.replace('F', path.to_str().unwrap()));
         assert_eq!(
             board.log().matches(&expected).count(),
@@ -194,7 +172,7 @@ fn filters_name_the_offsets_that_objdump_gives() {
             board.log()
         );
     }
-    opened(&board, "-e cs_etm//u --filter 'filter * @ program'");
+    board.opened("-e cs_etm//u --filter 'filter * @ program'");
     let log = board.log();
     let (start, rest) = log
         .split_once(" filter ")
@@ -221,7 +199,7 @@ fn filters_name_the_offsets_that_objdump_gives() {
         (&"start 1 ".repeat(9), "at most 8"),
     ] {
         assert_has(
-            &refusal(&board, &format!("record -e cs_etm//u --filter '{filter}'")),
+            &board.refusal(&format!("record -e cs_etm//u --filter '{filter}'")),
             message,
         );
     }
@@ -258,7 +236,7 @@ fn what_would_have_no_effect_is_refused() {
         ("record -e cs_etm//u -m ,64K -S1M", "does not fit"),
         ("run -e cs_etm//u", "'corescope record'"),
     ] {
-        assert_has(&refusal(&board, arguments), message);
+        assert_has(&board.refusal(arguments), message);
     }
 }
 
@@ -275,6 +253,6 @@ fn each_missing_part_is_named() {
         ("", "cs_etm//u", "no cs_etm device"),
     ] {
         fs::remove_dir_all(board.pmu_path(part)).unwrap();
-        assert_has(&refusal(&board, &format!("record -e {event}")), message);
+        assert_has(&board.refusal(&format!("record -e {event}")), message);
     }
 }

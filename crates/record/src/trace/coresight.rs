@@ -5,7 +5,7 @@ use corescope_perfdata::auxtrace::coresight::{Protocol, Register, Unit};
 use corescope_perfdata::auxtrace::{CoreSight, Info};
 
 use super::filter::{Action, Filter};
-use super::{Hardware, Needs};
+use super::hardware::{Hardware, Needs, RingTraits, Setup};
 
 /// perf 6.1 refuses version 2, and later ones take trace IDs from the kernel's records in either.
 const HEADER_VERSION: u64 = 1;
@@ -39,7 +39,7 @@ pub(super) struct CoreSightHardware {
 }
 
 impl CoreSightHardware {
-    pub fn survey(pmu: PmuFiles<'_>, cpus: &[u32]) -> Result<Self, String> {
+    pub fn survey(pmu: &PmuFiles, cpus: &[u32]) -> Result<Self, String> {
         let units = cpus
             .iter()
             .map(|cpu| read_unit(pmu, *cpu))
@@ -65,7 +65,7 @@ impl CoreSightHardware {
     }
 }
 
-fn read_unit(pmu: PmuFiles<'_>, cpu: u32) -> Result<Unit, String> {
+fn read_unit(pmu: &PmuFiles, cpu: u32) -> Result<Unit, String> {
     /// The low half of `TRCDEVARCH`: version 5 of the trace architecture.
     const ETE: u64 = 0x5a13;
     let text = |file: &str| pmu.read(&format!("cpu{cpu}/{file}"));
@@ -199,8 +199,8 @@ impl Hardware for CoreSightHardware {
         }
     }
 
-    fn describe(&self, pmu_type: u32, config: u64, is_snapshot: bool) -> Info {
-        let config = self.options_of(config);
+    fn describe(&self, setup: Setup<'_>) -> Info {
+        let config = self.options_of(setup.config);
         let set = OPTIONS.iter().filter(|(bit, ..)| config & bit != 0);
         let etm4_config = set.map(|(.., bits)| bits).sum();
         let mut units = self.units.clone();
@@ -208,7 +208,17 @@ impl Hardware for CoreSightHardware {
             let is_etm3 = unit.protocol == Protocol::Etm3;
             unit.set_config(if is_etm3 { config } else { etm4_config });
         }
-        CoreSight::new(HEADER_VERSION, pmu_type, is_snapshot, units).to_info()
+        let is_snapshot = setup.snapshot_size.is_some();
+        CoreSight::new(HEADER_VERSION, setup.pmu_type, is_snapshot, units).to_info()
+    }
+
+    fn ring_traits(&self) -> RingTraits {
+        RingTraits {
+            head_wraps: false,
+            needs_tsc: false,
+            first_whole: None,
+            advice_on_loss: " or its sink busy; raise the second size of -m, or trace less with --filter",
+        }
     }
 
     fn other_cause_of_no_memory(&self) -> Option<&'static str> {

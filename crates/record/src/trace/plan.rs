@@ -2,15 +2,21 @@
 
 use std::ffi::CString;
 
-use corescope_events::{Catalog, Event, Group, Sampling, Source, Tracer};
-use corescope_perfdata::auxtrace::Info;
+use corescope_events::{Catalog, Event, Group, Source, Tracer};
+use corescope_perfdata::Attr;
+use corescope_perfdata::auxtrace::{Clock, Info};
 use corescope_workload::Target;
+use rustix::io::Errno;
 
+use super::arm_spe::ArmSpeHardware;
+use super::company::{check_company, check_cpus, explain_rivalry, flag_for_trace, wanted_period};
 use super::coresight::CoreSightHardware;
-use super::options::{Snapshots, TraceOptions};
-use super::{Hardware, Needs, filter};
+use super::filter;
+use super::hardware::{Hardware, Needs, RingTraits, Scope, Setup};
+use super::intel_pt::IntelPtHardware;
+use super::options::Snapshots;
 use crate::error::Error;
-use crate::options::{CallGraph, Options};
+use crate::options::Options;
 
 /// perf's, for those who may lock that much.
 const DEFAULT_RING: usize = 4 << 20;
@@ -18,17 +24,20 @@ const SMALLEST_RING: usize = 128 << 10;
 
 /// How the first event of a recording traces.
 pub(crate) struct TracePlan {
-    pub info: Info,
+    hardware: Box<dyn Hardware>,
+    pmu_type: u32,
+    config: u64,
+    period: u64,
+    scope: Scope,
+    notes: Vec<String>,
     /// For the kernel.
     pub filter: Option<CString>,
     pub snapshots: Option<Snapshots>,
-    pub per_thread: bool,
     /// If not, the file's records have no times, or perf 6.1 would wait for them in the trace.
     pub is_timed: bool,
     pub ring_size: usize,
     /// The size to which rings may be halved to fit the locked memory.
     pub least_ring_size: usize,
-    pub other_cause_of_no_memory: Option<&'static str>,
 }
 
 impl TracePlan {
@@ -42,18 +51,17 @@ impl TracePlan {
         let Some(position) = groups.iter().position(traces) else {
             return match flag_for_trace(options) {
                 Some(flag) => Err(Error::Usage(format!(
-                    "{flag} concerns hardware trace; drop it, or record trace, as with -e cs_etm//"
+                    "{flag} concerns hardware trace; drop it, or record trace, as with -e intel_pt//, -e cs_etm// or -e arm_spe//"
                 ))),
                 None => Ok(None),
             };
         };
         groups[..=position].rotate_right(1);
         let (is_alone, has_rival) = (groups.len() == 1, groups[1..].iter().any(traces));
-        let ([event], false) = (&mut groups[0].events[..], has_rival) else {
-            return Err(Error::Usage(String::from(
-                "a recording takes one tracing event, outside braces",
-            )));
-        };
+        if has_rival || groups[0].events.len() > 1 {
+            return Err(Error::Usage(explain_rivalry(groups)));
+        }
+        let event = &mut groups[0].events[0];
         let plan = Self::for_event(catalog, options, event, is_alone);
         plan.map(Some)
             .map_err(|reason| Error::Usage(format!("cannot record '{}': {reason}", event.name)))
@@ -68,17 +76,34 @@ impl TracePlan {
         let pmu = catalog.pmu_files(event).ok_or("its PMU is not in sysfs")?;
         let hardware: Box<dyn Hardware> = match event.tracer() {
             Some(Tracer::CoreSight) => {
-                Box::new(CoreSightHardware::survey(pmu, &options.target.cpus())?)
+                Box::new(CoreSightHardware::survey(&pmu, &options.target.cpus())?)
             }
-            _ => {
-                return Err("corescope records no trace but CoreSight's; use 'perf record'".into());
+            Some(Tracer::IntelPt) => Box::new(IntelPtHardware(pmu)),
+            Some(Tracer::ArmSpe) => Box::new(ArmSpeHardware(pmu)),
+            Some(Tracer::IntelBts) | None => {
+                return Err(
+                    "corescope does not record BTS; use intel_pt//, or 'perf record'".into(),
+                );
             }
         };
         let trace = options
             .trace
             .as_ref()
             .ok_or("trace takes 'corescope record'")?;
-        check_company(options, trace, event, is_alone)?;
+        let samples = hardware.period(None).is_some();
+        check_company(options, trace, event, is_alone, samples)?;
+        let mut notes = Vec::from_iter(check_cpus(&options.target, event)?);
+        let wanted = match samples {
+            true => wanted_period(options, event, is_alone)?,
+            false => None,
+        };
+        let period = hardware.period(wanted).unwrap_or(1);
+        notes.extend(wanted.filter(|it| *it != period).map(|wanted| {
+            format!(
+                "the period of '{}' is {period} instead of {wanted}, which this hardware cannot keep",
+                event.name
+            )
+        }));
         let needs = Needs {
             threads: !trace.per_thread,
             times: !trace.per_thread || !is_alone || options.switch_events,
@@ -90,74 +115,73 @@ impl TracePlan {
         encoding.config[0] = config;
         let (ring_size, least_ring_size) = ring_sizes(options.ring_sizes.trace, trace.snapshots)?;
         Ok(Self {
-            info: hardware.describe(encoding.kind, config, trace.snapshots.is_some()),
+            pmu_type: encoding.kind,
+            config,
+            period,
+            scope: match options.target {
+                _ if trace.per_thread => Scope::Thread,
+                Target::Cpus(_) => Scope::AllOnCpu,
+                _ => Scope::TargetOnCpu,
+            },
+            notes,
             filter: kernel_filter(&*hardware, &trace.filters, &options.target)
                 .map_err(|reason| format!("--filter: {reason}"))?,
             snapshots: trace.snapshots,
-            per_thread: trace.per_thread,
             is_timed: needs.times || hardware.has_timestamps(config),
             ring_size,
             least_ring_size,
-            other_cause_of_no_memory: hardware.other_cause_of_no_memory(),
+            hardware,
         })
     }
-}
 
-fn first_set<'a>(flags: &[(bool, &'a str)]) -> Option<&'a str> {
-    flags
-        .iter()
-        .find(|(is_set, _)| *is_set)
-        .map(|(_, flag)| *flag)
-}
+    pub fn is_per_thread(&self) -> bool {
+        self.scope == Scope::Thread
+    }
 
-fn flag_for_trace(options: &Options) -> Option<&'static str> {
-    let trace = options.trace.clone().unwrap_or_default();
-    first_set(&[
-        (!trace.filters.is_empty(), "--filter"),
-        (trace.snapshots.is_some(), "-S"),
-        (trace.per_thread, "--per-thread"),
-        (options.ring_sizes.trace.is_some(), "the second size of -m"),
-    ])
-}
+    /// Finishes the attr of the tracing event, whose rings will have `ring_size` bytes.
+    pub fn complete(&self, attr: &mut Attr, ring_size: usize) {
+        attr.sample_period = self.period;
+        self.hardware.complete(attr, ring_size);
+        if self.snapshots.is_some() {
+            // Nothing waits for such a ring to fill.
+            attr.aux_watermark = 0;
+        }
+    }
 
-/// Refuses the options that would have no effect, or a wrong one.
-fn check_company(
-    options: &Options,
-    trace: &TraceOptions,
-    event: &Event,
-    is_alone: bool,
-) -> Result<(), String> {
-    let modifiers = event.modifiers;
-    if event.sampling != Sampling::default()
-        || modifiers.precision > 0
-        || modifiers.max_precision
-        || modifiers.sample_read
-    {
-        return Err("it takes no samples; drop the terms and modifiers that concern them".into());
+    fn setup(&self, ring_size: usize, clock: Option<Clock>) -> Setup<'_> {
+        Setup {
+            pmu_type: self.pmu_type,
+            config: self.config,
+            scope: self.scope,
+            snapshot_size: self.snapshots.map(|it| it.size.unwrap_or(ring_size)),
+            filter: self.filter.as_ref().map_or(&[], |it| it.as_bytes()),
+            clock,
+        }
     }
-    let for_samples = first_set(&[
-        (options.rate.is_some(), "-F or -c"),
-        (options.stacks.method != CallGraph::None, "a call graph"),
-        (options.data_addresses, "-d or --mem"),
-        (options.weights, "-W"),
-    ]);
-    if let Some(flag) = for_samples.filter(|_| is_alone) {
-        return Err(format!(
-            "{flag} concerns samples, and it takes none; drop that, or add an event to sample"
-        ));
+
+    /// What a decoder must know.
+    pub fn info(&self, clock: Option<Clock>) -> Info {
+        self.hardware.describe(self.setup(self.ring_size, clock))
     }
-    if options.clock().is_some() {
-        return Err(
-            "its timestamps follow only the kernel's own clock; drop -k, regions and cache events"
-                .into(),
-        );
+
+    /// Where the user gets less than they asked for, with the rings that there are.
+    pub fn notes(&self, ring_size: usize, clock: Option<Clock>) -> Vec<String> {
+        let cautions = self.hardware.cautions(self.setup(ring_size, clock));
+        [self.notes.clone(), cautions].concat()
     }
-    if trace.per_thread && matches!(options.target, Target::Cpus(_)) {
-        return Err(
-            "--per-thread follows threads; give a command, -p or -t, without -a and -C".into(),
-        );
+
+    pub fn cause_of_refusal(&self, errno: i32) -> Option<&'static str> {
+        self.hardware
+            .cause_of_refusal(self.config, Errno::from_raw_os_error(errno))
     }
-    Ok(())
+
+    pub fn other_cause_of_no_memory(&self) -> Option<&'static str> {
+        self.hardware.other_cause_of_no_memory()
+    }
+
+    pub(super) fn ring_traits(&self) -> RingTraits {
+        self.hardware.ring_traits()
+    }
 }
 
 /// The size to try first, and the least.
@@ -165,13 +189,17 @@ fn ring_sizes(
     given: Option<usize>,
     snapshots: Option<Snapshots>,
 ) -> Result<(usize, usize), String> {
-    let page = rustix::param::page_size();
+    // Drivers fill one part of a ring while another is read.
+    let least = 2 * rustix::param::page_size();
     match (given, snapshots.and_then(|it| it.size)) {
+        (Some(ring), _) if ring < least => Err(String::from(
+            "a trace ring takes at least 2 pages; raise the second size of -m",
+        )),
         (Some(ring), Some(snapshot)) if snapshot > ring => Err(format!(
             "a snapshot of {snapshot} bytes does not fit in a ring of {ring}; raise the second size of -m, or drop it"
         )),
         (Some(ring), _) => Ok((ring, ring)),
-        (None, Some(snapshot)) => Ok([snapshot.max(page).next_power_of_two(); 2].into()),
+        (None, Some(snapshot)) => Ok([snapshot.max(least).next_power_of_two(); 2].into()),
         (None, None) => Ok((DEFAULT_RING, SMALLEST_RING)),
     }
 }

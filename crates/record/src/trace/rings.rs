@@ -3,11 +3,12 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use corescope::internal::{Ring, TraceRing};
+use corescope::internal::{Filling, Ring, TraceRing, read_hardware_clock};
 use corescope_perfdata::Record;
 use corescope_perfdata::auxtrace::{Buffer, Clock, SpanFlags, TraceRecord};
 
 use super::TracePlan;
+use super::hardware::RingTraits;
 use super::options::Snapshots;
 use crate::error::{Error, failed_to};
 use crate::events::{Instance, OpenEvent};
@@ -23,6 +24,8 @@ struct Lane {
     /// The [`Instance::place`] of the events that fill it.
     place: u32,
     label: Buffer,
+    /// The offset at which its last piece ended.
+    end: u64,
     /// When the kernel last stopped those, unless they have been started since.
     stopped_at: Option<Instant>,
 }
@@ -31,6 +34,7 @@ struct Lane {
 pub(crate) struct TraceRings {
     lanes: Vec<Lane>,
     snapshots: Option<Snapshots>,
+    traits: RingTraits,
     /// Of trace, so far.
     pub bytes: u64,
     pieces: u64,
@@ -45,21 +49,29 @@ impl TraceRings {
         owners: impl Iterator<Item = (&'a Instance, Ring)>,
         size: usize,
     ) -> io::Result<Self> {
+        let traits = plan.ring_traits();
+        let filling = match plan.snapshots {
+            None => Filling::UntilFull,
+            Some(_) if traits.head_wraps => Filling::OverwritingWithWrappedHead,
+            Some(_) => Filling::Overwriting,
+        };
         let lane = |(number, (owner, records)): (u32, (&Instance, Ring))| {
             Ok(Lane {
-                ring: TraceRing::map(&owner.descriptor, records, size, plan.snapshots.is_some())?,
+                ring: TraceRing::map(&owner.descriptor, records, size, filling)?,
                 place: owner.place,
                 // perf takes the number of a CPU's ring for that of the CPU.
-                label: match plan.per_thread {
+                label: match plan.is_per_thread() {
                     true => Buffer::new(number, owner.tid, None, 0),
                     false => Buffer::new(owner.place, owner.tid, Some(owner.place), 0),
                 },
+                end: 0,
                 stopped_at: None,
             })
         };
         Ok(Self {
             lanes: (0..).zip(owners).map(lane).collect::<io::Result<_>>()?,
             snapshots: plan.snapshots,
+            traits,
             bytes: 0,
             pieces: 0,
             truncated: 0,
@@ -125,11 +137,22 @@ impl TraceRings {
     fn take(&mut self) -> Vec<Piece> {
         let limit = self.snapshots.and_then(|it| it.size).unwrap_or(usize::MAX);
         let piece = |lane: &mut Lane| {
-            let (mut buffer, trace) = (lane.label, lane.ring.take(limit)?);
+            let (offset, mut trace) = lane.ring.take(limit)?;
+            let broken = match self.traits.first_whole {
+                Some(first_whole) if offset != lane.end => first_whole(&trace),
+                _ => 0,
+            };
+            lane.end = offset.wrapping_add(trace.len() as u64);
+            trace.drain(..broken);
             self.pieces += 1;
-            self.bytes += trace.1.len() as u64;
-            (buffer.offset, buffer.reference) = (trace.0, self.pieces);
-            Some((buffer, trace.1))
+            self.bytes += trace.len() as u64;
+            let mut buffer = lane.label;
+            buffer.offset = offset.wrapping_add(broken as u64);
+            buffer.reference = match self.traits.needs_tsc {
+                true => read_hardware_clock(),
+                false => self.pieces,
+            };
+            (!trace.is_empty()).then_some((buffer, trace))
         };
         self.lanes.iter_mut().filter_map(piece).collect()
     }
@@ -138,8 +161,8 @@ impl TraceRings {
         let mut warnings = Vec::new();
         if self.truncated > 0 {
             warnings.push(format!(
-                "trace was lost {} times, as its ring was full or its sink busy; raise the second size of -m, or trace less with --filter",
-                self.truncated
+                "trace was lost {} times, as its ring was full{}",
+                self.truncated, self.traits.advice_on_loss
             ));
         }
         if self.partial > 0 {
@@ -153,7 +176,7 @@ impl TraceRings {
                 Some(Snapshots { at_exit: false, .. }) => {
                     "no trace was recorded; send SIGUSR2 to corescope for a snapshot, or use -Se for one at the end"
                 }
-                _ => "no trace was recorded; see that the code ran, and that any --filter matches it",
+                _ => "no trace was recorded; see that the code ran, and that any filter matches it",
             }));
         }
         warnings

@@ -1,0 +1,65 @@
+//! Finding a record's start in SPE's output, which has no mark to find it by.
+
+const END: u8 = 0x01;
+const TIMESTAMP: u8 = 0x71;
+/// Two bytes of header and eight of payload.
+const LONGEST_PACKET: u32 = 10;
+
+fn packet_size(bytes: &[u8]) -> usize {
+    let payload = |header: u8| 1 << (header >> 4 & 3);
+    match *bytes {
+        [0x20..=0x3f, second @ 0x40..=0xff, ..] => 2 + payload(second),
+        [0x20..=0x3f, ..] => 2,
+        [header @ 0x40..=0xff, ..] => 1 + payload(header),
+        _ => 1,
+    }
+}
+
+/// The offset of the first record that is sure to be whole, in `trace` that was cut anywhere.
+///
+/// A packet starts in one of the first few bytes. Read from each of them, the packets soon fall
+/// into step, and from there on they are the true ones.
+pub(super) fn first_record(trace: &[u8]) -> usize {
+    // Bit N says that a packet may start N bytes ahead.
+    let mut starts: u32 = (1 << LONGEST_PACKET) - 1;
+    for (at, header) in trace.iter().enumerate() {
+        if starts & 1 != 0 {
+            let size = packet_size(&trace[at..]);
+            if starts == 1 && [END, TIMESTAMP].contains(header) {
+                return trace.len().min(at + size);
+            }
+            starts |= 1 << size;
+        }
+        starts >>= 1;
+    }
+    trace.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An address, an extended counter, a kind, and an end. The payloads look like headers.
+    fn record(number: u8) -> Vec<u8> {
+        let address = [0xb0, END, TIMESTAMP, number, 0xb0, END, 0, 0, 0x80];
+        let end: &[u8] = match number % 2 {
+            0 => &[END, 0, 0],
+            _ => &[TIMESTAMP, number, END, TIMESTAMP, 0, 0, 0, 0, 0],
+        };
+        [&address[..], &[0x20, 0x98, END, number, 0x49, END], end].concat()
+    }
+
+    #[test]
+    fn wherever_the_cut_is_a_record_soon_after_it_is_found() {
+        let (mut trace, mut ends) = (Vec::new(), Vec::new());
+        for number in 0..=255 {
+            trace.extend(record(number));
+            ends.push(trace.len() - if number % 2 == 0 { 2 } else { 0 });
+        }
+        for cut in 0..=trace.len() {
+            let skipped = first_record(&trace[cut..]);
+            assert!(ends.contains(&(cut + skipped)), "{cut}");
+            assert!(skipped < 3 * 24, "{cut}: {skipped}");
+        }
+    }
+}
