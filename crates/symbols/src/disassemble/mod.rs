@@ -2,6 +2,7 @@
 
 mod a64;
 mod arm;
+mod x86;
 
 use capstone::Capstone;
 
@@ -12,6 +13,9 @@ pub enum Isa {
     A64,
     A32,
     T32,
+    X86_64,
+    X86_32,
+    X86_16,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,7 +23,7 @@ pub struct Instruction {
     /// In bytes.
     pub size: usize,
     /// Such as `bl 0x400a10`, with branch targets as addresses. One that is not understood is
-    /// `.inst 0x…`.
+    /// `.inst 0x…`, or in x86 its first byte as `.byte 0x…`.
     pub text: String,
 }
 
@@ -28,6 +32,7 @@ pub struct Instruction {
 pub struct Disassembler {
     a64: a64::Decoder,
     arm: arm::Decoder,
+    x86: x86::Decoder,
 }
 
 impl Disassembler {
@@ -37,6 +42,15 @@ impl Disassembler {
     /// In T32, an instruction gets the condition of an `it` only if the calls since that have
     /// followed the code. Other text depends on nothing but the arguments.
     pub fn instruction(&mut self, isa: Isa, address: u64, code: &[u8]) -> Option<Instruction> {
+        match isa {
+            Isa::X86_64 => self.x86.instruction(64, address, code),
+            Isa::X86_32 => self.x86.instruction(32, address, code),
+            Isa::X86_16 => self.x86.instruction(16, address, code),
+            Isa::A64 | Isa::A32 | Isa::T32 => self.arm_instruction(isa, address, code),
+        }
+    }
+
+    fn arm_instruction(&mut self, isa: Isa, address: u64, code: &[u8]) -> Option<Instruction> {
         let size = match isa {
             Isa::T32 if !arm::is_wide(*code.get(1)?) => 2,
             _ => 4,
@@ -45,7 +59,7 @@ impl Disassembler {
         let text = match isa {
             Isa::A64 => self.a64.text(address, code),
             Isa::A32 => self.arm.a32_text(address, code),
-            Isa::T32 => self.arm.t32_text(address, code),
+            _ => self.arm.t32_text(address, code),
         };
         let text = text.unwrap_or_else(|| {
             // The halves of a wide T32 instruction are stored with the high one first.

@@ -14,12 +14,36 @@ const ARM_TOOLS: [&str; 2] = ["arm-linux-gnueabihf-gcc", "arm-linux-gnueabihf-ob
 
 /// Of the instructions that objdump understands.
 #[derive(Debug, Default)]
-struct Tally {
-    same: usize,
-    not_understood: usize,
-    different: usize,
+pub struct Tally {
+    pub same: usize,
+    pub not_understood: usize,
+    pub different: usize,
     /// The number and an example of those, by objdump's mnemonic.
     examples: BTreeMap<String, (usize, String)>,
+}
+
+impl Tally {
+    pub fn add_mismatch(&mut self, encoding: &str, theirs: &str, ours: &str) {
+        let mut mnemonic = theirs.split_whitespace().next().unwrap().to_owned();
+        if ours.starts_with('.') {
+            self.not_understood += 1;
+            mnemonic.push('?');
+        } else {
+            self.different += 1;
+        }
+        let example = format!("{encoding} {theirs} | {ours}").replace('\t', " ");
+        self.examples.entry(mnemonic).or_insert((0, example)).0 += 1;
+    }
+
+    pub fn print(&self, isa: Isa) {
+        println!(
+            "{isa:?}: {} same, {} not understood, {} different",
+            self.same, self.not_understood, self.different
+        );
+        for (count, example) in self.examples.values() {
+            println!("{count:8} {example}");
+        }
+    }
 }
 
 fn compare(isa: Isa, listing: &str) -> Tally {
@@ -65,28 +89,9 @@ fn compare(isa: Isa, listing: &str) -> Tally {
             tally.same += 1;
             continue;
         }
-        match ours.starts_with(".inst") {
-            true => tally.not_understood += 1,
-            false => tally.different += 1,
-        }
-        let mnemonic = format!(
-            "{}{}",
-            theirs.split('\t').next().unwrap(),
-            if ours.starts_with('.') { "?" } else { "" }
-        );
-        tally
-            .examples
-            .entry(mnemonic)
-            .or_insert((0, format!("{encoding}{theirs} | {ours}").replace('\t', " ")))
-            .0 += 1;
+        tally.add_mismatch(encoding, theirs, &ours);
     }
-    println!(
-        "{isa:?}: {} same, {} not understood, {} different",
-        tally.same, tally.not_understood, tally.different
-    );
-    for (count, example) in tally.examples.values() {
-        println!("{count:8} {example}");
-    }
+    tally.print(isa);
     tally
 }
 
@@ -126,7 +131,7 @@ fn arm_program() -> String {
     listing(objdump, "-d", &program)
 }
 
-fn listing(objdump: &str, flags: &str, file: &Path) -> String {
+pub fn listing(objdump: &str, flags: &str, file: &Path) -> String {
     let mut command = Command::new(objdump);
     if objdump == ARM_TOOLS[1] {
         command.arg("-Mreg-names-std");
@@ -134,7 +139,7 @@ fn listing(objdump: &str, flags: &str, file: &Path) -> String {
     stdout_of(command.args(flags.split(' ')).arg(file))
 }
 
-fn noise(words: usize) -> Vec<u8> {
+pub fn noise(words: usize) -> Vec<u8> {
     let next = |state: &u64| Some(state.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1));
     let states = std::iter::successors(Some(1), next).take(words);
     states
@@ -194,13 +199,14 @@ fn random_words_are_seldom_read_otherwise() {
 #[test]
 fn any_bytes_at_any_address_give_text_or_are_too_few() {
     let (mut disassembler, bytes) = (Disassembler::default(), noise(200_000));
-    for isa in [Isa::A64, Isa::A32, Isa::T32] {
+    let x86 = [Isa::X86_64, Isa::X86_32, Isa::X86_16];
+    for isa in [[Isa::A64, Isa::A32, Isa::T32], x86].concat() {
         let (mut address, mut rest) = (0_u64.wrapping_sub(400_000), &bytes[..]);
         while let Some(instruction) = disassembler.instruction(isa, address, rest) {
             assert!(
                 instruction
                     .text
-                    .starts_with(|it: char| it == '.' || it.is_ascii_lowercase()),
+                    .starts_with(|it: char| it == '.' || it == '{' || it.is_ascii_lowercase()),
                 "{instruction:?}"
             );
             (address, rest) = (
@@ -208,7 +214,7 @@ fn any_bytes_at_any_address_give_text_or_are_too_few() {
                 &rest[instruction.size..],
             );
         }
-        assert!(rest.len() < 4);
+        assert!(rest.len() < if x86.contains(&isa) { 15 } else { 4 });
     }
 }
 

@@ -3,6 +3,7 @@
 mod architectures;
 mod damage;
 mod disassembly;
+mod disassembly_x86;
 mod emulator;
 mod finding;
 mod jit;
