@@ -61,7 +61,11 @@ impl Programs {
             walks,
             &stream,
             // perf times cycles by the next `MTC` only if that is in the same buffer.
-            if settings.counts_cycles { 1 << 20 } else { 5000 },
+            if settings.counts_cycles {
+                1 << 20
+            } else {
+                5000
+            },
         );
         (lab, stream)
     }
@@ -434,10 +438,21 @@ fn the_timeline_has_the_calls() {
     let Some(programs) = &*PROGRAMS else { return };
     let (lab, _) = programs.of(&programs.static_, &Settings::default());
     let spans = crate::itrace_stacks::timeline(&lab).spans;
-    let calls = |name: &str| Vec::from_iter(spans.all.iter().filter(|it| &*spans.names[it.name as usize] == name));
+    let calls = |name: &str| {
+        Vec::from_iter(
+            spans
+                .all
+                .iter()
+                .filter(|it| &*spans.names[it.name as usize] == name),
+        )
+    };
     let (probes, main) = (calls("probe"), calls("main")[0]);
     assert_eq!((probes.len(), calls("recurse").len()), (6, 101));
-    assert!(probes.iter().all(|it| it.row == main.row + 2 && main.start < it.start && it.end < main.end));
+    assert!(
+        probes
+            .iter()
+            .all(|it| it.row == main.row + 2 && main.start < it.start && it.end < main.end)
+    );
     lab.run("export --format html --symfs symfs -o page.html");
 }
 

@@ -80,11 +80,6 @@ impl Hardware {
         (attrs.find(|attr| attr.kind == pmu_type)).unwrap_or(&header.events[0].attr)
     }
 
-    /// Whether only their bytes tell how the buffers overlap.
-    pub fn has_loose_snapshots(&self) -> bool {
-        matches!(self, Self::Pt(it) if it.is_snapshot)
-    }
-
     /// Also gives the number of bytes whose unit the recording does not describe.
     pub fn sources(
         &self,
@@ -120,6 +115,10 @@ impl Hardware {
                 survey.conversion,
             ),
         };
+        let are_snapshots = match self {
+            Self::Pt(it) => it.is_snapshot,
+            _ => !survey.has_spans,
+        };
         let unit = TraceUnit {
             cpu: NO_ID,
             id: None,
@@ -128,10 +127,7 @@ impl Hardware {
             has_timestamps,
             conversion,
         };
-        Ok((
-            sources::by_ring(&survey.fragments, unit, self.has_loose_snapshots())?,
-            0,
-        ))
+        Ok((sources::by_ring(&survey.fragments, unit, are_snapshots)?, 0))
     }
 }
 

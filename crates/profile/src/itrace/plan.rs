@@ -53,7 +53,7 @@ impl Plan {
         let survey = Survey::take(
             recording,
             records.duplicate()?,
-            hardware.has_loose_snapshots(),
+            kind == TraceKind::CoreSight,
         )?;
         let (sources, unclaimed_bytes) =
             hardware.sources(&survey, hardware.attr(&recorded), &options)?;

@@ -4,7 +4,9 @@
 
 use std::collections::VecDeque;
 
-use corescope_trace::{Code, Context, Event, Gap, GapCause, Kind, Power, Range, Sink, Space, Transaction};
+use corescope_trace::{
+    Code, Context, Event, Gap, GapCause, Kind, Power, Range, Sink, Space, Transaction,
+};
 
 use super::flags::BranchFlags;
 use super::fragments::Fragment;
@@ -374,7 +376,11 @@ impl Sink for Runs<'_> {
                     self.date(self.tracker.now, self.tracker.now);
                 }
             }
-            Event::Sync | Event::Gap(Gap { cause: GapCause::Overflow, .. }) => {
+            Event::Sync
+            | Event::Gap(Gap {
+                cause: GapCause::Overflow,
+                ..
+            }) => {
                 self.stamp.instructions = 0;
                 self.note(offset, event);
             }

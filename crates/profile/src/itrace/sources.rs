@@ -123,7 +123,8 @@ pub(super) fn by_ring(
             // The buffers of a ring that is being drained never overlap.
             if are_snapshots || next.offset < end {
                 let repeated = overlap(before, next, &unit.config)?;
-                next.continues = repeated.is_some();
+                // The offsets of snapshots may adjoin by chance, which costs SPE one record at most.
+                next.continues = repeated.is_some() || next.offset == end && !unit.is_pt();
                 next.bytes.start += repeated.unwrap_or(0);
             } else {
                 next.continues |= next.offset == end && !before.is_incomplete();

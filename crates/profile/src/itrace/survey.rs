@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use corescope_perfdata::auxtrace::{Buffer, Clock, HardwareId, Payload, Span, TraceRecord};
+use corescope_perfdata::auxtrace::{
+    Buffer, Clock, HardwareId, Payload, Span, SpanFlags, TraceRecord,
+};
 use corescope_perfdata::{
     BuildIdEntry, Header, Held, KallsymsRecords, RecordType, Records, SampleId, SampleType, Side,
 };
@@ -22,6 +24,7 @@ pub(super) struct Survey {
     pub fragments: Vec<Fragment>,
     /// Announced, but not in the file.
     pub missing_bytes: u64,
+    pub has_spans: bool,
     /// By CPU.
     pub hardware_ids: BTreeMap<u32, HardwareId>,
     /// For each CPU and counter, the event whose PEBS records it writes to the trace.
@@ -47,10 +50,11 @@ struct Surveyor<'a> {
 }
 
 impl Survey {
+    /// Unless it `places_snapshots`, the hardware announces those by offsets that no buffer has.
     pub fn take(
         recording: &Recording,
         records: Records,
-        ignores_spans: bool,
+        places_snapshots: bool,
     ) -> Result<Self, Error> {
         let header = &recording.header;
         let is_timed = Moments::are_times(header);
@@ -61,6 +65,7 @@ impl Survey {
                 history: History::new(),
                 fragments: Vec::new(),
                 missing_bytes: 0,
+                has_spans: false,
                 hardware_ids: BTreeMap::new(),
                 counters: BTreeMap::new(),
                 arrivals: FxHashMap::default(),
@@ -85,9 +90,10 @@ impl Survey {
             Ok::<_, Error>(())
         })?;
         surveyor.survey.notes = notes.messages();
-        if ignores_spans {
-            surveyor.spans.clear();
-        }
+        let is_placed =
+            |span: &Span| places_snapshots || !span.flags.contains(SpanFlags::OVERWRITE);
+        surveyor.spans.retain(|it| is_placed(&it.0));
+        surveyor.survey.has_spans = !surveyor.spans.is_empty();
         Ok(surveyor.finish(moments.latest()))
     }
 

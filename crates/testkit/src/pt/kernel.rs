@@ -123,8 +123,8 @@ impl Kernel {
         for number in 0.. {
             let (thread, is_first) = (number % walks.len(), number < walks.len());
             let Some(turn) = turns[thread].next() else {
- break;
-};
+                break;
+            };
             if number > 0 {
                 moves.extend(run(&INTO_SWITCH).chain([Move::Switch(100 + thread as u32)]));
                 moves.extend(run(&OUT_OF_SWITCH));

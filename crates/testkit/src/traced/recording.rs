@@ -218,8 +218,8 @@ impl TraceBuilder {
             || CoreSight::new(setup.version, PMU_TYPE, setup.snapshot, setup.units).to_info();
         let info = setup.tracer.map_or_else(coresight, |it| it.info);
         if let Some(clock) = setup.clock {
- clock.encode(setup.endian, writer.pending());
-}
+            clock.encode(setup.endian, writer.pending());
+        }
         assert!(info.encode(setup.endian, writer.pending()));
         Self {
             header,

@@ -59,7 +59,10 @@ enum Awaited {
         is_abort: bool,
     },
     /// The packets from the `PSB` at `start` to `PSBEND` restate the state, and maybe the address.
-    Status { start: u64, address: Option<u64> },
+    Status {
+        start: u64,
+        address: Option<u64>,
+    },
 }
 
 impl Flow {
@@ -488,7 +491,10 @@ impl Flow {
     }
 
     fn fup<C: Code + Sink>(&mut self, offset: u64, address: u64, f: &mut Follower<C>) {
-        if let Awaited::Status { address: status, .. } = &mut self.awaited {
+        if let Awaited::Status {
+            address: status, ..
+        } = &mut self.awaited
+        {
             *status = Some(address);
             return;
         }
@@ -594,7 +600,10 @@ impl Flow {
         self.settle(offset, f);
         self.use_up_choices(f);
         (self.last_address, self.vector) = (0, None);
-        self.awaited = Awaited::Status { start: offset, address: None };
+        self.awaited = Awaited::Status {
+            start: offset,
+            address: None,
+        };
     }
 
     fn psb_end<C: Code + Sink>(&mut self, offset: u64, f: &mut Follower<C>) {

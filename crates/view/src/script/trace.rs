@@ -53,6 +53,9 @@ fn for_display(isa: Isa) -> Option<symbols::Isa> {
         Isa::A64 => Some(symbols::Isa::A64),
         Isa::A32 => Some(symbols::Isa::A32),
         Isa::T32 => Some(symbols::Isa::T32),
+        Isa::X86_64 => Some(symbols::Isa::X86_64),
+        Isa::X86_32 => Some(symbols::Isa::X86_32),
+        Isa::X86_16 => Some(symbols::Isa::X86_16),
         _ => None,
     }
 }
