@@ -60,12 +60,8 @@ impl Programs {
             &self.kernel,
             walks,
             &stream,
-            // perf times cycles by the next `MTC` only if that is in the same buffer.
-            if settings.counts_cycles {
-                1 << 20
-            } else {
-                5000
-            },
+            // perf neither joins a packet nor times cycles across buffers.
+            1 << 20,
         );
         (lab, stream)
     }
@@ -168,6 +164,21 @@ fn so_they_are_with_an_address_filter_and_with_overflows() {
 }
 
 #[test]
+fn where_the_buffers_end_changes_nothing() {
+    let Some(programs) = &*PROGRAMS else { return };
+    let settings = Settings {
+        counts_cycles: true,
+        ..with_kernel()
+    };
+    let (lab, stream) = programs.of(&programs.dynamic, &settings);
+    let script = format!("script {CODE} {BRANCHES}");
+    let (whole, walks) = (lab.text(&script), std::slice::from_ref(&programs.dynamic));
+    let setup = pt::setup(Rings::PerCpu, &settings, false);
+    pt::record(lab.folder(), setup, &programs.kernel, walks, &stream, 333);
+    assert_same_lines(&lab.text(&script), &whole);
+}
+
+#[test]
 fn a_thread_without_times_reads_as_in_perf() {
     let Some(programs) = &*PROGRAMS else { return };
     let (lab, stream) = programs.record(
@@ -222,7 +233,6 @@ fn a_period_of_time_spreads_samples_over_the_time() {
 #[test]
 fn processes_are_followed_through_context_switches() {
     let Some(programs) = &*PROGRAMS else { return };
-    // The first and the last have different code at the same addresses.
     let walks: Vec<_> = [&programs.static_, &programs.dynamic]
         .into_iter()
         .cloned()

@@ -166,8 +166,13 @@ fn without_the_code_the_samples_are_perfs() {
         let run = |program: &str| {
             let fields = "comm,pid,tid,time,period,event,ip,dso";
             stdout_of(&mut lab.shell(&format!(
-                "{source} {program} script --itrace={letters} --ns -F {fields} {input}"
+                "{source} {program} script --itrace={letters} --ns -F {fields} --symfs . {input}"
             )))
+        };
+        // In a pipe, perf has other names for the events that it aligns these with.
+        let run = |program: &str| {
+            let tidy = |line: &str| Vec::from_iter(line.split_whitespace()).join(" ") + "\n";
+            run(program).lines().map(tidy).collect::<String>()
         };
         let theirs = run("perf");
         assert!(theirs.matches("instructions").count() > if letters == "qi" { 10_000 } else { 5 });

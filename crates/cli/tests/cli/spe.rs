@@ -50,7 +50,7 @@ fn recording(rings: Rings, cpu_id: &'static str, has_contexts: bool) -> Option<L
     (clock.mult, clock.shift, clock.zero) = (40 << 10, 10, 1_000_000);
     setup.clock = Some(clock);
     let mut builder = TraceBuilder::new(lab.folder(), setup);
-    builder.map_kernel(&image(KERNEL));
+    builder.at(clock.zero + 1).map_kernel(&image(KERNEL));
     for pid in 100..104 {
         builder
             .on(0, pid, pid)
@@ -59,7 +59,10 @@ fn recording(rings: Rings, cpu_id: &'static str, has_contexts: bool) -> Option<L
     }
     let is_per_cpu = rings == Rings::PerCpu;
     for cpu in 0..1 + u32::from(is_per_cpu) {
-        builder.at(2).on(cpu, 100 + 2 * cpu, 100 + 2 * cpu).start();
+        builder
+            .at(clock.zero + 100)
+            .on(cpu, 100 + 2 * cpu, 100 + 2 * cpu)
+            .start();
         let mut bytes = Vec::new();
         for number in 0..RECORDS {
             let (thread, counter) = (

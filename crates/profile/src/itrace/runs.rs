@@ -216,8 +216,8 @@ impl<'a> Runs<'a> {
 
     /// The steps so far took place at `before`, but for an instruction that the new time is that of.
     fn timestamp_of_pt(&mut self, counter: u64, before: Moment) {
-        let open = &self.steps[self.steps.len() - self.open.steps..];
-        (self.stamp.counter, self.stamp.instructions) = (counter, since_last_packet(open));
+        self.stamp.counter = counter;
+        self.stamp.instructions = since_last_packet(&self.steps, self.switch);
         if self.tracker.now == before {
             return;
         }
@@ -256,7 +256,7 @@ impl<'a> Runs<'a> {
 
     #[cold]
     fn switch_threads(&mut self, address: u64) {
-        if self.tracker.seen_switch.is_none() {
+        if !self.tracker.shows_switches {
             self.estimate_time();
         }
         // The branch that leads here is still the old thread's.
@@ -267,7 +267,7 @@ impl<'a> Runs<'a> {
 }
 
 /// The instructions at the end of `steps` that only the latest packet proves.
-fn since_last_packet(steps: &[Step]) -> u64 {
+fn since_last_packet(steps: &[Step], switch: Option<u64>) -> u64 {
     let steps = match steps {
         [earlier @ .., Step::Reached(_)] => earlier,
         _ => steps,
@@ -276,6 +276,7 @@ fn since_last_packet(steps: &[Step]) -> u64 {
         Step::Range(it) if back == 0 || !(it.conditional || it.kind.is_indirect()) => {
             Some(u64::from(it.instructions))
         }
+        Step::Reached(address) if Some(*address) == switch => Some(0),
         _ => None,
     };
     steps.iter().rev().enumerate().map_while(size).sum()

@@ -51,7 +51,6 @@ mod source {
     pub const L2: u64 = 1 << 10;
     pub const L3: u64 = 1 << 11;
     pub const RAM: u64 = 1 << 12;
-    pub const REMOTE_CACHE: u64 = 1 << 15;
     pub const SNOOP_UNKNOWN: u64 = 1 << 19;
     pub const NO_SNOOP: u64 = 1 << 20;
     pub const SNOOP_HIT: u64 = 1 << 21;
@@ -125,7 +124,7 @@ fn data_source(operation: &Operation, is_like_n1: bool) -> u64 {
                 L1,
             );
             let remote = if has(Operation::REMOTE_ACCESS) {
-                REMOTE_CACHE
+                REMOTE
             } else {
                 0
             };

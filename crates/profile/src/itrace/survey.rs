@@ -118,12 +118,12 @@ impl Survey {
         Some(arrivals[arrived.checked_sub(1)?].1)
     }
 
-    /// Of a CPU's context switches later than `after`, the one that is closest to `moment`.
-    pub fn switch_near(&self, cpu: u32, after: Moment, moment: Moment) -> Option<(Moment, u32)> {
+    /// Of a CPU's context switches later than `after`, the last one by `moment`, or else the next.
+    pub fn switch_by(&self, cpu: u32, after: Moment, moment: Moment) -> Option<(Moment, u32)> {
         let arrivals = self.arrivals.get(&cpu)?;
         let later = &arrivals[arrivals.partition_point(|it| it.0 <= after)..];
-        let first = later.partition_point(|it| it.0 <= moment).saturating_sub(1);
-        (later[first..].iter().take(2).copied()).min_by_key(|it| it.0.abs_diff(moment))
+        let passed = later.partition_point(|it| it.0 <= moment);
+        later.get(passed.saturating_sub(1)).copied()
     }
 }
 

@@ -42,8 +42,10 @@ pub(super) struct Tracker<'a> {
     pub is_in_guest: bool,
     /// Whether Intel PT is in the kernel.
     pub is_in_kernel: bool,
-    /// When the last context switch took place that the trace showed, if it is showing them.
-    pub seen_switch: Option<Moment>,
+    /// Whether it has shown where the kernel changes threads.
+    pub shows_switches: bool,
+    /// The context switches recorded until then are behind it.
+    settled: Moment,
 }
 
 impl<'a> Tracker<'a> {
@@ -61,7 +63,8 @@ impl<'a> Tracker<'a> {
             conversion: plan.conversion_for(&source.unit),
             is_in_guest: false,
             is_in_kernel: false,
-            seen_switch: None,
+            shows_switches: false,
+            settled: 0,
             plan,
             dsos,
             source,
@@ -125,6 +128,9 @@ impl<'a> Tracker<'a> {
             }
             Event::PageTable { is_guest, .. } => self.is_in_guest = is_guest,
             Event::Reached(address) => {
+                if !self.is_in_kernel {
+                    self.settled = self.settled.max(self.now);
+                }
                 self.is_in_kernel = address >= self.plan.kernel_start;
                 if !self.is_in_kernel {
                     self.catch_up();
@@ -176,11 +182,11 @@ impl<'a> Tracker<'a> {
 
     /// Goes on in the thread and the epoch that the records give for now.
     fn catch_up(&mut self) {
-        let awaits_switch = self.is_in_kernel && self.seen_switch.is_some();
+        let awaits_switch = self.is_in_kernel && self.shows_switches;
         let switched = match self.source.ring {
             _ if self.conversion.is_none() => return,
             Ring::Cpu(cpu) if !self.has_thread_ids && !awaits_switch => {
-                let moment = self.now.max(self.seen_switch.unwrap_or(0));
+                let moment = self.now.max(self.settled);
                 self.plan.survey.thread_on(cpu, moment)
             }
             _ => None,
@@ -188,13 +194,12 @@ impl<'a> Tracker<'a> {
         self.enter(switched.unwrap_or(self.owner.tid));
     }
 
-    /// The kernel changes stacks here. Its record of that is a little earlier or later.
+    /// The kernel changes stacks here. It has recorded that, though the timestamps may lag behind.
     pub fn switch_threads(&mut self) {
         if let (Ring::Cpu(cpu), Some(_)) = (self.source.ring, self.conversion)
-            && let Some((moment, tid)) =
-                (self.plan.survey).switch_near(cpu, self.seen_switch.unwrap_or(0), self.now)
+            && let Some((moment, tid)) = (self.plan.survey).switch_by(cpu, self.settled, self.now)
         {
-            self.seen_switch = Some(moment);
+            (self.shows_switches, self.settled) = (true, moment);
             self.enter(tid);
         }
     }

@@ -196,6 +196,7 @@ impl Tracer<'_> {
         if let Move::Switch(thread) = *step {
             self.stream.switches.push((tsc_at(self.cycles), thread));
         }
+        self.spend(FAR_CYCLES);
     }
 
     fn arrive(&mut self, address: u64, bits: u32) {

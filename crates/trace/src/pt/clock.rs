@@ -19,7 +19,7 @@ pub struct Clock {
     /// 0 until a `TSC`.
     pub now: u64,
     /// That of the last `TSC`.
-    stamp: u64,
+    pub stamp: u64,
     crystal: Option<Crystal>,
     cycles: Option<Cycles>,
     /// The core's clock over the bus's, or 0.

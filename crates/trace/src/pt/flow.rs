@@ -19,6 +19,7 @@ pub struct Flow {
     clock: Clock,
     /// Whether a timing packet has come since the last timestamp was reported.
     is_time_due: bool,
+    told: u64,
     /// What the next address is compressed against.
     last_address: u64,
     /// Of the code at the next address.
@@ -72,6 +73,7 @@ impl Flow {
             lexer: Lexer::default(),
             clock: Clock::default(),
             is_time_due: false,
+            told: 0,
             last_address: 0,
             isa: Isa::X86_64,
             tracing: Tracing::Off,
@@ -235,8 +237,13 @@ impl Flow {
     }
 
     fn tell_time<C: Code + Sink>(&mut self, offset: u64, f: &mut Follower<C>) {
-        if std::mem::take(&mut self.is_time_due) {
-            f.client.event(offset, Event::Timestamp(self.clock.now));
+        if self.is_time_due {
+            // A `PSB` has the time of its `TSC`, which an `MTC` may have overtaken.
+            let Clock { now, stamp, .. } = self.clock;
+            let is_of_psb =
+                matches!(self.awaited, Awaited::Status { .. }) && (self.told..now).contains(&stamp);
+            (self.told, self.is_time_due) = (if is_of_psb { stamp } else { now }, is_of_psb);
+            f.client.event(offset, Event::Timestamp(self.told));
             f.doubt_view();
         }
     }
@@ -610,7 +617,6 @@ impl Flow {
         let Awaited::Status { start, address } = self.awaited else {
             return;
         };
-        self.awaited = Awaited::Nothing;
         match address {
             Some(address) => self.arrive(offset, address, f),
             None => {
@@ -622,7 +628,10 @@ impl Flow {
         }
         // Only now has the walk passed the calls before the `PSB`.
         f.clear_returns();
-        self.tell_time(offset, f);
+        if self.told != self.clock.stamp || self.told == self.clock.now {
+            self.tell_time(offset, f);
+        }
+        self.awaited = Awaited::Nothing;
         f.client.event(start, Event::Sync);
         self.release(offset, f);
     }
