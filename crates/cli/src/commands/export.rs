@@ -56,7 +56,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Format::Folded => Purpose::Analysis,
     };
     let usual = Usual {
-        coresight: "i1000g",
+        coresight: "i1000ig",
         intel_pt: "i1000ig",
         arm_spe: "i",
     };
