@@ -197,7 +197,13 @@ impl Board {
             words.collect::<Vec<_>>().join(" ")
         };
         let text = self.lab.perf(&format!("script {arguments}"));
-        text.lines().map(tidy).collect()
+        let lines: Vec<_> = text.lines().map(tidy).collect();
+        // Each has words of its own for an error, and for CoreSight their other differences are listed.
+        if !self.lab.text("report --header-only").contains("cs_etm") && !text.contains("error") {
+            let ours = self.lab.text(&format!("script {arguments}"));
+            assert_eq!(Vec::from_iter(ours.lines().map(tidy)), lines);
+        }
+        lines
     }
 
     pub fn log(&self) -> String {

@@ -35,6 +35,7 @@ mod precise;
 mod progress;
 mod pt_events;
 mod pt_generated;
+mod pt_layouts;
 mod pt_real;
 mod record_arm_spe;
 mod record_durability;

@@ -351,7 +351,9 @@ fn overlapping_snapshots_tell_each_instruction_once() {
         .map_file(&programs.static_.mappings[0]);
     let size = stream.bytes.len();
     for part in [0..size / 2 + 3, size / 5..size * 3 / 4, size / 3..size] {
-        builder.trace(&[&stream.bytes[part]], SpanFlags::OVERWRITE);
+        builder
+            .trace(&[&stream.bytes[part]], SpanFlags::OVERWRITE)
+            .move_head(4096);
     }
     builder.finish();
     assert_true_path(&lab, &stream);

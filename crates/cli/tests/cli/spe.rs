@@ -218,3 +218,21 @@ fn decode_counts_the_packets_that_perf_dumps() {
         "thread100 0 9 4900 operation memory 0x0",
     );
 }
+
+#[test]
+fn overlapping_snapshots_tell_each_operation_once() {
+    let lab = Lab::plain();
+    let mut builder = TraceBuilder::new(lab.folder(), spe_setup(Rings::PerThread, NEOVERSE_N1));
+    for numbers in [0..50, 20..90, 60..100] {
+        let bytes: Vec<_> = numbers.flat_map(|it| operation(it).encode()).collect();
+        builder
+            .trace(&[&bytes], SpanFlags::OVERWRITE)
+            .move_head(4096);
+    }
+    builder.finish();
+    let latencies = (0..100).map(|it| format!("{:16}\n", operation(it).latency));
+    assert_eq!(
+        lab.text("script --itrace=ie -F weight"),
+        String::from_iter(latencies)
+    );
+}

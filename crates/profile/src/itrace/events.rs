@@ -160,6 +160,9 @@ impl<'a> Maker<'a> {
                     let own = &event.attr;
                     (attr.kind, attr.config, attr.sample_period) =
                         (own.kind, own.config, own.sample_period);
+                    if own.flags.contains(AttrFlags::FREQ) {
+                        attr.sample_period = 1;
+                    }
                     attr.sample_type -= S::RAW;
                     pebs::keep_known_fields(attr, own);
                 });

@@ -160,6 +160,7 @@ impl Flow<'_, '_> {
             },
             Step::Loss => self.gap(Hole::Lost, None, None, false),
             Step::Unknown => self.gap(Hole::Untraced, None, None, false),
+            Step::Guest => self.gap(Hole::Guest, None, None, false),
             Step::End => self.sample_remainder(),
             Step::Range(_) => {}
         }
@@ -179,7 +180,7 @@ impl Flow<'_, '_> {
     #[inline]
     fn remember_branch(&mut self, from: u64, to: u64) {
         if let Some(most) = self.plan.options.last_branches {
-            (self.last_branches).push_if(true, from, to, most, self.outlet.endian());
+            (self.last_branches).push(from, to, most, self.outlet.endian());
         }
     }
 
@@ -303,6 +304,8 @@ impl Flow<'_, '_> {
             _ => self.break_off(),
         }
         self.forget_branches();
+        self.progress.pebs = PebsRecord::default();
+        self.progress.in_transaction &= hole != Hole::Decoding(GapCause::Overflow);
         if let Some(stack) = &mut self.stack {
             stack.stop(None);
         }

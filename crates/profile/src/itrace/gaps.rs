@@ -15,6 +15,8 @@ pub(super) enum Hole {
     Lost,
     /// The unit was set to leave the path out.
     Untraced,
+    /// A virtual machine ran.
+    Guest,
 }
 
 impl Hole {
@@ -37,6 +39,7 @@ impl Hole {
             Hole::Decoding(cause) => cause.to_string(),
             Hole::Lost => "the ring was full".into(),
             Hole::Untraced => "the path was not traced".into(),
+            Hole::Guest => "a virtual machine ran, whose code is not known".into(),
         };
         offset.map_or(cause.clone(), |offset| {
             format!("{cause}, at offset {offset:#x}")
@@ -121,6 +124,8 @@ impl Gaps {
 pub(super) struct Doubts {
     pub of_code: u64,
     pub of_threads: u64,
+    /// Not fragments, but timestamps that were passed over.
+    pub of_times: u64,
 }
 
 impl Doubts {
@@ -128,6 +133,7 @@ impl Doubts {
         Self {
             of_code: self.of_code + other.of_code,
             of_threads: self.of_threads + other.of_threads,
+            of_times: self.of_times + other.of_times,
         }
     }
 
@@ -148,6 +154,8 @@ impl Doubts {
         ];
         doubts.into_iter().filter(|it| it.0 > 0).map(|(count, change, risk, remedy)| {
             format!("in {count} of the trace's buffers, {change} at a point that the trace does not tell, so {risk}; record with {remedy}")
-        })
+        }).chain((self.of_times > 0).then(|| {
+            format!("{} of the trace's timestamps lie far beyond the time of their buffer, and were passed over", self.of_times)
+        }))
     }
 }

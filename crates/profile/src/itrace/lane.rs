@@ -46,12 +46,21 @@ impl<'a> Lane<'a> {
     }
 
     pub fn doubts(&self) -> Doubts {
-        self.runs.doubts
+        Doubts {
+            of_times: self.runs.tracker.wild_timestamps,
+            ..self.runs.doubts
+        }
     }
 
-    /// Adds the next run to `stretch`, as that of `source`. If none is ready, decodes some more.
-    pub fn advance(&mut self, source: usize, stretch: &mut Stretch) -> Result<(), Error> {
-        match self.runs.hand_on(source, stretch) {
+    /// Adds runs to `stretch` as those of `source`: the next, and more before `bound`. If none is
+    /// ready, decodes some more.
+    pub fn advance(
+        &mut self,
+        source: usize,
+        bound: Option<Key>,
+        stretch: &mut Stretch,
+    ) -> Result<(), Error> {
+        match self.runs.hand_on(source, bound, stretch) {
             true => Ok(()),
             false => self.decode(),
         }
@@ -85,8 +94,13 @@ impl<'a> Lane<'a> {
             reader.extend(next);
             (*fragment, self.ahead) = (next, &self.ahead[1..]);
         } else {
-            decoder.finish(runs);
-            runs.end(fragment, self.ahead.iter().all(|it| it.is_padding));
+            let is_last = self.ahead.iter().all(|it| it.is_padding);
+            // CoreSight starts anew with each buffer. The others only do where bytes are lacking.
+            match is_last || unit.is_coresight() || fragment.is_incomplete() {
+                true => decoder.finish(runs),
+                false => decoder.interrupt(runs),
+            }
+            runs.end(fragment, is_last);
             self.current = None;
             self.decoder.take_if(|_| self.ahead.is_empty());
         }

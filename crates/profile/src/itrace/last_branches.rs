@@ -16,24 +16,40 @@ pub(super) struct LastBranches {
 }
 
 impl LastBranches {
-    /// The condition is too hard to predict to branch on it.
     #[inline]
-    pub fn push_if(&mut self, is_taken: bool, from: u64, to: u64, most: usize, endian: Endian) {
-        if self.newest == 0 {
-            self.entries.resize(most + SLACK, [0; ENTRY]);
-            self.entries.copy_within(..most, SLACK);
-            self.newest = SLACK;
-        }
+    pub fn push(&mut self, from: u64, to: u64, most: usize, endian: Endian) {
+        self.extend([(true, from, to)].into_iter(), most, endian);
+    }
+
+    /// Takes whether each was taken, its source and its target, the oldest first.
+    #[inline]
+    pub fn extend(
+        &mut self,
+        mut branches: impl ExactSizeIterator<Item = (bool, u64, u64)>,
+        most: usize,
+        endian: Endian,
+    ) {
         let bytes = |word: u64| match endian {
             Endian::Little => word.to_le_bytes(),
             Endian::Big => word.to_be_bytes(),
         };
-        // The flags stay empty: trace does not tell whether a branch was predicted.
-        let entry = &mut self.entries[self.newest - 1];
-        entry[..8].copy_from_slice(&bytes(from));
-        entry[8..16].copy_from_slice(&bytes(to));
-        self.newest -= usize::from(is_taken);
-        self.count = most.min(self.count + usize::from(is_taken));
+        while branches.len() > 0 {
+            if self.newest < branches.len().min(SLACK) {
+                self.entries.resize(most + SLACK, [0; ENTRY]);
+                self.entries
+                    .copy_within(self.newest..self.newest + most, SLACK);
+                self.newest = SLACK;
+            }
+            let (entries, mut newest) = (&mut self.entries[..], self.newest);
+            // The condition is too hard to predict to branch on it.
+            for (is_taken, from, to) in branches.by_ref().take(SLACK) {
+                // The flags stay empty: trace does not tell whether a branch was predicted.
+                entries[newest - 1][..8].copy_from_slice(&bytes(from));
+                entries[newest - 1][8..16].copy_from_slice(&bytes(to));
+                newest -= usize::from(is_taken);
+            }
+            (self.count, self.newest) = (most.min(self.count + self.newest - newest), newest);
+        }
     }
 
     pub fn clear(&mut self) {

@@ -54,6 +54,14 @@ impl ItraceOptions {
         self.all_branches || self.calls || self.returns
     }
 
+    /// Leaves only what a trace without any path can give. Says whether that is less.
+    pub(super) fn drop_path(&mut self) -> bool {
+        let was_wanted = self.has_branches() || self.has('i');
+        (self.all_branches, self.calls, self.returns) = (false, false, false);
+        self.letters.retain(|it| it != 'i');
+        was_wanted
+    }
+
     pub fn has_errors(&self) -> bool {
         self.errors
     }

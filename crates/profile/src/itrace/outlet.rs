@@ -85,7 +85,15 @@ impl<'a> Outlet<'a> {
         if self.labels.is_empty() {
             return;
         }
-        let chunk = &Arc::new(Chunk::from(self.bytes.clone()));
+        // A full buffer is handed over, and one that would keep its room for nothing is copied.
+        let bytes = match self.bytes.len() >= CHUNK_BYTES {
+            true => std::mem::replace(
+                &mut self.bytes,
+                Vec::with_capacity(CHUNK_BYTES + CHUNK_BYTES / 2),
+            ),
+            false => self.bytes.clone(),
+        };
+        let chunk = &Arc::new(Chunk::from(bytes));
         let mut offset = 0;
         for (record, (event, time)) in
             Record::all(chunk, self.header.endian).zip(self.labels.drain(..))

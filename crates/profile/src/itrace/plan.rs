@@ -1,7 +1,7 @@
 //! What the first pass over a recording with trace leaves for the second.
 
 use corescope_perfdata::auxtrace::{Clock, SpanFlags};
-use corescope_perfdata::{Header, Records, SampleType};
+use corescope_perfdata::{AttrFlags, Header, Records, SampleType};
 
 use super::events::{Maker, Synthesised};
 use super::fragments::Ring;
@@ -75,6 +75,7 @@ impl Plan {
             survey,
             sources,
         };
+        plan.explain_absences();
         plan.choose_period();
         plan.add_events(&mut recording.header);
         plan.explain_losses(unclaimed_bytes);
@@ -129,6 +130,36 @@ impl Plan {
             || self.purpose == Purpose::Timeline
             || self.purpose == Purpose::Analysis && self.options.has_branches();
         is_wanted && self.has_path()
+    }
+
+    /// What was asked for, but not recorded or not in a form that is read.
+    fn explain_absences(&mut self) {
+        let attrs = || self.recorded.events.iter().map(|it| &it.attr);
+        let is_pathless =
+            self.kind == TraceKind::IntelPt && !has_branches(self.hardware.attr(&self.recorded));
+        let lacks_path = is_pathless && self.options.drop_path();
+        // Every command's usual letters have `o` only together with `w`.
+        let wants_pebs = self.options.has('o') && !self.options.has('w');
+        let remarks = [
+            (
+                lacks_path,
+                "the trace was recorded with branch=0, so it has no instructions or branches",
+            ),
+            (
+                wants_pebs && !attrs().any(|it| it.flags.contains(AttrFlags::AUX_OUTPUT)),
+                "no event was recorded with aux-output, so the trace has no PEBS records",
+            ),
+            (
+                attrs().any(|it| it.sample_type.contains(SampleType::AUX)),
+                "the trace inside samples, from --aux-sample, is not decoded; record it whole, or with -S",
+            ),
+        ];
+        self.caveats.extend(
+            remarks
+                .into_iter()
+                .filter(|it| it.0)
+                .map(|it| it.1.to_owned()),
+        );
     }
 
     fn choose_period(&mut self) {

@@ -30,9 +30,12 @@ pub(super) struct Runs<'a> {
     runs: VecDeque<Run>,
     /// How many of `runs` have their times.
     dated: usize,
+    /// It has the steps from `closed` on, and does not count them yet.
     open: Run,
+    closed: usize,
     /// Whether the buffer has had a range of user space.
     has_user_code: bool,
+    has_told_of_guest: bool,
     pub doubts: Doubts,
     stamp: Stamp,
     /// Where the kernel changes threads, once that code has been read.
@@ -59,6 +62,7 @@ impl<'a> Runs<'a> {
             taken: (0, 0),
             runs: VecDeque::new(),
             dated: 0,
+            closed: 0,
             open: Run {
                 key: (0, 0),
                 during: 0..0,
@@ -67,6 +71,7 @@ impl<'a> Runs<'a> {
                 notes: 0,
             },
             has_user_code: false,
+            has_told_of_guest: false,
             doubts: Doubts::default(),
             stamp: Stamp::default(),
             switch: None,
@@ -79,27 +84,40 @@ impl<'a> Runs<'a> {
         (self.dated > 0).then(|| self.runs[0].key)
     }
 
-    /// Says whether a run was ready.
-    pub fn hand_on(&mut self, source: usize, stretch: &mut Stretch) -> bool {
-        let Some(run) = self.runs.pop_front_if(|_| self.dated > 0) else {
-            return false;
-        };
+    /// Hands on the next run and those before `bound` that follow it. Says whether any was ready.
+    pub fn hand_on(&mut self, source: usize, bound: Option<Key>, stretch: &mut Stretch) -> bool {
+        let is_early = |(at, run): &(usize, &Run)| *at == 0 || bound.is_none_or(|it| run.key < it);
+        let count = self
+            .runs
+            .range(..self.dated)
+            .enumerate()
+            .take_while(is_early)
+            .count();
         let (steps, notes) = self.taken;
-        stretch
-            .steps
-            .extend_from_slice(&self.steps[steps..][..run.steps]);
+        for run in self.runs.drain(..count) {
+            self.taken = (self.taken.0 + run.steps, self.taken.1 + run.notes);
+            stretch.runs.push((source, run));
+        }
+        self.dated -= count;
         stretch
             .notes
-            .extend_from_slice(&self.notes[notes..][..run.notes]);
-        (self.dated, self.taken) = (self.dated - 1, (steps + run.steps, notes + run.notes));
-        stretch.runs.push((source, run));
-        true
+            .extend_from_slice(&self.notes[notes..self.taken.1]);
+        if stretch.steps.is_empty() && count > 0 && (steps, self.taken.0) == (0, self.steps.len()) {
+            std::mem::swap(&mut stretch.steps, &mut self.steps);
+            (self.taken.0, self.closed) = (0, 0);
+        } else {
+            stretch
+                .steps
+                .extend_from_slice(&self.steps[steps..self.taken.0]);
+        }
+        count > 0
     }
 
     /// Drops what has been handed on.
     pub fn tidy(&mut self) {
         let (steps, notes) = std::mem::take(&mut self.taken);
         self.steps.drain(..steps);
+        self.closed -= steps;
         self.notes.drain(..notes);
     }
 
@@ -120,7 +138,6 @@ impl<'a> Runs<'a> {
     #[inline]
     fn push(&mut self, step: Step) {
         self.steps.push(step);
-        self.open.steps += 1;
     }
 
     fn note(&mut self, offset: u64, event: Event) {
@@ -130,9 +147,10 @@ impl<'a> Runs<'a> {
     }
 
     fn close_run(&mut self) {
+        self.open.steps = self.steps.len() - self.closed;
         if self.open.steps > 0 {
             self.runs.push_back(self.open.clone());
-            (self.open.steps, self.open.notes) = (0, 0);
+            (self.closed, self.open.notes) = (self.steps.len(), 0);
         }
     }
 
@@ -222,11 +240,7 @@ impl<'a> Runs<'a> {
             return;
         }
         let is_sampled = self.tracker.plan.events.instructions.is_some();
-        let moved = match self
-            .steps
-            .last_mut()
-            .filter(|_| is_sampled && self.open.steps > 0)
-        {
+        let moved = match self.steps[self.closed..].last_mut().filter(|_| is_sampled) {
             Some(step @ Step::Range(_)) => split_off_last(step),
             _ => None,
         };
@@ -329,6 +343,15 @@ impl Sink for Runs<'_> {
         let (before, unit) = (self.tracker.now, &self.tracker.source.unit);
         self.tracker.observe(&event);
         match event {
+            Event::PageTable { is_guest, .. } => self.has_told_of_guest &= is_guest,
+            // The host's names would be wrong for any of it.
+            _ if self.tracker.is_in_guest => {
+                if matches!(event, Event::Reached(_))
+                    && !std::mem::replace(&mut self.has_told_of_guest, true)
+                {
+                    self.push(Step::Guest);
+                }
+            }
             Event::Timestamp(counter) if unit.is_pt() => self.timestamp_of_pt(counter, before),
             Event::Timestamp(counter) => self.timestamp_of_coresight(counter),
             Event::TraceOn => {

@@ -1,12 +1,15 @@
 //! Picks the instructions that become samples.
 
 use corescope_trace::{Isa, Range};
+use rustc_hash::FxHashMap;
 
 use super::Moment;
 use super::call_stack::Origin;
 use super::flags::{BranchFlags as F, Traced};
 use super::flow::{Flow, is_taken};
 use super::step::Step;
+
+const MOST_KNOWN_SIZES: usize = 1 << 14;
 
 /// How far apart samples are.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +31,8 @@ pub(super) struct Sampler {
     /// With a period of time: that of the last run, and that of the next sample.
     now: Moment,
     next: Moment,
+    /// That of so many instructions from an address, in an epoch.
+    sizes: FxHashMap<(usize, u64, u64, Isa), u64>,
 }
 
 impl Sampler {
@@ -62,6 +67,7 @@ impl Sampler {
 
 impl Flow<'_, '_> {
     /// Passes over the ranges before the next sample. The first of `steps` has been played.
+    #[inline(never)]
     pub fn skim(&mut self, steps: &[Step]) {
         let room = self.progress.sampler.due - self.progress.sampler.instructions;
         let (mut passed, mut instructions) = (0, 0);
@@ -73,21 +79,19 @@ impl Flow<'_, '_> {
         if let Some(most) = self.plan.options.last_branches {
             let (mut first, mut taken) = (passed, 0);
             while first > 0 && taken < most {
-                first -= 1;
-                taken += usize::from(matches!(&steps[first], Step::Range(it) if is_taken(it)));
+                let start = first.saturating_sub(most - taken);
+                let is_taken = |step: &&Step| matches!(step, Step::Range(it) if is_taken(it));
+                (taken, first) = (
+                    taken + steps[start..first].iter().filter(is_taken).count(),
+                    start,
+                );
             }
-            let endian = self.outlet.endian();
-            for pair in steps[first..=passed].windows(2) {
-                if let [Step::Range(from), Step::Range(to)] = pair {
-                    (self.last_branches).push_if(
-                        is_taken(from),
-                        from.last(),
-                        to.start,
-                        most,
-                        endian,
-                    );
-                }
-            }
+            let branch = |pair: &[Step]| match pair {
+                [Step::Range(from), Step::Range(to)] => (is_taken(from), from.last(), to.start),
+                _ => (false, 0, 0),
+            };
+            let branches = steps[first..=passed].windows(2).map(branch);
+            (self.last_branches).extend(branches, most, self.outlet.endian());
         }
         if let Step::Range(range) = &steps[passed] {
             self.remember(range);
@@ -124,14 +128,21 @@ impl Flow<'_, '_> {
         }
     }
 
-    fn advance(&self, address: u64, instructions: u64, isa: Isa) -> u64 {
+    fn advance(&mut self, address: u64, instructions: u64, isa: Isa) -> u64 {
         if matches!(isa, Isa::A64 | Isa::A32) || instructions == 0 {
             return address.wrapping_add(4 * instructions);
         }
-        let code = self.scene.memory.code(address).unwrap_or_default();
-        let after = |size: usize, _| Some(size + isa.instruction_size(&code[size..])?);
-        let size = (0..instructions).try_fold(0, after);
-        address.wrapping_add(size.unwrap_or(0) as u64)
+        let (memory, known) = (self.scene.memory, &mut self.progress.sampler.sizes);
+        if known.len() >= MOST_KNOWN_SIZES {
+            known.clear();
+        }
+        let measure = || {
+            let code = memory.code(address).unwrap_or_default();
+            let after = |size: usize, _| Some(size + isa.instruction_size(&code[size..])?);
+            (0..instructions).try_fold(0, after).unwrap_or(0) as u64
+        };
+        let key = (self.scene.run.owner.epoch, address, instructions, isa);
+        address.wrapping_add(*known.entry(key).or_insert_with(measure))
     }
 
     /// As in perf, a break in CoreSight's trace does not take the last branches with it.

@@ -11,7 +11,7 @@ use crate::dso::Dsos;
 use crate::error::Error;
 
 /// Few enough to stay in the CPU's cache until they are used.
-const STEPS: usize = 4096;
+const STEPS: usize = 2048;
 
 pub(super) struct Schedule<'a> {
     lanes: Vec<Lane<'a>>,
@@ -35,7 +35,7 @@ impl<'a> Schedule<'a> {
             && let Some(Reverse((_, at))) = self.queue.pop()
         {
             let lane = &mut self.lanes[at];
-            lane.advance(at, stretch)?;
+            lane.advance(at, self.queue.peek().map(|it| it.0.0), stretch)?;
             self.queue.extend(lane.key().map(|key| Reverse((key, at))));
         }
         Ok(())
@@ -54,7 +54,7 @@ impl Iterator for Schedule<'_> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let mut stretch = Stretch::default();
-        stretch.steps.reserve(2 * STEPS);
+        stretch.steps.reserve(4 * STEPS);
         match self.fill(&mut stretch) {
             Ok(()) if stretch.runs.is_empty() => None,
             result => Some(result.map(|()| stretch)),

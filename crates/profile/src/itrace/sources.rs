@@ -120,14 +120,12 @@ pub(super) fn by_ring(
         let (ring, mut own) = (fragments[0].ring, fragments.to_vec());
         for (before, next) in fragments.iter().zip(&mut own[1..]) {
             let end = before.offset.saturating_add(before.size());
-            // The buffers of a ring that is being drained never overlap.
-            if are_snapshots || next.offset < end {
+            if next.offset == end {
+                next.continues |= !before.is_incomplete();
+            } else if are_snapshots || next.offset < end {
                 let repeated = overlap(before, next, &unit.config)?;
-                // The offsets of snapshots may adjoin by chance, which costs SPE one record at most.
-                next.continues = repeated.is_some() || next.offset == end && !unit.is_pt();
+                next.continues = repeated.is_some();
                 next.bytes.start += repeated.unwrap_or(0);
-            } else {
-                next.continues |= next.offset == end && !before.is_incomplete();
             }
         }
         own.iter_mut().for_each(|it| it.own_bytes = it.size());

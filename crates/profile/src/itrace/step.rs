@@ -29,6 +29,8 @@ pub(super) enum Step {
     Loss,
     /// Instructions ran by a path that the trace leaves out.
     Unknown,
+    /// A virtual machine ran.
+    Guest,
     End,
 }
 

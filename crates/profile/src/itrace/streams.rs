@@ -104,7 +104,10 @@ fn read_source(
     marks_fragments: bool,
     intake: &mut dyn Intake,
 ) -> Result<(), Error> {
+    let mut ahead = &source.fragments[..];
     for span in source.fragments.chunk_by(|_, next| next.continues) {
+        ahead = &ahead[span.len()..];
+        let lacks_bytes = !source.unit.is_coresight() && !ahead.iter().all(|it| it.is_padding);
         let mut reader = Reader::new(&span[0], &source.unit);
         for fragment in span {
             reader.extend(fragment);
@@ -120,7 +123,7 @@ fn read_source(
         }
         intake.interrupt(
             at,
-            if span[span.len() - 1].is_incomplete() {
+            if lacks_bytes || span[span.len() - 1].is_incomplete() {
                 End::Loss
             } else {
                 End::Stop

@@ -31,6 +31,8 @@ pub(super) struct Survey {
     pub counters: BTreeMap<(Option<u32>, u64), usize>,
     /// For each CPU, the threads that got it.
     arrivals: FxHashMap<u32, Vec<(Moment, u32)>>,
+    /// For each CPU, when it ran none of the recorded threads, and which came next.
+    vacancies: FxHashMap<u32, Vec<(Range<Moment>, u32)>>,
     /// When the tracing of each CPU and thread was turned on, and in which thread.
     starts: FxHashMap<Ring, Vec<(Moment, u32)>>,
     pub conversion: Option<Clock>,
@@ -47,6 +49,8 @@ struct Surveyor<'a> {
     buffers: BTreeMap<Ring, Vec<(Buffer, Payload)>>,
     /// Before it is known which kind of ring each is of.
     spans: Vec<(Span, Moment, SampleId)>,
+    /// Since when each CPU has run none of the recorded threads.
+    vacated: FxHashMap<u32, Moment>,
 }
 
 impl Survey {
@@ -69,6 +73,7 @@ impl Survey {
                 hardware_ids: BTreeMap::new(),
                 counters: BTreeMap::new(),
                 arrivals: FxHashMap::default(),
+                vacancies: FxHashMap::default(),
                 starts: FxHashMap::default(),
                 conversion: None,
                 notes: Vec::new(),
@@ -76,6 +81,7 @@ impl Survey {
             },
             buffers: BTreeMap::new(),
             spans: Vec::new(),
+            vacated: FxHashMap::default(),
         };
         let (mut moments, mut kallsyms) = (Moments::new(is_timed), KallsymsRecords::default());
         let notes = records.in_order(header, |held| {
@@ -116,6 +122,13 @@ impl Survey {
         let arrivals = self.arrivals.get(&cpu)?;
         let arrived = arrivals.partition_point(|it| it.0 <= moment);
         Some(arrivals[arrived.checked_sub(1)?].1)
+    }
+
+    /// If a CPU runs none of the recorded threads at `moment`: when the next gets it, and which.
+    pub fn next_after_vacancy(&self, cpu: u32, moment: Moment) -> Option<(Moment, u32)> {
+        let vacancies = self.vacancies.get(&cpu)?;
+        let (during, tid) = vacancies.get(vacancies.partition_point(|it| it.0.end <= moment))?;
+        during.contains(&moment).then_some((during.end, *tid))
     }
 
     /// Of a CPU's context switches later than `after`, the last one by `moment`, or else the next.
@@ -173,6 +186,8 @@ impl Surveyor<'_> {
                 if let Some(task) = arriving {
                     // Events that follow a task start with it, and those of a CPU just go on.
                     self.arrive(task, id.cpu, moment, switch.other.is_none());
+                } else {
+                    self.vacated.extend(id.cpu.map(|cpu| (cpu, moment)));
                 }
             }
             Some(side) => self.survey.history.apply(&side, moment, &mut self.machine),
@@ -195,6 +210,12 @@ impl Surveyor<'_> {
                 .push((moment, tid));
         }
         if let Some(cpu) = cpu {
+            let vacancy = self.vacated.remove(&cpu).map(|since| (since..moment, tid));
+            self.survey
+                .vacancies
+                .entry(cpu)
+                .or_default()
+                .extend(vacancy);
             let arrivals = self.survey.arrivals.entry(cpu).or_default();
             if arrivals.last().is_none_or(|last| last.1 != tid) {
                 arrivals.push((moment, tid));

@@ -16,6 +16,8 @@ const KERNEL: Space = Space(u64::MAX);
 pub(super) const GUEST: Space = Space(u64::MAX - 1);
 /// Intel PT leaves out the top byte of the TSC.
 const TSC_BITS: u32 = 56;
+/// How much later than its buffer, in nanoseconds, a timestamp is still believed.
+const MOST_EXCESS: u64 = 10_000_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Owner {
@@ -46,6 +48,11 @@ pub(super) struct Tracker<'a> {
     pub shows_switches: bool,
     /// The context switches recorded until then are behind it.
     settled: Moment,
+    /// Whether the owner is certain, as the path leads unbroken from its user space or from a switch.
+    is_anchored: bool,
+    is_off: bool,
+    /// How many timestamps were passed over, as they lie far beyond the time of their buffer.
+    pub wild_timestamps: u64,
 }
 
 impl<'a> Tracker<'a> {
@@ -65,6 +72,9 @@ impl<'a> Tracker<'a> {
             is_in_kernel: false,
             shows_switches: false,
             settled: 0,
+            is_anchored: false,
+            is_off: true,
+            wild_timestamps: 0,
             plan,
             dsos,
             source,
@@ -118,6 +128,8 @@ impl<'a> Tracker<'a> {
     pub fn observe(&mut self, event: &Event) {
         match *event {
             Event::Context(context) => self.name_thread(self.source.unit.thread_in(&context)),
+            // A guest has a TSC and addresses of its own.
+            Event::Timestamp(_) | Event::Reached(_) if self.is_in_guest => {}
             Event::Timestamp(counter) => self.advance(counter),
             Event::Operation(operation) => {
                 operation
@@ -132,13 +144,27 @@ impl<'a> Tracker<'a> {
                     self.settled = self.settled.max(self.now);
                 }
                 self.is_in_kernel = address >= self.plan.kernel_start;
-                if !self.is_in_kernel {
-                    self.catch_up();
-                }
+                self.is_anchored |= !self.is_in_kernel;
+                self.catch_up();
             }
             // A switch may pass unseen.
-            Event::Gap(_) | Event::TraceOff { .. } => self.is_in_kernel = false,
+            Event::Gap(_) | Event::TraceOff { .. } => {
+                (self.is_in_kernel, self.is_anchored) = (false, false);
+                self.is_off = matches!(event, Event::TraceOff { .. });
+            }
+            Event::TraceOn if self.source.unit.is_pt() && std::mem::take(&mut self.is_off) => {
+                self.turn_on()
+            }
             _ => {}
+        }
+    }
+
+    /// The kernel turns a thread's tracing on before it records that the thread has the CPU.
+    fn turn_on(&mut self) {
+        if let (Ring::Cpu(cpu), Some(_)) = (self.source.ring, self.conversion)
+            && let Some((moment, _)) = self.plan.survey.next_after_vacancy(cpu, self.now)
+        {
+            self.settled = self.settled.max(moment);
         }
     }
 
@@ -172,6 +198,14 @@ impl<'a> Tracker<'a> {
     /// The trace's clock has come to `counter`.
     pub fn advance(&mut self, counter: u64) {
         if let Some(time) = self.time_at(counter) {
+            // Time never goes back, so one such would hold it up for good.
+            if self.keeps_own_time()
+                && self.plan.survey.has_spans
+                && time.saturating_sub(self.limit) > MOST_EXCESS
+            {
+                self.wild_timestamps += 1;
+                return;
+            }
             self.now = match self.keeps_own_time() {
                 true => time.max(self.now),
                 false => time.clamp(self.now, self.limit),
@@ -182,7 +216,7 @@ impl<'a> Tracker<'a> {
 
     /// Goes on in the thread and the epoch that the records give for now.
     fn catch_up(&mut self) {
-        let awaits_switch = self.is_in_kernel && self.shows_switches;
+        let awaits_switch = self.is_in_kernel && self.shows_switches && self.is_anchored;
         let switched = match self.source.ring {
             _ if self.conversion.is_none() => return,
             Ring::Cpu(cpu) if !self.has_thread_ids && !awaits_switch => {
@@ -199,7 +233,7 @@ impl<'a> Tracker<'a> {
         if let (Ring::Cpu(cpu), Some(_)) = (self.source.ring, self.conversion)
             && let Some((moment, tid)) = (self.plan.survey).switch_by(cpu, self.settled, self.now)
         {
-            (self.shows_switches, self.settled) = (true, moment);
+            (self.shows_switches, self.is_anchored, self.settled) = (true, true, moment);
             self.enter(tid);
         }
     }

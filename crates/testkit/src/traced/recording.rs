@@ -450,6 +450,12 @@ impl TraceBuilder {
         self
     }
 
+    /// Moves the head of every ring on, as over bytes that are not stored.
+    pub fn move_head(&mut self, distance: u64) -> &mut Self {
+        self.heads.values_mut().for_each(|it| it.1 += distance);
+        self
+    }
+
     /// Completes the file.
     pub fn finish(self) -> Traced {
         self.writer.finish().unwrap();

@@ -78,7 +78,16 @@ impl Packets {
             match &mut self.lexer {
                 AnyLexer::Etm4(lexer) => cut(bytes, start, |it| lexer.next(it), Body::Etm4, found),
                 AnyLexer::Etm3(lexer) => cut(bytes, start, |it| lexer.next(it), Body::Etm3, found),
-                AnyLexer::Pt(lexer) => cut(bytes, start, |it| lexer.next(it), Body::Pt, found),
+                AnyLexer::Pt(lexer) => {
+                    let mut header = bytes.first().copied().unwrap_or(0);
+                    cut(
+                        bytes,
+                        start,
+                        |it| lexer.next_in_row(it, &mut header),
+                        Body::Pt,
+                        found,
+                    )
+                }
                 AnyLexer::Spe => cut(bytes, start, spe::next, Body::Spe, found),
             }
         });

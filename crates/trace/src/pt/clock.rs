@@ -126,7 +126,8 @@ impl Clock {
     /// Whether the ratio is news.
     pub fn cbr(&mut self, ratio: u8) -> bool {
         let is_news = std::mem::replace(&mut self.ratio, ratio) != ratio;
-        if is_news {
+        // Without any `CYC`, this lets the state after a `PSB` be the same whatever came before.
+        if is_news || self.counted_until == 0 {
             self.count_from_now(self.cycles.and_then(|it| it.pace));
         }
         is_news

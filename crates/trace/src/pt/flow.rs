@@ -1,8 +1,9 @@
 //! Ties each packet of Intel PT to the instruction that caused it.
 
 use super::clock::{Clock, Premature};
-use super::follow::{Choices, Follower};
+use super::follow::Follower;
 use super::packet::Mode;
+use super::path::Choices;
 use super::{Lexer, Packet, Type};
 use crate::packet::{Tally, Token};
 use crate::{Code, Event, Gap, GapCause, Isa, Power, PtSettings, Sink, Transaction};
@@ -644,6 +645,7 @@ impl Flow {
         let address = f.address();
         self.lose(offset, Gap { cause, address }, f);
         if cause == GapCause::Overflow {
+            self.in_transaction = false;
             // Its `FUP` tells where the trace goes on. Nothing is skipped on the way there.
             (self.tracing, self.awaited, self.last_address) = (Tracing::Off, Awaited::Place, 0);
         }

@@ -1,76 +1,10 @@
 //! Walks x86 code as far as each packet proves that it ran.
 
-use std::hint::select_unpredictable;
-
-use super::graph::{BACK, Exit, Graph, Link, NOWHERE, Node, View};
+use super::graph::{Exit, Graph, Link, NOWHERE, Node};
+use super::path::{Choices, Path};
 use crate::follow::Block;
 use crate::isa::{Place, Waypoints};
 use crate::{Code, Context, Gap, GapCause, Isa, Range, Sink, Space};
-
-/// The choices that no branch has used yet.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Choices {
-    /// The oldest is the highest.
-    bits: u64,
-    pub count: u32,
-}
-
-impl Choices {
-    #[inline]
-    pub fn has_room_for(&self, count: u32) -> bool {
-        self.count + count < u64::BITS
-    }
-
-    #[inline]
-    pub fn add(&mut self, bits: u64, count: u32) {
-        self.count += count;
-        self.bits |= bits << 1 << (u64::BITS - 1 - self.count);
-    }
-}
-
-/// Where the core is, and where its calls return to.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Path {
-    at: Link,
-    /// A ring, deeper than the hardware's. The stack reaches down from `top` to a [`NOWHERE`].
-    returns: [Link; 256],
-    top: u8,
-    /// That of the links, if there are any.
-    space: Option<Space>,
-    /// 0 once an event has called the space or the instruction set into question.
-    view: View,
-    /// While there are no links: the position, and the stack from its top down.
-    parked: Option<(Option<Place>, Vec<Place>)>,
-}
-
-impl Default for Path {
-    fn default() -> Path {
-        Path {
-            at: NOWHERE,
-            returns: [NOWHERE; 256],
-            top: 0,
-            space: None,
-            view: 0,
-            parked: None,
-        }
-    }
-}
-
-impl Path {
-    /// Drops what only holds for this graph and the current space.
-    pub fn park(&mut self, graph: &Graph) {
-        let place = |link: Link| graph.nodes.get(link as usize).map(Node::place);
-        let stack =
-            (0..u8::MAX).map(|depth| self.returns[usize::from(self.top.wrapping_sub(depth))]);
-        let live = || (place(self.at), stack.map_while(place).collect());
-        let parked = Some(self.parked.clone().unwrap_or_else(live));
-        *self = Path {
-            // With nothing to keep, it equals a fresh path.
-            parked: parked.filter(|it| *it != (None, Vec::new())),
-            ..Path::default()
-        };
-    }
-}
 
 pub struct Follower<'a, C> {
     path: &'a mut Path,
@@ -181,52 +115,24 @@ impl<'a, C: Code + Sink> Follower<'a, C> {
         self.graph.read(self.client, self.path.at);
     }
 
-    /// Follows links until the choices are used up, or if `IS_EAGER`, until one is lacking.
-    ///
-    /// Which kind of branch comes next is too hard to predict, so all take the same steps.
-    #[inline(always)]
-    fn walk<const IS_EAGER: bool>(&mut self, choices: &mut Choices) {
-        let (nodes, returns) = (&self.graph.nodes[..], &mut self.path.returns);
-        let (mut at, mut top) = (self.path.at, self.path.top);
-        let Choices {
-            mut bits,
-            mut count,
-        } = *choices;
-        let mut node = &nodes[at as usize];
-        while count >= if IS_EAGER { node.choices.into() } else { 1 } {
-            let is_taken = bits >> 63 == 1;
-            let next = select_unpredictable(is_taken, node.next[1], node.next[0]);
-            let next = select_unpredictable(next == BACK, returns[usize::from(top)], next);
-            let Some(successor) = nodes.get(next as usize) else {
-                break;
-            };
-            self.client.range(Range {
-                taken: is_taken | (node.choices == 0),
-                ..node.range
-            });
-            returns[usize::from(top.wrapping_add(1))] = node.pushed;
-            top = top.wrapping_add_signed(node.rise);
-            (bits, count) = (bits << node.choices, count - u32::from(node.choices));
-            (at, node) = (next, successor);
-        }
-        (self.path.at, self.path.top) = (at, top);
-        *choices = Choices { bits, count };
-    }
-
     /// Reports the block as left by its branch, and keeps the return stack.
-    #[inline]
+    #[inline(always)]
     fn leave(&mut self, taken: bool) {
-        let node = &self.graph.nodes[self.path.at as usize];
+        let at = self.path.at as usize;
+        let (node, effect) = (&self.graph.nodes[at], self.graph.effects[at]);
         self.client.range(Range {
             taken,
             ..node.range
         });
         let Path { returns, top, .. } = self.path;
-        returns[usize::from(top.wrapping_add(1))] = node.pushed;
-        if node.rise >= 0 || returns[usize::from(*top)] != NOWHERE {
-            *top = top.wrapping_add_signed(node.rise);
-        }
-        self.path.at = if taken { node.target } else { node.next[0] };
+        returns[usize::from(top.wrapping_add(1))] = effect.pushed;
+        let is_in_stack = (effect.rise >= 0) | (returns[usize::from(*top)] != NOWHERE);
+        *top = top.wrapping_add_signed(effect.rise * i8::from(is_in_stack));
+        self.path.at = if taken {
+            node.target
+        } else {
+            self.graph.ways[at].get(false)
+        };
     }
 
     /// Why the walk cannot go on as the trace says. It reports as much of the block as there is.
@@ -246,7 +152,7 @@ impl<'a, C: Code + Sink> Follower<'a, C> {
     #[cold]
     fn obstacle_to(&mut self, choices: Choices) -> Gap {
         let Node { range, exit, .. } = *self.node();
-        if exit == Exit::Return && choices.count > 0 && choices.bits >> 63 == 1 {
+        if exit == Exit::Return && choices.next() == Some(true) {
             self.leave(true);
             return gap(GapCause::MissingTarget, range.end);
         }
@@ -257,7 +163,7 @@ impl<'a, C: Code + Sink> Follower<'a, C> {
     #[inline(never)]
     pub fn run_choices(&mut self, choices: &mut Choices) -> Result<(), Gap> {
         loop {
-            self.walk::<false>(choices);
+            *choices = self.path.walk::<false>(self.graph, *choices, self.client);
             match self.node().exit {
                 _ if choices.count == 0 => return Ok(()),
                 Exit::Indirect => return Ok(()),
@@ -271,7 +177,7 @@ impl<'a, C: Code + Sink> Follower<'a, C> {
     #[inline(always)]
     pub fn run_to_tip(&mut self, choices: &mut Choices) -> Result<bool, Gap> {
         loop {
-            self.walk::<true>(choices);
+            *choices = self.path.walk::<true>(self.graph, *choices, self.client);
             let Node { exit, is_far, .. } = *self.node();
             if (exit == Exit::Indirect) | (exit == Exit::Return) & (choices.count == 0) {
                 self.leave(true);
@@ -286,12 +192,26 @@ impl<'a, C: Code + Sink> Follower<'a, C> {
 
     /// Runs up to and including the branch that turned tracing off, on its way to `target`.
     pub fn run_out(&mut self, target: Option<u64>) -> Result<(), Gap> {
+        // Only a far branch hides its target. But some CPUs also hide that of a direct one which
+        // leaves an address filter, so the code after that must not be taken to have run.
+        if target.is_none()
+            && let Some(direct @ 1..) = self.direct_branches_before_a_near_one()
+        {
+            let end = self.node().range.end;
+            self.leave(true);
+            return match direct {
+                1 => Ok(()),
+                _ => Err(gap(GapCause::MissingTarget, end)),
+            };
+        }
         self.run_direct(|this| {
             let node = *this.node();
             let goes_to = |link: Link| Some(this.graph.nodes[link as usize].range.start) == target;
             let taken = match node.exit {
                 Exit::Direct | Exit::Endless | Exit::Conditional if goes_to(node.target) => true,
-                Exit::Conditional if goes_to(node.next[0]) => false,
+                Exit::Conditional if goes_to(this.graph.ways[this.path.at as usize].get(false)) => {
+                    false
+                }
                 Exit::Conditional if target.is_none() => true,
                 Exit::Return | Exit::Indirect => true,
                 _ => return None,
@@ -299,6 +219,17 @@ impl<'a, C: Code + Sink> Follower<'a, C> {
             this.leave(taken);
             Some(Ok(()))
         })
+    }
+
+    fn direct_branches_before_a_near_one(&mut self) -> Option<usize> {
+        if self.node().exit == Exit::Unread {
+            self.read();
+        }
+        let (mut node, mut count) = (self.node(), 0);
+        while node.exit == Exit::Direct {
+            (node, count) = (&self.graph.nodes[node.target as usize], count + 1);
+        }
+        (!node.is_far && !matches!(node.exit, Exit::Flawed(_))).then_some(count)
     }
 
     /// Runs the instructions before `address`.

@@ -16,8 +16,6 @@ const RECENT_SLOTS: usize = 4096;
 pub type Link = u32;
 /// The way needs more than a link.
 pub const NOWHERE: Link = Link::MAX;
-/// The way leads to the top of the return stack.
-pub const BACK: Link = Link::MAX - 1;
 
 /// What it takes to leave a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,16 +30,43 @@ pub enum Exit {
     Flawed(GapCause),
 }
 
+/// Where a block leads if the next choice is "not taken", and in the high half if it is "taken".
 #[derive(Clone, Copy, Debug)]
-#[repr(C, align(64))]
-pub struct Node {
-    /// Where it leads if the next choice is "not taken", and if it is "taken".
-    pub next: [Link; 2],
+pub struct Ways(u64);
+
+impl Ways {
+    const NONE: Ways = Ways::new(NOWHERE, NOWHERE);
+
+    const fn new(not_taken: Link, taken: Link) -> Ways {
+        Ways(not_taken as u64 | (taken as u64) << 32)
+    }
+
+    #[inline]
+    pub fn get(self, is_taken: bool) -> Link {
+        (self.0 >> (32 * u32::from(is_taken))) as Link
+    }
+}
+
+/// What leaving a block does besides.
+#[derive(Clone, Copy, Debug)]
+pub struct Effect {
     /// What it leaves just above the return stack, and how the top then moves.
     pub pushed: Link,
     pub rise: i8,
     /// How many choices it uses up.
     pub choices: u8,
+}
+
+impl Effect {
+    const NONE: Effect = Effect {
+        pushed: NOWHERE,
+        rise: 0,
+        choices: 0,
+    };
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Node {
     pub exit: Exit,
     /// Whether its branch may change the privilege level, and so the address space.
     pub is_far: bool,
@@ -66,8 +91,12 @@ pub type View = u32;
 #[derive(Debug, Default)]
 pub struct Graph {
     pub nodes: Vec<Node>,
+    /// For each node. Each step of a walk waits for these, so they are kept dense.
+    pub ways: Vec<Ways>,
+    pub effects: Vec<Effect>,
     by_place: FxHashMap<(Space, u64, Isa), Link>,
     views: FxHashMap<(Space, Isa), View>,
+    last_view: Option<((Space, Isa), View)>,
     /// The latest targets of indirect branches. It is empty until there is a view.
     recent: Vec<(u64, View, Link)>,
 }
@@ -84,9 +113,16 @@ impl Graph {
 
     /// Never 0.
     pub fn view(&mut self, space: Space, isa: Isa) -> View {
-        self.recent.resize(RECENT_SLOTS, (0, 0, NOWHERE));
-        let next = self.views.len() as View + 1;
-        *self.views.entry((space, isa)).or_insert(next)
+        match self.last_view {
+            Some((known, view)) if known == (space, isa) => view,
+            _ => {
+                self.recent.resize(RECENT_SLOTS, (0, 0, NOWHERE));
+                let next = self.views.len() as View + 1;
+                let view = *self.views.entry((space, isa)).or_insert(next);
+                self.last_view = Some(((space, isa), view));
+                view
+            }
+        }
     }
 
     #[inline]
@@ -104,11 +140,9 @@ impl Graph {
             .by_place
             .entry((space, address, isa))
             .or_insert_with(|| {
+                self.ways.push(Ways::NONE);
+                self.effects.push(Effect::NONE);
                 self.nodes.push(Node {
-                    next: [NOWHERE; 2],
-                    pushed: NOWHERE,
-                    rise: 0,
-                    choices: 0,
                     exit: Exit::Unread,
                     is_far: false,
                     range: Range {
@@ -142,8 +176,8 @@ impl Graph {
             link = node.target;
         }
         for &link in chain.iter().skip_while(|it| **it != link) {
-            let node = &mut self.nodes[link as usize];
-            (node.exit, node.next) = (Exit::Endless, [NOWHERE; 2]);
+            self.nodes[link as usize].exit = Exit::Endless;
+            self.ways[link as usize] = Ways::NONE;
         }
     }
 
@@ -157,7 +191,6 @@ impl Graph {
             (Some(cause), _) => Exit::Flawed(cause),
             (_, Some(target)) => {
                 node.target = self.link(space, target);
-                node.next = [node.target; 2];
                 match last.conditional {
                     true => Exit::Conditional,
                     false => Exit::Direct,
@@ -166,16 +199,22 @@ impl Graph {
             _ if last.kind == Kind::Return && !last.is_far => Exit::Return,
             _ => Exit::Indirect,
         };
+        let mut effect = Effect::NONE;
         match node.exit {
-            Exit::Conditional => (node.next[0], node.choices) = (self.link(space, block.next()), 1),
-            Exit::Return => (node.next[1], node.choices, node.rise) = (BACK, 1, -1),
+            Exit::Conditional => effect.choices = 1,
+            Exit::Return => (effect.choices, effect.rise) = (1, -1),
             Exit::Flawed(_) => {}
             // A call of the next instruction only fetches its address, and never returns.
             _ if last.kind.is_call() && !last.is_far && target != Some(block.next()) => {
-                (node.pushed, node.rise) = (self.link(space, block.next()), 1);
+                (effect.pushed, effect.rise) = (self.link(space, block.next()), 1);
             }
             _ => {}
         }
+        self.effects[link as usize] = effect;
+        self.ways[link as usize] = match node.exit {
+            Exit::Conditional => Ways::new(self.link(space, block.next()), node.target),
+            _ => Ways::new(node.target, node.target),
+        };
         self.nodes[link as usize] = node;
     }
 }

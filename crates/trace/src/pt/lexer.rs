@@ -46,6 +46,10 @@ struct Shapes {
     sizes: [u8; 256],
     kinds: [Type; 256],
     masks: [u64; 256],
+    /// The payload that the header itself has.
+    values: [u8; 256],
+    /// From the word after the header to the next one.
+    shifts: [u8; 256],
 }
 
 static SHAPES: Shapes = {
@@ -53,13 +57,19 @@ static SHAPES: Shapes = {
         sizes: [0; 256],
         kinds: [Type::Pad; 256],
         masks: [0; 256],
+        values: [0; 256],
+        shifts: [0; 256],
     };
     let mut header = 0;
     while header < 256 {
-        if let Some((kind, size)) = shape(header as u8) {
+        if header & 7 == 3 {
+            (shapes.sizes[header], shapes.kinds[header]) = (1, Type::Cyc);
+            shapes.values[header] = header as u8 >> 3;
+        } else if let Some((kind, size @ 0..8)) = shape(header as u8) {
+            shapes.shifts[header] = 8 * size;
             shapes.sizes[header] = 1 + size;
             shapes.kinds[header] = kind;
-            shapes.masks[header] = ((1_u128 << (8 * size)) - 1) as u64;
+            shapes.masks[header] = (1 << (8 * size)) - 1;
         }
         header += 1;
     }
@@ -81,14 +91,36 @@ impl Lexer {
     /// nothing of blocks or of lost alignment.
     #[inline(always)]
     pub fn common(bytes: &[u8]) -> Option<(Packet, usize)> {
-        let &[header, ref word @ ..] = bytes.first_chunk::<9>()?;
-        let size = SHAPES.sizes[usize::from(header)];
+        Lexer::common_after(*bytes.first()?, bytes).map(|(packet, size, _)| (packet, size))
+    }
+
+    /// The same, given the first byte. It also gives the byte after the packet.
+    #[inline(always)]
+    fn common_after(header: u8, bytes: &[u8]) -> Option<(Packet, usize, u8)> {
+        let [_, word @ ..] = *bytes.first_chunk::<9>()?;
+        let (at, word) = (usize::from(header), u64::from_le_bytes(word));
         let packet = Packet {
-            kind: SHAPES.kinds[usize::from(header)],
-            payload: u64::from_le_bytes(*word) & SHAPES.masks[usize::from(header)],
+            kind: SHAPES.kinds[at],
+            payload: word & SHAPES.masks[at] | u64::from(SHAPES.values[at]),
             header,
         };
-        (size != 0).then_some((packet, size.into()))
+        let size = SHAPES.sizes[at];
+        (size != 0).then_some((packet, size.into(), (word >> SHAPES.shifts[at]) as u8))
+    }
+
+    /// As [`next`](Self::next), but `header` is the first byte, and becomes that of the next token.
+    /// So no packet has to wait for that to be loaded.
+    #[inline(always)]
+    pub fn next_in_row(&mut self, bytes: &[u8], header: &mut u8) -> Option<(Token<Packet>, usize)> {
+        if *self == Lexer::Aligned
+            && let Some((packet, size, next)) = Lexer::common_after(*header, bytes)
+        {
+            *header = next;
+            return Some((Token::Packet(packet), size));
+        }
+        let (token, size) = self.next_of_any_kind(bytes)?;
+        *header = bytes.get(size).copied().unwrap_or(0);
+        Some((token, size))
     }
 
     /// The token that `bytes` starts with, and its size.

@@ -186,3 +186,17 @@ fn the_search_for_a_psb_is_not_misled_by_the_payload_before_it() {
         ]
     );
 }
+
+#[test]
+fn a_direct_branch_that_hides_its_way_out_of_a_filter_invents_no_code() {
+    // call on; on: jmp further; nop; further: jz
+    let code = [0xe8, 1, 0, 0, 0, 0x90, 0xeb, 0x01, 0x90, 0x74, 0x00];
+    assert_eq!(
+        story(64, &code[6..], |it| it.disable(None)),
+        "1000-1002 Jump; trace off"
+    );
+    assert_eq!(
+        story(64, &code, |it| it.disable(None)),
+        "1000-1005 Call; reached 0x1006; gap: missing branch target at 0x1005"
+    );
+}

@@ -3,11 +3,13 @@
 use std::sync::{Arc, LazyLock};
 
 use corescope_testkit::pt::{Build, Kernel, Libipt, Mapping, Settings, Stream, Walk, trace};
-use corescope_trace::{Code, Config, Context, Event, GapCause, PtSettings, Space};
+use corescope_trace::{
+    Checkpoint, Code, Config, Context, Decoder, Event, GapCause, PtSettings, Space,
+};
 use tempfile::TempDir;
 
 use crate::exercise::in_threads;
-use crate::recorder::{Item, decode, decode_in_pieces, events, gaps};
+use crate::recorder::{Item, Recorder, decode, decode_in_pieces, events, gaps};
 
 #[derive(Clone)]
 struct Files(Arc<[(u64, Vec<u8>)]>);
@@ -263,7 +265,7 @@ fn each_kind_of_timing_packet_brings_the_time_closer() {
 
 /// As intel/libipt #64 asks.
 #[test]
-fn a_missing_library_costs_only_its_own_part() {
+fn without_return_compression_a_missing_library_costs_only_its_own_part() {
     let Some(bench) = &*BENCH else { return };
     let walk = &bench.walks[1].1;
     let settings = Settings {
@@ -327,5 +329,31 @@ fn damage_costs_no_more_than_the_way_to_the_next_psb() {
             )
         };
         assert!(after_resuming(&damaged) == after_resuming(&items));
+    }
+}
+
+/// Or else each thread's work would be done again. As intel/libipt #36 asks.
+#[test]
+fn a_decoder_that_starts_at_a_psb_comes_to_the_state_of_one_that_did_not() {
+    let Some(bench) = &*BENCH else { return };
+    let walk = &bench.walks[0].1;
+    for counts_cycles in [false, true] {
+        let settings = Settings {
+            psb_period: 2000,
+            counts_cycles,
+            ..Settings::default()
+        };
+        let (bytes, config) = (trace(walk, &settings).bytes, config(&settings));
+        let state = |start: usize, end: usize| {
+            let mut decoder = Decoder::new(&config);
+            decoder.restore(Checkpoint::fresh(&config, start as u64));
+            let (code, items) = (Files::of(&walk.mappings), Vec::new());
+            decoder.feed(&bytes[start..end], &mut Recorder { code, items });
+            decoder.checkpoint()
+        };
+        let starts: Vec<_> = corescope_trace::sync_points(&config, &bytes).collect();
+        for pair in starts[1..].windows(2) {
+            assert_eq!(state(pair[0], pair[1]), state(0, pair[1]));
+        }
     }
 }

@@ -8,7 +8,7 @@ use corescope_perfdata::Reader;
 use corescope_perfdata::write::Writer;
 use corescope_profile::{
     Filters, GraphOrder, Profile, ProfileOptions, Purpose, RecordCounts, Recording, Scope, SortKey,
-    Table, TableOptions, Timeline, rewrite,
+    Table, TableOptions, Timeline, TraceKind, rewrite,
 };
 use corescope_symbols::SearchPaths;
 use corescope_view::{self as view, Fields, GraphStyle, Layout, ScriptOptions, SideRecords};
@@ -29,8 +29,14 @@ pub fn every_output(bytes: &[u8], symfs: PathBuf) -> Option<u64> {
     let records = || Some(Reader::from_bytes(bytes.to_vec()).ok()?.split());
     let (header, mut first_pass) = records()?;
     let mut recording = Recording::new(header, paths, None);
-    if recording.trace_kind().is_some() {
-        let options = "i7gl4be".parse().unwrap();
+    if let Some(kind) = recording.trace_kind() {
+        let letters = match kind {
+            TraceKind::CoreSight => "i7gl4be",
+            TraceKind::IntelPt if bytes.len().is_multiple_of(3) => "qibxwpoe",
+            TraceKind::IntelPt => "i7gl4bxwpoe",
+            TraceKind::ArmSpe => "i2fmtbaMe",
+        };
+        let options = letters.parse().unwrap();
         recording
             .decode_trace(&mut first_pass, options, Purpose::Timeline)
             .ok()?;

@@ -33,3 +33,21 @@ proptest! {
         prop_assert!(samples(&bytes) <= whole);
     }
 }
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 300, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn damaged_pt_and_spe_end_without_a_panic(
+        name in prop::sample::select(&["v1/pt.data", "v1/spe.data"][..]),
+        changes in prop::collection::vec((any::<prop::sample::Index>(), prop_oneof![any::<u64>(), 0..70_u64, Just(u64::MAX)]), 1..6),
+    ) {
+        let mut bytes = fixture(name);
+        prop_assert!(samples(&bytes) > Some(0));
+        for (index, word) in changes {
+            let at = 8 * index.index(bytes.len() / 8);
+            bytes[at..at + 8].copy_from_slice(&word.to_le_bytes());
+        }
+        samples(&bytes);
+    }
+}
