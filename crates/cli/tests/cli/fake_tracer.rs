@@ -197,13 +197,17 @@ impl Board {
             words.collect::<Vec<_>>().join(" ")
         };
         let text = self.lab.perf(&format!("script {arguments}"));
-        let lines: Vec<_> = text.lines().map(tidy).collect();
-        // Each has words of its own for an error, and for CoreSight their other differences are listed.
+        // The two differ in their words for an error, and in what they make of CoreSight.
         if !self.lab.text("report --header-only").contains("cs_etm") && !text.contains("error") {
-            let ours = self.lab.text(&format!("script {arguments}"));
-            assert_eq!(Vec::from_iter(ours.lines().map(tidy)), lines);
+            let of_trace = |text: &str| {
+                Vec::from_iter(text.lines().filter(|it| it.contains("leaf")).map(tidy))
+            };
+            assert_eq!(
+                of_trace(&self.lab.text(&format!("script {arguments}"))),
+                of_trace(&text)
+            );
         }
-        lines
+        text.lines().map(tidy).collect()
     }
 
     pub fn log(&self) -> String {

@@ -311,7 +311,7 @@ fn what_cannot_be_done_is_refused() {
     let plain = corescope_testkit::repository().join("tests/fixtures/v1/unwound.data");
     std::fs::copy(plain, lab.path("plain.data")).unwrap();
     for (arguments, message) in [
-        ("script --itrace=bx", "'x' is not supported"),
+        ("script --itrace=bx", "CoreSight has nothing for 'x'"),
         ("script -i plain.data --call-trace", "no hardware trace"),
         ("report -i plain.data --itrace", "no hardware trace"),
         ("script -i plain.data -F flags", "have no flags"),

@@ -241,8 +241,25 @@ fn processes_are_followed_through_context_switches() {
         let (lab, stream) = programs.record(Rings::PerCpu, &walks, &settings);
         assert!(stream.switches.len() > 50);
         assert_true_path(&lab, &stream);
-        let text = assert_as_perf(&lab, BRANCHES);
-        assert!(text.contains("winding100") && text.contains("winding101"));
+        // In the kernel, perf misses a switch now and then.
+        if settings.filter == Settings::USER {
+            assert_as_perf(&lab, BRANCHES);
+        }
+        let mut owner = "100";
+        for line in lab
+            .text(&format!("script {CODE} --itrace=i1i -F tid,ip,sym"))
+            .lines()
+        {
+            let words: Vec<_> = line.split_whitespace().collect();
+            owner = match (words[1].len(), words[1], owner) {
+                (..=6, ..) => "100",
+                (..=12, ..) => "101",
+                (_, "ffffffff81000060", "100") => "101",
+                (_, "ffffffff81000060", _) => "100",
+                _ => owner,
+            };
+            assert_eq!(words[0], owner, "{line}");
+        }
         assert_stacks_of_probe(&lab, "winding100");
         let summary: Value =
             serde_json::from_str(&lab.text(&format!("decode perf.data {CODE} --json"))).unwrap();

@@ -318,7 +318,7 @@ fn a_trace_without_branches_has_its_other_events_and_says_so() {
         ["ptwrite: first"]
     );
     assert_has(
-        &lab.remarks("script --call-trace"),
+        &lab.refusal("script --call-trace"),
         "recorded with branch=0",
     );
     assert_has(

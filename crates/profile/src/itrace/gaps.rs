@@ -155,7 +155,7 @@ impl Doubts {
         doubts.into_iter().filter(|it| it.0 > 0).map(|(count, change, risk, remedy)| {
             format!("in {count} of the trace's buffers, {change} at a point that the trace does not tell, so {risk}; record with {remedy}")
         }).chain((self.of_times > 0).then(|| {
-            format!("{} of the trace's timestamps lie far beyond the time of their buffer, and were passed over", self.of_times)
+            format!("{} of the trace's timestamps lie far beyond the end of the recording, and were passed over", self.of_times)
         }))
     }
 }

@@ -75,7 +75,7 @@ impl Plan {
             survey,
             sources,
         };
-        plan.explain_absences();
+        plan.explain_absences()?;
         plan.choose_period();
         plan.add_events(&mut recording.header);
         plan.explain_losses(unclaimed_bytes);
@@ -133,18 +133,22 @@ impl Plan {
     }
 
     /// What was asked for, but not recorded or not in a form that is read.
-    fn explain_absences(&mut self) {
+    fn explain_absences(&mut self) -> Result<(), Error> {
         let attrs = || self.recorded.events.iter().map(|it| &it.attr);
         let is_pathless =
             self.kind == TraceKind::IntelPt && !has_branches(self.hardware.attr(&self.recorded));
         let lacks_path = is_pathless && self.options.drop_path();
+        let pathless =
+            "the trace was recorded with branch=0, so it has no instructions or branches";
+        if lacks_path && !"xwpo".chars().any(|it| self.options.has(it)) {
+            return Err(Error::Usage(format!(
+                "{pathless}; its other events come with --itrace=wpo"
+            )));
+        }
         // Every command's usual letters have `o` only together with `w`.
         let wants_pebs = self.options.has('o') && !self.options.has('w');
         let remarks = [
-            (
-                lacks_path,
-                "the trace was recorded with branch=0, so it has no instructions or branches",
-            ),
+            (lacks_path, pathless),
             (
                 wants_pebs && !attrs().any(|it| it.flags.contains(AttrFlags::AUX_OUTPUT)),
                 "no event was recorded with aux-output, so the trace has no PEBS records",
@@ -160,6 +164,7 @@ impl Plan {
                 .filter(|it| it.0)
                 .map(|it| it.1.to_owned()),
         );
+        Ok(())
     }
 
     fn choose_period(&mut self) {

@@ -118,14 +118,18 @@ pub(super) fn by_ring(
 ) -> Result<Vec<Source>, Error> {
     let source = |fragments: &[Fragment]| {
         let (ring, mut own) = (fragments[0].ring, fragments.to_vec());
-        for (before, next) in fragments.iter().zip(&mut own[1..]) {
+        for at in 1..own.len() {
+            let (before, next) = (&fragments[at - 1], &fragments[at]);
             let end = before.offset.saturating_add(before.size());
             if next.offset == end {
-                next.continues |= !before.is_incomplete();
-            } else if are_snapshots || next.offset < end {
-                let repeated = overlap(before, next, &unit.config)?;
-                next.continues = repeated.is_some();
-                next.bytes.start += repeated.unwrap_or(0);
+                own[at].continues |= !before.is_incomplete();
+            } else if (are_snapshots || next.offset < end)
+                && let Some((padding, repeated)) = overlap(before, next, &unit.config)?
+            {
+                let earlier = &mut own[at - 1].bytes;
+                earlier.end = earlier.start.max(earlier.end - padding);
+                own[at].bytes.start += repeated;
+                own[at].continues = true;
             }
         }
         own.iter_mut().for_each(|it| it.own_bytes = it.size());
@@ -145,8 +149,12 @@ pub(super) fn by_ring(
         .collect()
 }
 
-/// How many of a snapshot's first bytes the one before has too, if it has the end of that one.
-fn overlap(before: &Fragment, next: &Fragment, config: &Config) -> Result<Option<u64>, Error> {
+/// If a snapshot has the end of the one before: the padding after that, and how many bytes it repeats.
+fn overlap(
+    before: &Fragment,
+    next: &Fragment,
+    config: &Config,
+) -> Result<Option<(u64, u64)>, Error> {
     /// Enough for a timestamp, which no other stretch has.
     const SHORTEST_END: usize = 256;
     let tail = before
@@ -163,14 +171,17 @@ fn overlap(before: &Fragment, next: &Fragment, config: &Config) -> Result<Option
     let Some(found) = memchr::memmem::find(&bytes, end).filter(|_| !end.is_empty()) else {
         return Ok(None);
     };
-    // Zeros that both have are the trace's own, and may be part of a packet.
+    // Zeros that both have are the trace's own.
     let after = &bytes[found + end.len()..];
     let shared = after
         .iter()
         .take(padding)
         .take_while(|it| **it == 0)
         .count();
-    Ok(Some((found + end.len() + shared) as u64))
+    Ok(Some((
+        (padding - shared) as u64,
+        (found + end.len() + shared) as u64,
+    )))
 }
 
 impl Reader {

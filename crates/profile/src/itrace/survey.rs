@@ -25,6 +25,8 @@ pub(super) struct Survey {
     /// Announced, but not in the file.
     pub missing_bytes: u64,
     pub has_spans: bool,
+    /// That of the last record.
+    pub end: Moment,
     /// By CPU.
     pub hardware_ids: BTreeMap<u32, HardwareId>,
     /// For each CPU and counter, the event whose PEBS records it writes to the trace.
@@ -70,6 +72,7 @@ impl Survey {
                 fragments: Vec::new(),
                 missing_bytes: 0,
                 has_spans: false,
+                end: 0,
                 hardware_ids: BTreeMap::new(),
                 counters: BTreeMap::new(),
                 arrivals: FxHashMap::default(),
@@ -256,6 +259,7 @@ impl Surveyor<'_> {
             let cut = fragments::cut(ring, buffers, spans, last_moment, &mut survey.missing_bytes);
             survey.fragments.extend(cut);
         }
+        survey.end = last_moment;
         survey.history.finish(&mut self.machine);
         self.survey
     }

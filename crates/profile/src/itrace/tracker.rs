@@ -16,7 +16,7 @@ const KERNEL: Space = Space(u64::MAX);
 pub(super) const GUEST: Space = Space(u64::MAX - 1);
 /// Intel PT leaves out the top byte of the TSC.
 const TSC_BITS: u32 = 56;
-/// How much later than its buffer, in nanoseconds, a timestamp is still believed.
+/// How much later than the last record, in nanoseconds, a timestamp is still believed.
 const MOST_EXCESS: u64 = 10_000_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +51,7 @@ pub(super) struct Tracker<'a> {
     /// Whether the owner is certain, as the path leads unbroken from its user space or from a switch.
     is_anchored: bool,
     is_off: bool,
-    /// How many timestamps were passed over, as they lie far beyond the time of their buffer.
+    /// How many timestamps were passed over, as they lie far beyond the recording.
     pub wild_timestamps: u64,
 }
 
@@ -137,6 +137,7 @@ impl<'a> Tracker<'a> {
                     .into_iter()
                     .for_each(|counter| self.advance(counter));
                 self.name_thread(operation.context_id);
+                self.find_epoch_of(operation.address);
             }
             Event::PageTable { is_guest, .. } => self.is_in_guest = is_guest,
             Event::Reached(address) => {
@@ -146,6 +147,9 @@ impl<'a> Tracker<'a> {
                 self.is_in_kernel = address >= self.plan.kernel_start;
                 self.is_anchored |= !self.is_in_kernel;
                 self.catch_up();
+                if self.plan.options.haste > 0 {
+                    self.find_epoch_of(address);
+                }
             }
             // A switch may pass unseen.
             Event::Gap(_) | Event::TraceOff { .. } => {
@@ -184,11 +188,11 @@ impl<'a> Tracker<'a> {
         if !self.source.unit.is_pt() {
             return Some(time);
         }
-        // The counter has wrapped as often as brings it closest to the time of its buffer.
+        // The counter has wrapped as often as brings it closest to the time of the records.
         let lap = conversion
             .time_at(1 << TSC_BITS)
             .wrapping_sub(conversion.zero);
-        let lag = self.limit.wrapping_sub(time);
+        let lag = self.plan.survey.end.wrapping_sub(time);
         Some(match (lap / 2..1 << 63).contains(&lag) && lap > 0 {
             true => conversion.time_at(counter | (lag.saturating_add(lap / 2) / lap) << TSC_BITS),
             false => time,
@@ -201,7 +205,7 @@ impl<'a> Tracker<'a> {
             // Time never goes back, so one such would hold it up for good.
             if self.keeps_own_time()
                 && self.plan.survey.has_spans
-                && time.saturating_sub(self.limit) > MOST_EXCESS
+                && time.saturating_sub(self.plan.survey.end) > MOST_EXCESS
             {
                 self.wild_timestamps += 1;
                 return;
@@ -255,6 +259,17 @@ impl<'a> Tracker<'a> {
     pub fn is_code_in_doubt(&self) -> bool {
         let epoch = &self.plan.survey.history.epochs[self.owner.epoch];
         epoch.end < self.limit && !epoch.user.is_empty()
+    }
+
+    /// For an address that ran, but whose code is not read.
+    fn find_epoch_of(&mut self, address: u64) {
+        let epoch = &self.plan.survey.history.epochs[self.owner.epoch];
+        if epoch.next.is_some()
+            && address < self.plan.kernel_start
+            && epoch.user.find(address).is_none()
+        {
+            self.code(address);
+        }
     }
 
     /// Code that only a later epoch has shows that the process has reached that one.
