@@ -138,7 +138,7 @@ pub fn compare(lab: &Lab) -> anyhow::Result<()> {
     )?;
 
     let mut long = walk.clone();
-    long.moves = walk.moves.repeat(20);
+    long.moves = walk.moves.repeat(60);
     let stream = pt::trace(&long, &Settings::default());
     let setup = pt::setup(Rings::PerCpu, &Settings::default(), false);
     let input = pt::record(&folder, setup, &kernel, &[walk], &stream, 1 << 20).data;

@@ -113,3 +113,32 @@ fn hardware_trace_of_the_first_format_opens_whole() {
          401010 leaf => 401008 main 401008 main => 401000 main"
     );
 }
+
+/// A thread runs `main`, which calls `leaf`, twice.
+#[test]
+fn intel_pt_of_the_first_format_opens_whole() {
+    let (lab, input) = with_fixtures();
+    let text = lab.text(&format!(
+        "script {} --itrace=cre -F flags,ip,sym",
+        input("pt.data")
+    ));
+    assert_eq!(
+        text.split_whitespace().collect::<Vec<_>>().join(" "),
+        ["tr strt 0 [unknown] call 401001 main return 401009 leaf tr end jmp 401006 main"; 2]
+            .join(" ")
+    );
+}
+
+/// Each of two CPUs sampled one load.
+#[test]
+fn arm_spe_of_the_first_format_opens_whole() {
+    let (lab, input) = with_fixtures();
+    let text = lab.text(&format!(
+        "script {} --itrace=Me -F cpu,addr,weight,ip,phys_addr",
+        input("spe.data")
+    ));
+    assert_eq!(
+        text.split_whitespace().collect::<Vec<_>>().join(" "),
+        "[000] 7000 9 40100c c000 [001] 7000 9 40100c c000"
+    );
+}

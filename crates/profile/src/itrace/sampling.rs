@@ -77,7 +77,8 @@ impl Flow<'_, '_> {
             (passed, instructions) = (passed + 1, instructions + u64::from(range.instructions));
         }
         if let Some(most) = self.plan.options.last_branches {
-            let (mut first, mut taken) = (passed, 0);
+            // Finding the oldest one that counts pays only in a long row.
+            let (mut first, mut taken) = (if passed > 4 * most { passed } else { 0 }, 0);
             while first > 0 && taken < most {
                 let start = first.saturating_sub(most - taken);
                 let is_taken = |step: &&Step| matches!(step, Step::Range(it) if is_taken(it));

@@ -167,6 +167,8 @@ impl Flow {
                         choices = self.choices;
                     }
                 }
+            } else if matches!(packet.kind, Type::Mtc | Type::Cyc) && !self.knows_rates() {
+                rest = &rest[size..];
             } else if packet.kind == Type::Pad {
                 self.clock.pad(offset);
                 rest = &rest[1..];
@@ -210,6 +212,11 @@ impl Flow {
         self.tracing == Tracing::On && !self.settings.ignores_code
     }
 
+    /// If not, `MTC` and `CYC` tell nothing.
+    fn knows_rates(&self) -> bool {
+        self.settings.tsc_per_crystal.1 != 0 || self.settings.nominal_ratio != 0
+    }
+
     /// Whether the packet is one that moves the clock.
     #[inline]
     fn timing(
@@ -219,9 +226,10 @@ impl Flow {
         packet: &Packet,
         ahead: (Lexer, &[u8], bool),
     ) -> Result<bool, Premature> {
-        let (clock, settings) = (&mut self.clock, &self.settings);
+        let (knows_rates, clock, settings) = (self.knows_rates(), &mut self.clock, &self.settings);
         match packet.kind {
             Type::Tsc => clock.tsc(offset, packet.payload),
+            _ if !knows_rates => return Ok(false),
             Type::Mtc => clock.mtc(offset, packet.payload as u8, ahead, settings)?,
             Type::Cyc => clock.cyc(offset + size as u64, packet.payload, settings),
             _ => return Ok(false),
