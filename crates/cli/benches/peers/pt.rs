@@ -141,7 +141,7 @@ pub fn compare(lab: &Lab) -> anyhow::Result<()> {
     long.moves = walk.moves.repeat(60);
     let stream = pt::trace(&long, &Settings::default());
     let setup = pt::setup(Rings::PerCpu, &Settings::default(), false);
-    let input = pt::record(&folder, setup, &kernel, &[walk], &stream, 1 << 20).data;
+    let input = pt::record(&folder, setup, &kernel, &[walk], &stream, usize::MAX).data;
     let inject = format!("inject -i {} {INJECT} -o -", input.display());
     let ours = |threads: u32| Job::ours(&format!("{inject} --symfs pt/symfs --threads {threads}"));
     let name = format!("PT inject {INJECT}, {} instructions", stream.path.len());

@@ -25,7 +25,7 @@ pub struct Clock {
     /// The core's clock over the bus's, or 0.
     ratio: u8,
     /// The offset after the last `CYC`. It dates the packet there to the cycle.
-    counted_until: u64,
+    pub counted_until: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

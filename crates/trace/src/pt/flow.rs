@@ -4,6 +4,7 @@ use super::clock::{Clock, Premature};
 use super::follow::Follower;
 use super::packet::Mode;
 use super::path::Choices;
+use super::sprint::Sprint;
 use super::{Lexer, Packet, Type};
 use crate::packet::{Tally, Token};
 use crate::{Code, Event, Gap, GapCause, Isa, Power, PtSettings, Sink, Transaction};
@@ -129,7 +130,6 @@ impl Flow {
     }
 
     /// Does with the commonest packets what [`packet`](Self::packet) would.
-    #[inline(never)]
     fn hurry<C: Code + Sink>(
         &mut self,
         bytes: &[u8],
@@ -137,54 +137,23 @@ impl Flow {
         tally: &mut Tally,
         f: &mut Follower<C>,
     ) -> usize {
-        let (mut rest, mut packets) = (bytes, 0);
-        let (mut choices, mut choices_offset) = (self.choices, self.choices_offset);
-        while let Some((packet, size)) = Lexer::common(rest) {
-            let offset = start + (bytes.len() - rest.len()) as u64;
-            if packet.kind == Type::Tnt {
-                let (bits, count) = packet.choices();
-                if !choices.has_room_for(count) {
-                    break;
-                }
-                choices_offset = if choices.count == 0 {
-                    offset
-                } else {
-                    choices_offset
-                };
-                choices.add(bits, count);
-                rest = &rest[1..];
-            } else if packet.kind == Type::Tip
-                && let Some(target) = packet.address(self.last_address)
-            {
-                (self.last_address, rest) = (target, &rest[size..]);
-                match f.run_to_tip(&mut choices) {
-                    Ok(false) => f.go_to(target, self.isa),
-                    Ok(true) => self.resume(offset, target, f),
-                    Err(gap) => {
-                        (self.choices, self.choices_offset) = (choices, choices_offset);
-                        self.lose_at_tip(offset, gap, f);
-                        self.resume(offset, target, f);
-                        choices = self.choices;
-                    }
-                }
-            } else if matches!(packet.kind, Type::Mtc | Type::Cyc) && !self.knows_rates() {
-                rest = &rest[size..];
-            } else if packet.kind == Type::Pad {
-                self.clock.pad(offset);
-                rest = &rest[1..];
-            } else {
-                break;
-            }
-            packets += 1;
-        }
-        self.choices = choices;
-        self.choices_offset = if choices.count == 0 {
+        let mut sprint = Sprint {
+            choices: self.choices,
+            choices_offset: self.choices_offset,
+            last_address: self.last_address,
+            packets: 0,
+            skips_timing: !self.knows_rates(),
+            counted_until: self.clock.counted_until,
+        };
+        let used = f.sprint(&mut sprint, bytes, start);
+        (self.choices, self.last_address) = (sprint.choices, sprint.last_address);
+        self.choices_offset = if sprint.choices.count == 0 {
             0
         } else {
-            choices_offset
+            sprint.choices_offset
         };
-        tally.packets += packets;
-        bytes.len() - rest.len()
+        tally.packets += sprint.packets;
+        used
     }
 
     /// `leftover` is the offset of bytes that are no whole packet.

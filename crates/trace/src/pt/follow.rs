@@ -2,9 +2,10 @@
 
 use super::graph::{Exit, Graph, Link, NOWHERE, Node};
 use super::path::{Choices, Path};
+use super::sprint::Sprint;
 use crate::follow::Block;
 use crate::isa::{Place, Waypoints};
-use crate::{Code, Context, Gap, GapCause, Isa, Range, Sink, Space};
+use crate::{Code, Context, Gap, GapCause, Isa, Sink, Space};
 
 pub struct Follower<'a, C> {
     path: &'a mut Path,
@@ -115,24 +116,12 @@ impl<'a, C: Code + Sink> Follower<'a, C> {
         self.graph.read(self.client, self.path.at);
     }
 
-    /// Reports the block as left by its branch, and keeps the return stack.
-    #[inline(always)]
+    pub fn sprint(&mut self, sprint: &mut Sprint, bytes: &[u8], start: u64) -> usize {
+        sprint.run((bytes, start), self.path, self.graph, self.client)
+    }
+
     fn leave(&mut self, taken: bool) {
-        let at = self.path.at as usize;
-        let (node, effect) = (&self.graph.nodes[at], self.graph.effects[at]);
-        self.client.range(Range {
-            taken,
-            ..node.range
-        });
-        let Path { returns, top, .. } = self.path;
-        returns[usize::from(top.wrapping_add(1))] = effect.pushed;
-        let is_in_stack = (effect.rise >= 0) | (returns[usize::from(*top)] != NOWHERE);
-        *top = top.wrapping_add_signed(effect.rise * i8::from(is_in_stack));
-        self.path.at = if taken {
-            node.target
-        } else {
-            self.graph.ways[at].get(false)
-        };
+        self.path.leave(self.graph, taken, self.client);
     }
 
     /// Why the walk cannot go on as the trace says. It reports as much of the block as there is.
@@ -160,10 +149,9 @@ impl<'a, C: Code + Sink> Follower<'a, C> {
     }
 
     /// Uses up the choices, unless it comes to an indirect branch whose `TIP` is deferred.
-    #[inline(never)]
     pub fn run_choices(&mut self, choices: &mut Choices) -> Result<(), Gap> {
         loop {
-            *choices = self.path.walk::<false>(self.graph, *choices, self.client);
+            *choices = walk_apart(self.path, self.graph, *choices, self.client);
             match self.node().exit {
                 _ if choices.count == 0 => return Ok(()),
                 Exit::Indirect => return Ok(()),
@@ -174,7 +162,6 @@ impl<'a, C: Code + Sink> Follower<'a, C> {
     }
 
     /// Runs up to and including the next branch that takes a `TIP`, and says whether that is far.
-    #[inline(always)]
     pub fn run_to_tip(&mut self, choices: &mut Choices) -> Result<bool, Gap> {
         loop {
             *choices = self.path.walk::<true>(self.graph, *choices, self.client);
@@ -209,9 +196,7 @@ impl<'a, C: Code + Sink> Follower<'a, C> {
             let goes_to = |link: Link| Some(this.graph.nodes[link as usize].range.start) == target;
             let taken = match node.exit {
                 Exit::Direct | Exit::Endless | Exit::Conditional if goes_to(node.target) => true,
-                Exit::Conditional if goes_to(this.graph.ways[this.path.at as usize].get(false)) => {
-                    false
-                }
+                Exit::Conditional if goes_to(this.graph.ways[this.path.at as usize][0]) => false,
                 Exit::Conditional if target.is_none() => true,
                 Exit::Return | Exit::Indirect => true,
                 _ => return None,
@@ -283,6 +268,12 @@ impl<'a, C: Code + Sink> Follower<'a, C> {
             self.leave(true);
         }
     }
+}
+
+/// As a function of its own, it keeps the sink's totals in registers.
+#[inline(never)]
+fn walk_apart(path: &mut Path, graph: &Graph, choices: Choices, sink: &mut impl Sink) -> Choices {
+    path.walk::<false>(graph, choices, sink)
 }
 
 fn context(isa: Isa) -> Context {

@@ -30,22 +30,8 @@ pub enum Exit {
     Flawed(GapCause),
 }
 
-/// Where a block leads if the next choice is "not taken", and in the high half if it is "taken".
-#[derive(Clone, Copy, Debug)]
-pub struct Ways(u64);
-
-impl Ways {
-    const NONE: Ways = Ways::new(NOWHERE, NOWHERE);
-
-    const fn new(not_taken: Link, taken: Link) -> Ways {
-        Ways(not_taken as u64 | (taken as u64) << 32)
-    }
-
-    #[inline]
-    pub fn get(self, is_taken: bool) -> Link {
-        (self.0 >> (32 * u32::from(is_taken))) as Link
-    }
-}
+/// Where a block leads if the next choice is "not taken", and if it is "taken".
+pub type Ways = [Link; 2];
 
 /// What leaving a block does besides.
 #[derive(Clone, Copy, Debug)]
@@ -140,7 +126,7 @@ impl Graph {
             .by_place
             .entry((space, address, isa))
             .or_insert_with(|| {
-                self.ways.push(Ways::NONE);
+                self.ways.push([NOWHERE; 2]);
                 self.effects.push(Effect::NONE);
                 self.nodes.push(Node {
                     exit: Exit::Unread,
@@ -177,7 +163,7 @@ impl Graph {
         }
         for &link in chain.iter().skip_while(|it| **it != link) {
             self.nodes[link as usize].exit = Exit::Endless;
-            self.ways[link as usize] = Ways::NONE;
+            self.ways[link as usize] = [NOWHERE; 2];
         }
     }
 
@@ -212,8 +198,8 @@ impl Graph {
         }
         self.effects[link as usize] = effect;
         self.ways[link as usize] = match node.exit {
-            Exit::Conditional => Ways::new(self.link(space, block.next()), node.target),
-            _ => Ways::new(node.target, node.target),
+            Exit::Conditional => [self.link(space, block.next()), node.target],
+            _ => [node.target; 2],
         };
         self.nodes[link as usize] = node;
     }

@@ -7,6 +7,7 @@ mod graph;
 mod lexer;
 mod packet;
 mod path;
+mod sprint;
 
 pub use clock::MOST_LOOKAHEAD;
 pub use flow::Flow;

@@ -62,9 +62,8 @@ impl Default for Path {
 impl Path {
     /// Follows links until the choices are used up, or if `IS_EAGER`, until one is lacking.
     ///
-    /// Which kind of branch comes next is too hard to predict, so all take the same steps. As a
-    /// function of its own, it keeps the sink's totals in registers.
-    #[inline(never)]
+    /// Which kind of branch comes next is too hard to predict, so all take the same steps.
+    #[inline(always)]
     pub fn walk<const IS_EAGER: bool>(
         &mut self,
         graph: &Graph,
@@ -85,7 +84,8 @@ impl Path {
         loop {
             let (effect, is_taken) = (effects[at], bits >> 63 == 1);
             let back = select_unpredictable(is_taken, self.returns[usize::from(top)], NOWHERE);
-            let next = select_unpredictable(effect.rise < 0, back, ways[at].get(is_taken)) as usize;
+            let next = select_unpredictable(effect.rise < 0, back, ways[at][usize::from(is_taken)])
+                as usize;
             if count < if IS_EAGER { effect.choices.into() } else { 1 } || next >= ways.len() {
                 break;
             }
@@ -103,6 +103,25 @@ impl Path {
         }
         (self.at, self.top) = (at as Link, top);
         Choices { bits, count }
+    }
+
+    /// Reports the block as left by its branch, and keeps the return stack.
+    #[inline(always)]
+    pub fn leave(&mut self, graph: &Graph, taken: bool, sink: &mut impl Sink) {
+        let (at, top) = (self.at as usize, self.top);
+        let (node, effect) = (&graph.nodes[at], graph.effects[at]);
+        sink.range(Range {
+            taken,
+            ..node.range
+        });
+        self.returns[usize::from(top.wrapping_add(1))] = effect.pushed;
+        let is_in_stack = (effect.rise >= 0) | (self.returns[usize::from(top)] != NOWHERE);
+        self.top = top.wrapping_add_signed(effect.rise * i8::from(is_in_stack));
+        self.at = if taken {
+            node.target
+        } else {
+            graph.ways[at][0]
+        };
     }
 
     /// Drops what only holds for this graph and the current space.
