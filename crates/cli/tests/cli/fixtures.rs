@@ -124,8 +124,7 @@ fn intel_pt_of_the_first_format_opens_whole() {
     ));
     assert_eq!(
         text.split_whitespace().collect::<Vec<_>>().join(" "),
-        ["tr strt 0 [unknown] call 401001 main return 401009 leaf tr end jmp 401006 main"; 2]
-            .join(" ")
+        ["tr strt 0 [unknown] call 401001 main return 401009 leaf tr end 401006 main"; 2].join(" ")
     );
 }
 

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use corescope_perfdata::ChainBuilder;
+use crossbeam_channel::Sender;
 use rustc_hash::FxHashMap;
 
 use super::call_stack::CallStack;
@@ -33,6 +34,7 @@ pub(super) struct Merger<'a> {
     plan: &'a Plan,
     dsos: &'a Dsos,
     stretches: &'a mut dyn Iterator<Item = Result<Stretch, Error>>,
+    spares: Sender<Stretch>,
     /// The one that is being played, and how many of its runs, steps and notes have been.
     stretch: Stretch,
     played: (usize, usize, usize),
@@ -57,6 +59,7 @@ impl<'a> Merger<'a> {
         plan: &'a Plan,
         dsos: &'a Dsos,
         stretches: &'a mut dyn Iterator<Item = Result<Stretch, Error>>,
+        spares: Sender<Stretch>,
         outlet: Outlet<'a>,
         window: Range<u64>,
     ) -> Self {
@@ -74,6 +77,7 @@ impl<'a> Merger<'a> {
             plan,
             dsos,
             stretches,
+            spares,
             window,
             outlet,
         }
@@ -90,7 +94,13 @@ impl<'a> Merger<'a> {
                     self.outlet.check()?;
                 }
                 None => match self.stretches.next() {
-                    Some(stretch) => (self.stretch, self.played) = (stretch?, (0, 0, 0)),
+                    Some(stretch) => {
+                        // Nobody takes them once all is decoded.
+                        let _ = self
+                            .spares
+                            .send(std::mem::replace(&mut self.stretch, stretch?));
+                        self.played = (0, 0, 0);
+                    }
                     None => break,
                 },
             }

@@ -160,14 +160,22 @@ impl Recording {
                 ..Findings::default()
             });
         };
-        let mut schedule = Schedule::new(plan, &self.dsos);
+        let (spares, played) = crossbeam_channel::unbounded();
+        let mut schedule = Schedule::new(plan, &self.dsos, played);
         let mut findings = match threads.get() {
-            1 => self.merge(plan, records, &mut schedule, window, &mut visit),
+            1 => self.merge(plan, records, &mut schedule, spares, window, &mut visit),
             _ => std::thread::scope(|scope| {
                 let (sender, receiver) = crossbeam_channel::bounded(STRETCHES_AHEAD);
                 let schedule = &mut schedule;
                 scope.spawn(move || schedule.all(|stretch| sender.send(stretch).is_ok()));
-                self.merge(plan, records, &mut receiver.into_iter(), window, &mut visit)
+                self.merge(
+                    plan,
+                    records,
+                    &mut receiver.into_iter(),
+                    spares,
+                    window,
+                    &mut visit,
+                )
             }),
         }?;
         findings.warnings.extend(schedule.doubts().warnings());
@@ -179,11 +187,12 @@ impl Recording {
         plan: &'a Plan,
         records: Records,
         stretches: &'a mut dyn Iterator<Item = Result<Stretch, Error>>,
+        spares: crossbeam_channel::Sender<Stretch>,
         window: Range<u64>,
         visit: &'a mut Visit<'a>,
     ) -> Result<Findings, Error> {
         let outlet = Outlet::new(&self.header, plan.options.skip, visit);
-        let mut merger = Merger::new(plan, &self.dsos, stretches, outlet, window);
+        let mut merger = Merger::new(plan, &self.dsos, stretches, spares, outlet, window);
         let mut moments = Moments::new(plan.survey.is_timed);
         let notes = records.in_order(&plan.recorded, |held| {
             merger.run_until(moments.of(&held))?;

@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use crossbeam_channel::Receiver;
+
 use super::Plan;
 use super::gaps::Doubts;
 use super::lane::Lane;
@@ -11,15 +13,17 @@ use crate::dso::Dsos;
 use crate::error::Error;
 
 /// Few enough to stay in the CPU's cache until they are used.
-const STEPS: usize = 2048;
+const STEPS: usize = 4096;
 
 pub(super) struct Schedule<'a> {
     lanes: Vec<Lane<'a>>,
     queue: BinaryHeap<Reverse<(Key, usize)>>,
+    /// Stretches that have been played. New ones would cost their page faults each time.
+    spares: Receiver<Stretch>,
 }
 
 impl<'a> Schedule<'a> {
-    pub fn new(plan: &'a Plan, dsos: &'a Dsos) -> Self {
+    pub fn new(plan: &'a Plan, dsos: &'a Dsos, spares: Receiver<Stretch>) -> Self {
         let lanes: Vec<_> = (plan.sources.iter())
             .map(|source| Lane::new(plan, dsos, source))
             .collect();
@@ -27,6 +31,7 @@ impl<'a> Schedule<'a> {
         Self {
             queue: lanes.iter().enumerate().filter_map(entry).collect(),
             lanes,
+            spares,
         }
     }
 
@@ -53,8 +58,10 @@ impl Iterator for Schedule<'_> {
     type Item = Result<Stretch, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let mut stretch = Stretch::default();
-        stretch.steps.reserve(4 * STEPS);
+        let mut stretch = self.spares.try_recv().unwrap_or_default();
+        stretch.runs.clear();
+        stretch.steps.clear();
+        stretch.notes.clear();
         match self.fill(&mut stretch) {
             Ok(()) if stretch.runs.is_empty() => None,
             result => Some(result.map(|()| stretch)),

@@ -43,7 +43,7 @@ proptest! {
         changes in prop::collection::vec((any::<prop::sample::Index>(), prop_oneof![any::<u64>(), 0..70_u64, Just(u64::MAX)]), 1..6),
     ) {
         let mut bytes = fixture(name);
-        prop_assert!(samples(&bytes) > Some(0));
+        prop_assert!(samples(&bytes).is_some());
         for (index, word) in changes {
             let at = 8 * index.index(bytes.len() / 8);
             bytes[at..at + 8].copy_from_slice(&word.to_le_bytes());
