@@ -59,7 +59,7 @@ use outlet::Outlet;
 use schedule::Schedule;
 use step::Stretch;
 
-const STRETCHES_AHEAD: usize = 8;
+const STRETCHES_AHEAD: usize = 4;
 
 /// Takes a record. One that was made from trace comes with the mappings of its addresses.
 pub(crate) type Visit<'a> = dyn FnMut(Held<'_>, Option<&Arc<Space>>) -> Result<(), Error> + 'a;
@@ -161,7 +161,7 @@ impl Recording {
             });
         };
         let (spares, played) = crossbeam_channel::unbounded();
-        let mut schedule = Schedule::new(plan, &self.dsos, played);
+        let mut schedule = Schedule::new(plan, &self.dsos, played, threads.get() > 1);
         let mut findings = match threads.get() {
             1 => self.merge(plan, records, &mut schedule, spares, window, &mut visit),
             _ => std::thread::scope(|scope| {

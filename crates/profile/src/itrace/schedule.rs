@@ -14,16 +14,20 @@ use crate::error::Error;
 
 /// Few enough to stay in the CPU's cache until they are used.
 const STEPS: usize = 4096;
+/// For another thread, which takes too long to wake for so few.
+const SHARED_STEPS: usize = 1 << 15;
 
 pub(super) struct Schedule<'a> {
     lanes: Vec<Lane<'a>>,
     queue: BinaryHeap<Reverse<(Key, usize)>>,
     /// Stretches that have been played. New ones would cost their page faults each time.
     spares: Receiver<Stretch>,
+    /// In a stretch.
+    steps: usize,
 }
 
 impl<'a> Schedule<'a> {
-    pub fn new(plan: &'a Plan, dsos: &'a Dsos, spares: Receiver<Stretch>) -> Self {
+    pub fn new(plan: &'a Plan, dsos: &'a Dsos, spares: Receiver<Stretch>, is_shared: bool) -> Self {
         let lanes: Vec<_> = (plan.sources.iter())
             .map(|source| Lane::new(plan, dsos, source))
             .collect();
@@ -32,11 +36,12 @@ impl<'a> Schedule<'a> {
             queue: lanes.iter().enumerate().filter_map(entry).collect(),
             lanes,
             spares,
+            steps: if is_shared { SHARED_STEPS } else { STEPS },
         }
     }
 
     fn fill(&mut self, stretch: &mut Stretch) -> Result<(), Error> {
-        while stretch.steps.len() < STEPS
+        while stretch.steps.len() < self.steps
             && let Some(Reverse((_, at))) = self.queue.pop()
         {
             let lane = &mut self.lanes[at];
