@@ -344,14 +344,12 @@ impl Sink for Runs<'_> {
         self.tracker.observe(&event);
         match event {
             Event::PageTable { is_guest, .. } => self.has_told_of_guest &= is_guest,
-            // The host's names would be wrong for any of it.
-            _ if self.tracker.is_in_guest => {
-                if matches!(event, Event::Reached(_))
-                    && !std::mem::replace(&mut self.has_told_of_guest, true)
-                {
-                    self.push(Step::Guest);
-                }
+            Event::Reached(_) if self.tracker.is_in_guest && !self.has_told_of_guest => {
+                self.has_told_of_guest = true;
+                self.push(Step::Guest);
             }
+            // The host's names would be wrong for any of it.
+            _ if self.tracker.is_in_guest => {}
             Event::Timestamp(counter) if unit.is_pt() => self.timestamp_of_pt(counter, before),
             Event::Timestamp(counter) => self.timestamp_of_coresight(counter),
             Event::TraceOn => {

@@ -296,7 +296,7 @@ impl Tracer<'_> {
         if is_far && self.is_on && self.in_transaction {
             self.transact(address, false);
         }
-        self.spend(u64::from(address % 3 != 0) + 20 * u64::from(self.cycles % 61 == 0));
+        self.spend(u64::from(address % 3 != 0) + 20 * u64::from(self.cycles.is_multiple_of(61)));
         if !self.is_on {
             return self.spend(FAR_CYCLES * u64::from(is_far));
         }
