@@ -77,6 +77,7 @@ void _start(void)
 #endif
 }
 #else
+static volatile int may_leap = 1;
 static jmp_buf landing;
 static sigjmp_buf recovery;
 
@@ -84,7 +85,7 @@ APART void leap(int depth)
 {
     if (depth)
         leap(depth - 1);
-    else if (sink | 1)
+    else if (may_leap)
         longjmp(landing, 1);
     sink++;
 }

@@ -70,7 +70,7 @@ fn assert_as_perf(lab: &Lab, arguments: &str, lines: usize) {
 fn ptwrite_and_power_events_are_perfs() {
     let Some(lab) = recording(TSC, Vec::new(), |packets| {
         packets
-            .ptwrite(0x6f6c_6c65_68, 8, true)
+            .ptwrite(u64::from_le_bytes(*b"hello\0\0\0"), 8, true)
             .fup(START + 1)
             .ptwrite(0, 4, false);
         packets

@@ -22,7 +22,11 @@ fn operation(number: u64) -> SpeRecord {
     let (is_memory, is_branch) = (number % 4 < 2, number % 4 == 2);
     let mixed = number.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
     SpeRecord {
-        address: if number % 7 == 0 { KERNEL } else { USER } + 4 * (number % 8),
+        address: if number.is_multiple_of(7) {
+            KERNEL
+        } else {
+            USER
+        } + 4 * (number % 8),
         operation: [(1, 0), (1, 1), (2, 0), (0, 0)][number as usize % 4],
         events: (2 | mixed
             & if is_memory {
