@@ -160,9 +160,18 @@ impl Graph {
             }
             chain.push(link);
             link = node.target;
+            if chain.len() == MOST_NODES {
+                return self.bar(&chain, Exit::Flawed(GapCause::WrongCode));
+            }
         }
-        for &link in chain.iter().skip_while(|it| **it != link) {
-            self.nodes[link as usize].exit = Exit::Endless;
+        let lap = chain.iter().position(|it| *it == link);
+        self.bar(&chain[lap.unwrap_or(chain.len())..], Exit::Endless);
+    }
+
+    /// Keeps the walk from following these by their links.
+    fn bar(&mut self, links: &[Link], exit: Exit) {
+        for &link in links {
+            self.nodes[link as usize].exit = exit;
             self.ways[link as usize] = [NOWHERE; 2];
         }
     }

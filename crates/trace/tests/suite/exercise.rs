@@ -44,9 +44,9 @@ fn config(protocol: Protocol, header: &[u8; HEADER]) -> Config {
     }
 }
 
-/// The input itself is the code. It repeats over all of memory, with a hole after each copy.
+/// The input itself is the code. It repeats up to so far from address 0, with a hole after each copy.
 #[derive(Clone, Copy)]
-struct Tiled<'a>(&'a [u8]);
+struct Tiled<'a>(&'a [u8], u64);
 
 impl Code for Tiled<'_> {
     fn space(&mut self, context: &Context) -> Space {
@@ -54,6 +54,7 @@ impl Code for Tiled<'_> {
     }
 
     fn bytes(&mut self, space: Space, address: u64) -> Option<&[u8]> {
+        ((address as i64).unsigned_abs() <= self.1).then_some(())?;
         self.0
             .get((address.wrapping_add(space.0) % (self.0.len() as u64 + 8)) as usize..)
     }
@@ -63,9 +64,15 @@ pub fn protocol(protocol: Protocol, input: &[u8]) {
     let Some((header, bytes)) = input.split_first_chunk() else {
         return;
     };
+    // x86 is read up to its next choice, which in all of memory may take a million blocks.
+    let reach = if matches!(protocol, Protocol::Pt) {
+        1 << 16
+    } else {
+        u64::MAX
+    };
     let (config, code) = (
         config(protocol, header),
-        Tiled(&input[..input.len().min(512)]),
+        Tiled(&input[..input.len().min(512)], reach),
     );
     let piece_size = usize::from(header[14]) + 1;
 

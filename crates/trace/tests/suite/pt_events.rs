@@ -1,9 +1,9 @@
 //! Intel PT by hand, for what no stepped program does.
 
 use corescope_testkit::pt::PtPackets;
-use corescope_trace::{Code, Config, Context, Packets, PtSettings, Space};
+use corescope_trace::{Code, Config, Context, GapCause, Packets, PtSettings, Space};
 
-use crate::recorder::{Item, decode, decode_in_pieces};
+use crate::recorder::{Item, decode, decode_in_pieces, gaps};
 
 const START: u64 = 0x1000;
 
@@ -199,4 +199,24 @@ fn a_direct_branch_that_hides_its_way_out_of_a_filter_invents_no_code() {
         story(64, &code, |it| it.disable(None)),
         "1000-1005 Call; reached 0x1006; gap: missing branch target at 0x1005"
     );
+}
+
+#[test]
+fn direct_branches_without_end_are_a_gap() {
+    struct Jumps;
+
+    impl Code for Jumps {
+        fn space(&mut self, _: &Context) -> Space {
+            Space(0)
+        }
+
+        fn bytes(&mut self, _: Space, _: u64) -> Option<&[u8]> {
+            Some(&[0xeb, 0x00])
+        }
+    }
+
+    let mut packets = PtPackets::default();
+    packets.psb().psb_end().enable(START).tnt(&[true]);
+    let items = decode(&Config::Pt(PtSettings::default()), Jumps, &packets.bytes);
+    assert_eq!(gaps(&items), [(21, GapCause::WrongCode, Some(START + 2))]);
 }
