@@ -181,6 +181,20 @@ fn without_the_code_the_samples_are_perfs() {
 }
 
 #[test]
+fn so_are_the_usual_columns() {
+    let Some(recording) =
+        shared(&format!("corpus/intel-pt/{}", RECORDINGS[0])).filter(|_| have(&["perf"]))
+    else {
+        return;
+    };
+    let (lab, arguments) = (
+        Lab::plain(),
+        format!("script --itrace=qi --symfs . -f -i {}", recording.display()),
+    );
+    assert_same_lines(&lab.text(&arguments), &lab.perf(&arguments));
+}
+
+#[test]
 fn missing_code_is_named() {
     let Some(recording) = shared(&format!("corpus/intel-pt/{}", RECORDINGS[0])) else {
         return;

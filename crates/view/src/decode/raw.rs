@@ -37,8 +37,12 @@ impl FromStr for ImageName {
                 address: None,
             });
         };
-        let digits = address.trim().to_ascii_lowercase();
-        let number = (digits.strip_prefix("0x")).and_then(|it| u64::from_str_radix(it, 16).ok());
+        let text = address.trim().to_ascii_lowercase();
+        let has_letters = text.contains(|it: char| !it.is_ascii_digit());
+        let digits = text.strip_prefix("0x").or(has_letters.then_some(&text));
+        let digits = digits
+            .ok_or("the address may be decimal or hexadecimal; give it in hexadecimal, with 0x")?;
+        let number = u64::from_str_radix(digits, 16).ok();
         Ok(Self {
             path: path.into(),
             address: Some(

@@ -112,6 +112,17 @@ impl Fields {
                 fields.set |= F::ADDR;
             }
         }
+        // There, too, samples that are made from trace get the columns of the first event of their type.
+        for (index, fields) in fields.0.iter_mut().enumerate() {
+            let first = events
+                .iter()
+                .find(|it| it.attr.kind == events[index].attr.kind);
+            if recording.is_synthesised(index)
+                && first.is_some_and(|it| !it.attr.sample_type.contains(S::CPU))
+            {
+                fields.set -= F::CPU;
+            }
+        }
         for list in lists {
             fields.apply(&list.to_ascii_lowercase(), recording)?;
         }
