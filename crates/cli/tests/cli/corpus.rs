@@ -46,7 +46,7 @@ fn each_recording(check: impl Fn(&Lab, &Known)) {
 fn every_file_gives_its_samples_and_a_report() {
     each_recording(|lab, known| {
         assert_eq!(lab.samples("perf.data"), known.samples);
-        let report = lab.report("--no-branch-stack");
+        let report = lab.report("--no-branch-stack --no-itrace");
         let events = report["events"].as_array().unwrap();
         let counts: Vec<u64> = events
             .iter()

@@ -56,7 +56,11 @@ fn ten_thousand_opens_and_failures_leave_nothing_open() {
             .unwrap()
             .matches("perf_event")
             .count();
-        (std::fs::read_dir("/proc/self/fd").unwrap().count(), rings)
+        let descriptors = std::fs::read_dir("/proc/self/fd").unwrap();
+        let targets = descriptors.filter_map(|it| std::fs::read_link(it.ok()?.path()).ok());
+        let (anonymous, others): (Vec<_>, Vec<_>) =
+            targets.partition(|it| it.to_string_lossy().starts_with("anon_inode"));
+        ((anonymous.len(), rings), others.len())
     };
     let before = held();
     // While one stays open, the kernel need not patch its code for each of the others.
@@ -74,7 +78,10 @@ fn ten_thousand_opens_and_failures_leave_nothing_open() {
         }
     }
     drop(keeper);
-    assert_eq!(held(), before);
+    let after = held();
+    assert_eq!(after.0, before.0);
+    // Tests that need no turn open a few files and pipes meanwhile.
+    assert!(after.1 < before.1 + 20, "{before:?} {after:?}");
 }
 
 #[test]

@@ -59,7 +59,8 @@ mod tests {
         for cut in 0..=trace.len() {
             let skipped = first_record(&trace[cut..]);
             assert!(ends.contains(&(cut + skipped)), "{cut}");
-            assert!(skipped < 3 * 24, "{cut}: {skipped}");
+            // Four records, although their payloads are made to mislead.
+            assert!(skipped < 4 * 24, "{cut}: {skipped}");
         }
     }
 }
