@@ -4,6 +4,8 @@ const END: u8 = 0x01;
 const TIMESTAMP: u8 = 0x71;
 /// Two bytes of header and eight of payload.
 const LONGEST_PACKET: u32 = 10;
+/// Records that repeat may keep a false reading alive for ever.
+const LONGEST_SEARCH: usize = 4096;
 
 fn packet_size(bytes: &[u8]) -> usize {
     let payload = |header: u8| 1 << (header >> 4 & 3);
@@ -18,11 +20,14 @@ fn packet_size(bytes: &[u8]) -> usize {
 /// The offset of the first record that is sure to be whole, in `trace` that was cut anywhere.
 ///
 /// A packet starts in one of the first few bytes. Read from each of them, the packets soon fall
-/// into step, and from there on they are the true ones.
+/// into step, and from there on they are the true ones. If they do not, all is kept.
 pub(super) fn first_record(trace: &[u8]) -> usize {
     // Bit N says that a packet may start N bytes ahead.
     let mut starts: u32 = (1 << LONGEST_PACKET) - 1;
     for (at, header) in trace.iter().enumerate() {
+        if at == LONGEST_SEARCH {
+            return 0;
+        }
         if starts & 1 != 0 {
             let size = packet_size(&trace[at..]);
             if starts == 1 && [END, TIMESTAMP].contains(header) {
@@ -62,5 +67,10 @@ mod tests {
             // Four records, although their payloads are made to mislead.
             assert!(skipped < 4 * 24, "{cut}: {skipped}");
         }
+    }
+
+    #[test]
+    fn trace_that_reads_in_several_ways_is_kept() {
+        assert_eq!(first_record(&[TIMESTAMP; 9000]), 0);
     }
 }
