@@ -91,11 +91,7 @@ impl Decoder {
                     bytes,
                     offset,
                     tally,
-                    &mut Follower {
-                        path,
-                        cache,
-                        client,
-                    },
+                    &mut Follower::new(path, cache, client),
                 )
             }),
             Flow::Etm3(flow, path) => stream.feed(bytes, LONGEST_PACKET, |bytes, offset| {
@@ -103,11 +99,7 @@ impl Decoder {
                     bytes,
                     offset,
                     tally,
-                    &mut Follower {
-                        path,
-                        cache,
-                        client,
-                    },
+                    &mut Follower::new(path, cache, client),
                 )
             }),
             Flow::Pt(flow, path) => {
@@ -131,24 +123,12 @@ impl Decoder {
         let (stream, tally, cache) = (&self.state.stream, &mut self.tally, &mut self.cache);
         let leftover = stream.rest().map(|(_, offset)| offset);
         match &mut self.state.flow {
-            Flow::Etm4(flow, path) => flow.finish(
-                leftover,
-                tally,
-                &mut Follower {
-                    path,
-                    cache,
-                    client,
-                },
-            ),
-            Flow::Etm3(flow, path) => flow.finish(
-                leftover,
-                tally,
-                &mut Follower {
-                    path,
-                    cache,
-                    client,
-                },
-            ),
+            Flow::Etm4(flow, path) => {
+                flow.finish(leftover, tally, &mut Follower::new(path, cache, client))
+            }
+            Flow::Etm3(flow, path) => {
+                flow.finish(leftover, tally, &mut Follower::new(path, cache, client))
+            }
             Flow::Pt(flow, path) => {
                 let follower = &mut pt::Follower::new(path, &mut self.graph, client);
                 flow.finish(leftover, stream.end(), tally, follower);

@@ -182,12 +182,7 @@ impl<'a> Maker<'a> {
         self.common.sample_type |=
             S::ADDR | S::DATA_SRC | S::WEIGHT | self.traced.sample_type & S::PHYS_ADDR;
         let options = self.options;
-        let is_wanted = |letter| match letter {
-            'i' => period.is_some(),
-            'b' => options.all_branches,
-            _ => options.has(letter),
-        };
-        let wanted = spe::EVENTS.into_iter().filter(|it| is_wanted(it.0));
+        let wanted = spe::EVENTS.into_iter().filter(|it| options.has(it.0));
         let operations = wanted.map(|(_, name, trigger)| {
             let event = self.add(Some(name), |attr| {
                 if let Some(period) = period.filter(|_| trigger == Trigger::Any) {

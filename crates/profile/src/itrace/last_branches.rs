@@ -7,6 +7,14 @@ const ENTRY: usize = 24;
 /// How many entries are added between two moves.
 const SLACK: usize = 512;
 
+#[inline]
+pub(super) fn bytes_of(word: u64, endian: Endian) -> [u8; 8] {
+    match endian {
+        Endian::Little => word.to_le_bytes(),
+        Endian::Big => word.to_be_bytes(),
+    }
+}
+
 /// Fills from the end, so that the newest come first without being copied.
 #[derive(Default)]
 pub(super) struct LastBranches {
@@ -29,10 +37,6 @@ impl LastBranches {
         most: usize,
         endian: Endian,
     ) {
-        let bytes = |word: u64| match endian {
-            Endian::Little => word.to_le_bytes(),
-            Endian::Big => word.to_be_bytes(),
-        };
         while branches.len() > 0 {
             if self.newest < branches.len().min(SLACK) {
                 self.entries.resize(most + SLACK, [0; ENTRY]);
@@ -44,8 +48,8 @@ impl LastBranches {
             // The condition is too hard to predict to branch on it.
             for (is_taken, from, to) in branches.by_ref().take(SLACK) {
                 // The flags stay empty: trace does not tell whether a branch was predicted.
-                entries[newest - 1][..8].copy_from_slice(&bytes(from));
-                entries[newest - 1][8..16].copy_from_slice(&bytes(to));
+                entries[newest - 1][..8].copy_from_slice(&bytes_of(from, endian));
+                entries[newest - 1][8..16].copy_from_slice(&bytes_of(to, endian));
                 newest -= usize::from(is_taken);
             }
             (self.count, self.newest) = (most.min(self.count + self.newest - newest), newest);

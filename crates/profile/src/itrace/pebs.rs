@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use corescope_perfdata::{Attr, Branches, Endian, Registers, SampleType, Words};
 
 use super::flow::Flow;
+use super::last_branches::bytes_of;
 
 /// A field's block and ID.
 type Field = (u8, u8);
@@ -58,11 +59,7 @@ pub(super) fn keep_known_fields(attr: &mut Attr, recorded: &Attr) {
 const BRANCH_EXTRAS: u64 = 1 << 17 | 1 << 19;
 
 fn words(values: impl Iterator<Item = u64>, endian: Endian) -> Vec<u8> {
-    let bytes = |word: u64| match endian {
-        Endian::Little => word.to_le_bytes(),
-        Endian::Big => word.to_be_bytes(),
-    };
-    values.flat_map(bytes).collect()
+    values.flat_map(|word| bytes_of(word, endian)).collect()
 }
 
 impl PebsRecord {

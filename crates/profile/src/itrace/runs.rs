@@ -240,10 +240,8 @@ impl<'a> Runs<'a> {
             return;
         }
         let is_sampled = self.tracker.plan.events.instructions.is_some();
-        let moved = match self.steps[self.closed..].last_mut().filter(|_| is_sampled) {
-            Some(step @ Step::Range(_)) => split_off_last(step),
-            _ => None,
-        };
+        let last = self.steps[self.closed..].last_mut().filter(|_| is_sampled);
+        let moved = last.and_then(split_off_last);
         self.date(before, self.tracker.now);
         self.follow_owner();
         moved

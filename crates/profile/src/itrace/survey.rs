@@ -33,8 +33,8 @@ pub(super) struct Survey {
     pub counters: BTreeMap<(Option<u32>, u64), usize>,
     /// For each CPU, the threads that got it.
     arrivals: FxHashMap<u32, Vec<(Moment, u32)>>,
-    /// For each CPU, when it ran none of the recorded threads, and which came next.
-    vacancies: FxHashMap<u32, Vec<(Range<Moment>, u32)>>,
+    /// For each CPU, when it ran none of the recorded threads.
+    vacancies: FxHashMap<u32, Vec<Range<Moment>>>,
     /// When the tracing of each CPU and thread was turned on, and in which thread.
     starts: FxHashMap<Ring, Vec<(Moment, u32)>>,
     pub conversion: Option<Clock>,
@@ -127,11 +127,11 @@ impl Survey {
         Some(arrivals[arrived.checked_sub(1)?].1)
     }
 
-    /// If a CPU runs none of the recorded threads at `moment`: when the next gets it, and which.
-    pub fn next_after_vacancy(&self, cpu: u32, moment: Moment) -> Option<(Moment, u32)> {
+    /// If a CPU runs none of the recorded threads at `moment`: when the next gets it.
+    pub fn end_of_vacancy(&self, cpu: u32, moment: Moment) -> Option<Moment> {
         let vacancies = self.vacancies.get(&cpu)?;
-        let (during, tid) = vacancies.get(vacancies.partition_point(|it| it.0.end <= moment))?;
-        during.contains(&moment).then_some((during.end, *tid))
+        let during = vacancies.get(vacancies.partition_point(|it| it.end <= moment))?;
+        during.contains(&moment).then_some(during.end)
     }
 
     /// Of a CPU's context switches later than `after`, the last one by `moment`, or else the next.
@@ -213,7 +213,7 @@ impl Surveyor<'_> {
                 .push((moment, tid));
         }
         if let Some(cpu) = cpu {
-            let vacancy = self.vacated.remove(&cpu).map(|since| (since..moment, tid));
+            let vacancy = self.vacated.remove(&cpu).map(|since| since..moment);
             self.survey
                 .vacancies
                 .entry(cpu)

@@ -166,7 +166,7 @@ impl<'a> Tracker<'a> {
     /// The kernel turns a thread's tracing on before it records that the thread has the CPU.
     fn turn_on(&mut self) {
         if let (Ring::Cpu(cpu), Some(_)) = (self.source.ring, self.conversion)
-            && let Some((moment, _)) = self.plan.survey.next_after_vacancy(cpu, self.now)
+            && let Some(moment) = self.plan.survey.end_of_vacancy(cpu, self.now)
         {
             self.settled = self.settled.max(moment);
         }
@@ -182,7 +182,7 @@ impl<'a> Tracker<'a> {
         }
     }
 
-    pub fn time_at(&self, counter: u64) -> Option<Moment> {
+    fn time_at(&self, counter: u64) -> Option<Moment> {
         let conversion = self.conversion?;
         let time = conversion.time_at(counter);
         if !self.source.unit.is_pt() {

@@ -67,7 +67,15 @@ pub struct Follower<'a, C> {
     pub client: &'a mut C,
 }
 
-impl<C: Code + Sink> Follower<'_, C> {
+impl<'a, C: Code + Sink> Follower<'a, C> {
+    pub fn new(path: &'a mut Path, cache: &'a mut BlockCache, client: &'a mut C) -> Self {
+        Follower {
+            path,
+            cache,
+            client,
+        }
+    }
+
     pub fn context(&self) -> Context {
         self.path.context
     }
