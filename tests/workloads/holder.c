@@ -4,7 +4,7 @@
  * and prints "ready". It then lives for SECONDS, or 600. With "churn", its main thread meanwhile
  * starts a thread every 20 ms, each of which lives for 300 ms.
  *
- * Under scripts/resctrl-guest, its occupancy is its RssAnon, in equal shares for its threads. */
+ * Under scripts/x86-guest, its occupancy is its RssAnon, in equal shares for its threads. */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>

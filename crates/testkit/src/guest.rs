@@ -1,4 +1,4 @@
-//! Running shell steps in one boot of `scripts/arm64-guest` or `scripts/resctrl-guest`.
+//! Running shell steps in one boot of `scripts/arm64-guest` or `scripts/x86-guest`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -21,16 +21,18 @@ nobody() {
 }
 "#;
 
-/// The same in the guest with resctrl, whose shell is bash.
-const RESCTRL_PRELUDE: &str = r#"
+/// The same in the x86 guest, whose shell is bash. `fault NAME VALUE` makes its PMU misbehave.
+const X86_PRELUDE: &str = r#"
 export PATH=$(dirname "$0"):$PATH HOME=/var/tmp
-nobody() { setpriv --reuid 65534 --regid 65534 --clear-groups "$@"; }
+nobody() { HOME=/var/tmp/nobody setpriv --reuid 65534 --regid 65534 --clear-groups "$@"; }
+nobody mkdir /var/tmp/nobody
+fault() { echo "$2" >"/sys/module/pmu_registers/parameters/$1"; }
 "#;
 
-/// A guest that has yet to boot, with `corescope` on its `PATH`.
+/// A guest that has yet to boot.
 pub struct Guest {
     /// `None` for the arm64 guest, which has an emulated PMU and perf.
-    resctrl_options: Option<String>,
+    x86_options: Option<String>,
     folder: TempDir,
     script: String,
     cpus: u32,
@@ -50,7 +52,8 @@ pub struct Step {
 }
 
 impl Guest {
-    /// `None`, with the skip announced, unless `scripts/test --guests` has cross-built corescope.
+    /// The arm64 guest, with `corescope` on its `PATH`. `None`, with the skip announced, unless
+    /// `scripts/test --guests` has cross-built corescope.
     pub fn new() -> Option<Self> {
         let Some(binary) = std::env::var_os("CORESCOPE_TEST_ARM64_BINARY") else {
             announce_skip("a guest (scripts/test --guests)");
@@ -59,31 +62,27 @@ impl Guest {
         if !have(&["qemu-system-aarch64", "cpio", COMPILER]) {
             return None;
         }
-        Some(Self::with(binary.as_ref(), PRELUDE, None))
+        let mut guest = Self::with(PRELUDE, None);
+        guest.add(binary.as_ref(), "corescope");
+        Some(guest)
     }
 
-    /// An x86-64 guest with two caches of 16 MiB. `options` are those of `scripts/resctrl-guest`.
-    pub fn with_resctrl(corescope: &str, options: &str) -> Option<Self> {
-        if std::env::var_os("CORESCOPE_TEST_RESCTRL").is_none() {
-            announce_skip("a guest with resctrl (scripts/test --guests, on x86-64)");
+    /// The x86-64 guest, which sees the host's files. `options` are those of `scripts/x86-guest`.
+    pub fn x86(options: &str) -> Option<Self> {
+        if std::env::var_os("CORESCOPE_TEST_X86_GUEST").is_none() {
+            announce_skip("the x86 guest (scripts/test --guests, on x86-64)");
             return None;
         }
-        Some(Self::with(
-            corescope.as_ref(),
-            RESCTRL_PRELUDE,
-            Some(options.into()),
-        ))
+        Some(Self::with(X86_PRELUDE, Some(options.into())))
     }
 
-    fn with(corescope: &Path, prelude: &str, resctrl_options: Option<String>) -> Self {
-        let mut this = Self {
-            resctrl_options,
+    fn with(prelude: &str, x86_options: Option<String>) -> Self {
+        Self {
+            x86_options,
             folder: TempDir::new().unwrap(),
             script: prelude.to_owned(),
             cpus: 1,
-        };
-        this.add(corescope, "corescope");
-        this
+        }
     }
 
     /// Adds shell functions and variables for the steps after it.
@@ -101,7 +100,7 @@ impl Guest {
     /// Compiles `tests/workloads/SOURCE` to `/files/NAME`, which is on the guest's `PATH`.
     pub fn compile(&mut self, source: &str, flags: &[&str], name: &str) -> &mut Self {
         compile(
-            self.resctrl_options.as_ref().map_or(COMPILER, |_| "gcc"),
+            self.x86_options.as_ref().map_or(COMPILER, |_| "gcc"),
             source,
             flags,
             &self.folder.path().join("files").join(name),
@@ -134,10 +133,11 @@ impl Guest {
         fs::write(files.join("steps"), &self.script).unwrap();
         succeed(Command::new("chmod").args(["-R", "a+rX"]).arg(&files));
         let out = self.folder.path().join("out");
-        if let Some(options) = &self.resctrl_options {
+        if let Some(options) = &self.x86_options {
             fs::create_dir(&out).unwrap();
             succeed(Command::new("chmod").arg("a+rX").arg(self.folder.path()));
-            let mut boot = Command::new(repository().join("scripts/resctrl-guest"));
+            succeed(Command::new("chmod").arg("a+rwx").arg(&out));
+            let mut boot = Command::new(repository().join("scripts/x86-guest"));
             boot.args(options.split_whitespace()).current_dir(out);
             succeed(boot.args(["--", "bash"]).arg(files.join("steps")));
         } else {

@@ -35,7 +35,7 @@ finding() { "$@" corescope doctor | grep -A 1 cache-monitor; }
 
 /// The lab keeps other recordings off the host's CPUs meanwhile.
 fn guest(options: &str) -> Option<(Guest, Lab)> {
-    let mut guest = Guest::with_resctrl(CORESCOPE, options)?;
+    let mut guest = x86_guest(&format!("--cpu haswell {options}"))?;
     guest.compile("holder.c", &[], "holder").define(FUNCTIONS);
     Some((guest, Lab::plain()))
 }
@@ -564,7 +564,7 @@ fn doctor_tells_each_obstacle_apart() {
     assert_has(&output.step("stat").stderr, "fix: mount -t resctrl");
 
     drop(lab);
-    let (mut plain, _lab) = guest("--rmids 0").unwrap();
+    let (mut plain, _lab) = guest("--cpu nehalem").unwrap();
     plain
         .step("doctor", "finding")
         .step("stat", stat)

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use corescope_testkit::pt::{self, Build, Kernel, Settings, Walk};
 use corescope_testkit::traced::Rings;
-use corescope_testkit::{Guest, have, repository, shared, succeed};
+use corescope_testkit::{have, repository, shared, succeed};
 
 use crate::fake_machine::{CORE, Machine, PEBS};
 use crate::fake_tracer::{Board, ETM4};
@@ -148,7 +148,7 @@ fn commands_for_a_pmu_run_on_a_stand_in() {
 
 #[test]
 fn commands_for_resctrl_run_in_a_guest() {
-    let Some(mut guest) = Guest::with_resctrl(CORESCOPE, "") else {
+    let Some(mut guest) = x86_guest("--cpu haswell") else {
         return;
     };
     let (_turn, lines) = (Lab::plain(), commands(Stage::Resctrl));

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 
-use corescope_testkit::{compile, succeed};
+use corescope_testkit::{Guest, compile, succeed};
 
 pub const CORESCOPE: &str = env!("CARGO_BIN_EXE_corescope");
 
@@ -13,6 +13,13 @@ pub fn corescope(arguments: &str) -> Command {
     let mut command = Command::new(CORESCOPE);
     command.args(arguments.split(' ')).env("LC_ALL", "C");
     command
+}
+
+/// The x86 guest, with `corescope` on its `PATH`. `options` are those of `scripts/x86-guest`.
+pub fn x86_guest(options: &str) -> Option<Guest> {
+    let mut guest = Guest::x86(options)?;
+    guest.add(CORESCOPE.as_ref(), "corescope");
+    Some(guest)
 }
 
 /// Builds `tests/workloads/NAME.c` in `folder`.
