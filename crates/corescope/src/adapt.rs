@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use corescope_events::Event;
+use corescope_events::{BranchFilter, Event};
 use corescope_perfdata::{Attr, AttrFlags, ReadFormat, SampleType};
 use rustix::io::Errno;
 
@@ -55,7 +55,7 @@ impl fmt::Display for Fallback {
 type Feature = (&'static str, fn(&mut Attr));
 
 /// Newest first.
-const RECENT_FEATURES: [Feature; 6] = [
+const RECENT_FEATURES: [Feature; 7] = [
     (
         "group reads in the samples of new threads (Linux 6.12), which go unsampled",
         |attr| {
@@ -77,6 +77,9 @@ const RECENT_FEATURES: [Feature; 6] = [
     }),
     ("text-poke and cgroup records (Linux 5.9)", |attr| {
         attr.flags -= AttrFlags::TEXT_POKE | AttrFlags::CGROUP;
+    }),
+    ("the hardware index of branch records (Linux 5.7)", |attr| {
+        attr.branch_sample_type &= !BranchFilter::HARDWARE_INDEX.bits();
     }),
     ("BPF symbol records (Linux 5.1)", |attr| {
         attr.flags -= AttrFlags::KSYMBOL | AttrFlags::BPF_EVENT;

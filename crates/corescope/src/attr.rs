@@ -1,7 +1,14 @@
 //! From an event to its `perf_event_attr`.
 
-use corescope_events::Event;
-use corescope_perfdata::{Attr, AttrFlags};
+use corescope_events::{BranchFilter, Event};
+use corescope_perfdata::{Attr, AttrFlags, SampleType};
+
+/// The branch records that make a call stack. The CPU keeps one for user code only.
+pub const LBR_CALL_STACK: BranchFilter = BranchFilter::CALL_STACK
+    .union(BranchFilter::USER)
+    .union(BranchFilter::NO_FLAGS)
+    .union(BranchFilter::NO_CYCLES)
+    .union(BranchFilter::HARDWARE_INDEX);
 
 /// The attr that selects `event` and applies its modifiers, or `None` for a time that the kernel
 /// does not count. Sampling, inheritance and the read format are left to the caller.
@@ -43,10 +50,16 @@ pub fn restrict_to_user(attr: &mut Attr) {
     attr.flags |= AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
     if attr
         .sample_type
-        .contains(corescope_perfdata::SampleType::CALLCHAIN)
+        .contains(SampleType::CALLCHAIN)
     {
         attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_KERNEL;
     }
+}
+
+/// Has each sample list the last taken branches that pass `filter`.
+pub fn record_branches(attr: &mut Attr, filter: BranchFilter) {
+    attr.sample_type |= SampleType::BRANCH_STACK;
+    attr.branch_sample_type = filter.for_attr();
 }
 
 /// Whether the samples of an event with this fixed period must state theirs.

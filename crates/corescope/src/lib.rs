@@ -57,7 +57,7 @@ pub use api::{
     Listener, Overflow, Placement, Plan, Planner, Reads, Record, Result, Sampler, Sampling,
     Software, Target,
 };
-pub use corescope_events::CacheEvent;
+pub use corescope_events::{BranchFilter, CacheEvent};
 /// The types of a [`Record`]'s fields.
 pub use corescope_perfdata as perfdata;
 pub use count::Count;
@@ -73,7 +73,7 @@ pub mod internal {
         ArenaReader, MOST_EVENTS as MOST_REGION_EVENTS, VARIABLE as REGIONS_VARIABLE,
     };
     pub use crate::attach::{THREADS_MAY_BE_MISSED, open_inherited_group, open_on_every_thread};
-    pub use crate::attr::{base_attr, restrict_to_user, states_fixed_period, takes_a_counter};
+    pub use crate::attr::{LBR_CALL_STACK, base_attr, record_branches, restrict_to_user, states_fixed_period, takes_a_counter};
     pub use crate::checkup::{Finding, Status, checkup};
     pub use crate::count::{Count, Reading};
     pub use crate::descriptor::{Descriptor, open};

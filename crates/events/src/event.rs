@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{CacheEvent, Modifiers, Precision};
+use crate::{BranchFilter, CacheEvent, Modifiers, Precision};
 
 /// Events that the kernel schedules together. An event outside braces is a group of one.
 #[derive(Clone, Debug, PartialEq)]
@@ -79,6 +79,8 @@ pub struct Sampling {
     pub frequency: Option<u64>,
     pub call_graph: Option<CallGraph>,
     pub stack_size: Option<u32>,
+    /// An empty filter turns branch records off.
+    pub branches: Option<BranchFilter>,
 }
 
 /// The value of a `call-graph=` term.
@@ -87,6 +89,8 @@ pub enum CallGraph {
     None,
     FramePointer,
     Dwarf,
+    /// The calls that the CPU keeps in its branch records.
+    Lbr,
 }
 
 /// Where a tracepoint is described: `tracefs/events/system/name`.

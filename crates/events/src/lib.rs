@@ -5,6 +5,7 @@
 //!
 //! This crate is internal to corescope, and may change in any release.
 
+mod branches;
 mod breakpoint;
 mod cache;
 mod catalog;
@@ -27,6 +28,7 @@ mod terms;
 mod tracefs;
 mod tracer;
 
+pub use branches::BranchFilter;
 pub use cache::CacheEvent;
 pub use catalog::Catalog;
 pub use cpu::{CpuId, MODELS, Model};

@@ -2,10 +2,10 @@
 
 use crate::error::{Problem, invalid};
 use crate::syntax::{number, split_unquoted};
-use crate::{CallGraph, Event, Source};
+use crate::{BranchFilter, CallGraph, Event, Source};
 
 const CONFIG_WORDS: [&str; 5] = ["config", "config1", "config2", "config3", "config4"];
-const COMMON: [&str; 5] = ["name", "period", "freq", "call-graph", "stack-size"];
+const COMMON: [&str; 6] = ["name", "period", "freq", "call-graph", "stack-size", "branch_type"];
 
 /// `key` or `key=value`.
 #[derive(Clone, Copy)]
@@ -80,6 +80,12 @@ pub fn apply_common(event: &mut Event, term: Term<'_>) -> Result<bool, Problem> 
             Ok(size) => sampling.stack_size = Some(size.into()),
             Err(_) => return invalid("the kernel copies at most 65528 bytes of stack"),
         },
+        "branch_type" => {
+            sampling.branches = Some(match term.value.unwrap_or_default() {
+                value if value.eq_ignore_ascii_case("no") => BranchFilter::empty(),
+                value => value.parse()?,
+            })
+        }
         "aux-output" => {
             return invalid(
                 "corescope does not send PEBS samples into Intel PT; drop 'aux-output' and any braces, to sample beside the trace",
@@ -101,7 +107,8 @@ fn call_graph(value: &str) -> Result<CallGraph, Problem> {
         "no" => Ok(CallGraph::None),
         "fp" => Ok(CallGraph::FramePointer),
         "dwarf" => Ok(CallGraph::Dwarf),
-        _ => invalid("'call-graph' is fp, dwarf or no"),
+        "lbr" => Ok(CallGraph::Lbr),
+        _ => invalid("'call-graph' is fp, dwarf, lbr or no"),
     }
 }
 

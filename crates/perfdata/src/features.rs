@@ -168,6 +168,21 @@ impl Features {
         })
     }
 
+    /// How many branches the CPU's records hold. Of several core types, the least.
+    pub fn branch_record_depth(&self) -> Option<usize> {
+        let capability = |c: &mut Cursor<'_>| Some((c.sized_string()?, c.sized_string()?));
+        let of_one_pmu = |c: &mut Cursor<'_>| {
+            let capabilities: Option<Vec<_>> = (0..c.u32()?).map(|_| capability(c)).collect();
+            Some((capabilities?, c.sized_string()?).0)
+        };
+        let of_cpu = self.list(Feature::CPU_PMU_CAPS, capability);
+        let of_others = self.list(Feature::PMU_CAPS, of_one_pmu).unwrap_or_default();
+        let all = of_cpu.into_iter().chain(of_others).flatten();
+        all.filter(|(name, _)| name == "branches")
+            .filter_map(|(_, depth)| depth.parse().ok())
+            .min()
+    }
+
     /// The groups of two or more events.
     pub fn groups(&self) -> Option<Vec<Group>> {
         self.list(Feature::GROUP_DESC, |c| {
@@ -296,6 +311,22 @@ impl Features {
         self.set_list(Feature::PMU_MAPPINGS, pmus, |e, (kind, name)| {
             e.u32(*kind).sized_string(name);
         });
+    }
+
+    /// Takes each PMU's name, with the names and values in its `caps` folder.
+    pub fn set_pmu_capabilities(&mut self, pmus: &[(String, Vec<(String, String)>)]) {
+        let put = |e: &mut Encoder<'_>, (name, value): &(String, String)| {
+            e.sized_string(name).sized_string(value);
+        };
+        match pmus {
+            [] => {}
+            [(name, own)] if name == "cpu" => self.set_list(Feature::CPU_PMU_CAPS, own, put),
+            _ => self.set_list(Feature::PMU_CAPS, pmus, |e, (name, own)| {
+                e.u32(own.len() as u32);
+                own.iter().for_each(|capability| put(e, capability));
+                e.sized_string(name);
+            }),
+        }
     }
 
     pub fn set_groups(&mut self, groups: &[Group]) {

@@ -92,7 +92,7 @@ pub fn base_event_name(name: &str) -> String {
         _ => name,
     };
     let is_of_sampling = |term: &str| {
-        let keys = ["period=", "freq=", "call-graph=", "stack-size="];
+        let keys = ["period=", "freq=", "call-graph=", "stack-size=", "branch_type="];
         term.is_empty() || keys.iter().any(|key| term.starts_with(key))
     };
     let parts: Vec<_> = (name.split(['/', ',']))

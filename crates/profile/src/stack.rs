@@ -2,7 +2,7 @@
 //! stack, a chain that the recorder unwound, or the CPU's own call stack.
 
 use corescope_perfdata::{
-    Attr, ChainCut, ChainItem, CpuMode, Endian, Registers, Sample, chain_items,
+    Attr, ChainCut, ChainItem, CpuMode, Endian, Header, Registers, Sample, chain_items,
 };
 use corescope_symbols::{self as symbols, AddressSpace, Arch, Code, Located, Unwinder, UserState};
 
@@ -193,14 +193,17 @@ fn ends_with_a_full_chain(sample: &Sample<'_>, addresses: &[u64]) -> bool {
 pub(crate) struct StackWalker<'a> {
     dsos: &'a Dsos,
     user: UserUnwinder,
+    /// How many calls the CPU's own call stack holds, if the recording says.
+    branch_record_depth: Option<usize>,
     pub stack: Stack,
 }
 
 impl<'a> StackWalker<'a> {
-    pub fn new(dsos: &'a Dsos, arch: Option<Arch>, endian: Endian) -> Self {
+    pub fn new(dsos: &'a Dsos, arch: Option<Arch>, header: &Header) -> Self {
         Self {
             dsos,
-            user: UserUnwinder::new(arch, endian),
+            user: UserUnwinder::new(arch, header.endian),
+            branch_record_depth: header.features.branch_record_depth(),
             stack: Stack::default(),
         }
     }
@@ -230,6 +233,11 @@ impl<'a> StackWalker<'a> {
                 frames.push(leaf);
             }
             frames.extend(calls.iter().map(|call| user_frame(call.from)));
+            // How the kernel's frame-pointer chain ended says nothing about these frames.
+            *end = match self.branch_record_depth == Some(calls.iter().count()) {
+                true => StackEnd::Cut(ChainCut::TooDeep),
+                false => StackEnd::ChainEnded,
+            };
         }
         if frames.is_empty() {
             frames.push(leaf);

@@ -1,6 +1,6 @@
 //! From options and events to attrs: those that the kernel gets, and those that the file states.
 
-use corescope::internal::{base_attr, fit_period, states_fixed_period, sysctl};
+use corescope::internal::{LBR_CALL_STACK, base_attr, fit_period, record_branches, states_fixed_period, sysctl, takes_a_counter};
 use corescope_events::{CallGraph, Event, Group};
 use corescope_perfdata::{Attr, AttrFlags, ReadFormat, SampleType};
 use corescope_symbols::Arch;
@@ -128,7 +128,35 @@ impl<'a> Planner<'a> {
         attr.sample_type
             .set(SampleType::PERIOD, states_period(sampled, self.options));
         self.set_stacks(&mut attr, sampled)?;
+        // perf wants the leader's fields on each member that it reads, where the kernel allows them.
+        if std::ptr::eq(sampled, event) || takes_a_counter(attr.kind) && !reads_at_drains {
+            self.set_branches(&mut attr, sampled)?;
+        }
         Ok(attr)
+    }
+
+    fn set_branches(&self, attr: &mut Attr, event: &Event) -> Result<(), Error> {
+        let filter = event.sampling.branches.or(self.options.branches);
+        let method = event.sampling.call_graph;
+        let is_lbr = method.unwrap_or(self.options.stacks.method) == CallGraph::Lbr;
+        match (filter.filter(|it| !it.is_empty()), is_lbr) {
+            (Some(_), true) => {
+                return Err(Error::Usage(String::from(
+                    "the CPU's branch records hold either the last branches or the call stack; \
+                     use --call-graph dwarf or fp beside -b, -j or branch_type",
+                )));
+            }
+            (_, true) if attr.flags.contains(AttrFlags::EXCLUDE_USER) => {
+                return Err(Error::Usage(format!(
+                    "LBR stacks hold user code only, which '{}' leaves out; use --call-graph fp",
+                    event.name
+                )));
+            }
+            (_, true) => record_branches(attr, LBR_CALL_STACK),
+            (Some(filter), _) => record_branches(attr, filter),
+            (None, false) => {}
+        }
+        Ok(())
     }
 
     /// An event that counts nothing, for the records that `flags` asks for.
@@ -231,7 +259,7 @@ impl<'a> Planner<'a> {
                     "DWARF stacks are not supported on this architecture; use --call-graph fp",
                 )));
             }
-            (_, Some(Arch::Aarch64)) => {
+            (CallGraph::FramePointer, Some(Arch::Aarch64)) => {
                 attr.sample_type |= SampleType::REGS_USER;
                 attr.sample_regs_user = AARCH64_LINK_REGISTER;
             }

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 
 use corescope::internal::online_cpus;
-use corescope_events::{Group, Tracepoint, parse_cpu_list};
+use corescope_events::{Catalog, Group, Tracepoint, parse_cpu_list};
 use corescope_perfdata::{BuildIdEntry, CpuMode, Endian, Feature, Features, TracingData};
 use corescope_profile::{Dso, DsoKind};
 use corescope_symbols::Identity;
@@ -48,6 +48,12 @@ pub(crate) fn features(groups: &[Group], clock: Option<Clock>) -> Result<Feature
         );
     }
     Ok(features)
+}
+
+/// perf and the compilers' tools look for this mark, and read the depth of the records here.
+pub(crate) fn mark_branch_records(features: &mut Features) {
+    features.set_payload(Feature::BRANCH_STACK, Vec::new());
+    features.set_pmu_capabilities(&Catalog::host().core_capabilities());
 }
 
 fn describe_machine(features: &mut Features) {

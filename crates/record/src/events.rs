@@ -7,7 +7,7 @@ use corescope::internal::{
     Cause, Descriptor, Fallback, Latitude, OpenError, Site, online_cpus, open_adapting,
 };
 use corescope_events::{Event, Group};
-use corescope_perfdata::{Attr, AttrFlags, Counters, Endian};
+use corescope_perfdata::{Attr, AttrFlags, Counters, Endian, SampleType};
 use corescope_workload::{Target, Thread};
 
 use crate::attrs::{self, Planner};
@@ -141,6 +141,12 @@ impl OpenEvents {
             understudy,
             notes,
         })
+    }
+
+    /// Whether the samples of any event have this field.
+    pub fn has_field(&self, field: SampleType) -> bool {
+        let mut samplers = self.samplers.iter();
+        samplers.any(|it| it.attr.sample_type.contains(field))
     }
 
     /// All but the tracker.

@@ -44,6 +44,10 @@ impl Headers {
         };
         let kernel = header(&Attr::clone, Features::new(Endian::NATIVE));
         let live = header(&drained_form, Features::new(Endian::NATIVE));
+        let mut features = describe::features(groups, options.clock())?;
+        if sources.events.has_field(SampleType::BRANCH_STACK) {
+            describe::mark_branch_records(&mut features);
+        }
         let stored = header(
             &|attr| {
                 let mut attr = attrs::stored(&drained_form(attr), options.keep_stacks);
@@ -51,7 +55,7 @@ impl Headers {
                     .set(SampleType::TIME, trace.is_none_or(|it| it.is_timed));
                 attr
             },
-            describe::features(groups, options.clock())?,
+            features,
         );
         Ok(Self {
             kernel,

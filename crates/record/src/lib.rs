@@ -39,7 +39,7 @@ mod understudy;
 pub use clock::Clock;
 pub use error::Error;
 pub use memory::Accesses;
-pub use options::{CallGraph, Options, Rate, Regions, Stacks};
+pub use options::{BranchFilter, CallGraph, Options, Rate, Regions, Stacks};
 pub use output::create as create_output;
 pub use recorder::{Recorder, Summary};
 pub use trace::{RingSizes, Snapshots, TraceOptions};

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-pub use corescope_events::CallGraph;
 use corescope_events::Event;
+pub use corescope_events::{BranchFilter, CallGraph};
 use corescope_workload::Target;
 
 use crate::clock::Clock;
@@ -52,6 +52,10 @@ impl FromStr for Stacks {
                 method: CallGraph::FramePointer,
                 copy_size: None,
             }),
+            ["lbr"] => Ok(Self {
+                method: CallGraph::Lbr,
+                copy_size: None,
+            }),
             ["dwarf"] => Ok(Self::DWARF),
             ["dwarf", size] => match size
                 .parse()
@@ -67,7 +71,7 @@ impl FromStr for Stacks {
                     Self::LARGEST_COPY
                 )),
             },
-            _ => Err(String::from("use fp, dwarf or dwarf,SIZE")),
+            _ => Err(String::from("use fp, lbr, dwarf or dwarf,SIZE")),
         }
     }
 }
@@ -128,6 +132,8 @@ pub struct Options {
     pub stacks: Stacks,
     /// Store the copies of stacks, and leave unwinding to the reader.
     pub keep_stacks: bool,
+    /// The taken branches that each sample lists.
+    pub branches: Option<BranchFilter>,
     pub data_addresses: bool,
     /// Each sample's cost, such as a load's latency.
     pub weights: bool,
@@ -152,6 +158,10 @@ impl Options {
     /// Whether each thread has rings, instead of each CPU.
     pub(crate) fn is_per_thread(&self) -> bool {
         self.trace.as_ref().is_some_and(|it| it.per_thread)
+    }
+
+    pub(crate) fn wants_branch_records(&self) -> bool {
+        self.branches.is_some() || self.stacks.method == CallGraph::Lbr
     }
 
     pub(crate) fn takes_snapshots(&self) -> bool {
@@ -186,7 +196,7 @@ mod tests {
         }
         for text in [
             "",
-            "lbr",
+            "lbr,8",
             "fp,8",
             "dwarf,0",
             "dwarf,65529",

@@ -96,8 +96,9 @@ impl<'a> Recorder<'a> {
             Ok((groups, trace, (events, rings)))
         };
         let is_default = options.events.is_empty() && options.accesses.is_none();
+        let clock_will_do = is_default && !options.wants_branch_records();
         let (groups, trace, (mut events, rings)) = match open(wanted) {
-            Err(Error::Open(error)) if is_default && error.cause().is_unsupported() => {
+            Err(Error::Open(error)) if clock_will_do && error.cause().is_unsupported() => {
                 let (groups, trace, (mut events, rings)) = open(lineup(&["cpu-clock".into()])?)?;
                 events.notes.insert(
                     0,
@@ -110,12 +111,12 @@ impl<'a> Recorder<'a> {
             }
             result => result?,
         };
-        if options.keep_stacks
-            && !events
-                .samplers
-                .iter()
-                .any(|it| it.attr.sample_type.contains(SampleType::STACK_USER))
-        {
+        if options.wants_branch_records() && !events.has_field(SampleType::BRANCH_STACK) {
+            return Err(Error::Usage(String::from(
+                "-b, -j and --call-graph lbr add to samples, and no event here takes them; add one such as cycles",
+            )));
+        }
+        if options.keep_stacks && !events.has_field(SampleType::STACK_USER) {
             return Err(Error::Usage(String::from(
                 "--keep-stacks stores the stack copies of DWARF; add -g",
             )));

@@ -205,10 +205,12 @@ impl<'a> Transcriber<'a> {
             ChainItem::Instruction(_, address) | ChainItem::Return(_, address) => Some(address),
             _ => None,
         });
+        let branches = sample.branches.into_iter().flat_map(|it| it.iter());
+        let branch_ends = branches.flat_map(|branch| [branch.from, branch.to]);
         let dsos = first_sampled(
             &mut self.tally.sampled,
             &task,
-            sample.ip.into_iter().chain(frames),
+            sample.ip.into_iter().chain(frames).chain(branch_ends),
         );
         let time = sample.time?;
         self.keep(dsos);

@@ -23,7 +23,7 @@ pub struct SamplingArgs {
     /// Sample once in so many events
     #[arg(short, long, value_name = "N", conflicts_with = "freq", value_parser = clap::value_parser!(u64).range(1..1 << 63))]
     count: Option<u64>,
-    /// Record stacks: fp, or dwarf[,SIZE] with the bytes of stack to copy [default size: 32768]
+    /// Record stacks: fp, lbr, or dwarf[,SIZE] with the bytes of stack to copy [default size: 32768]
     #[arg(long, value_name = "METHOD")]
     call_graph: Option<Stacks>,
     /// Record the command's regions, and count these events in each
@@ -67,6 +67,7 @@ impl SamplingArgs {
             default_frequency,
             stacks: self.call_graph.unwrap_or(default_stacks),
             keep_stacks: false,
+            branches: None,
             data_addresses: false,
             weights: false,
             sample_cpu: false,

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use corescope_record::{
-    Accesses, Clock, Options, Recorder, Regions, Snapshots, Stacks, TraceOptions,
+    Accesses, BranchFilter, Clock, Options, Recorder, Regions, Snapshots, Stacks, TraceOptions,
 };
 use corescope_workload::Exit;
 
@@ -35,6 +35,12 @@ pub struct Args {
     /// Store the copies of stacks, as perf does, and unwind them in reports
     #[arg(long)]
     keep_stacks: bool,
+    /// Record the last taken branches with each sample
+    #[arg(short, long)]
+    branch_any: bool,
+    /// Record only these branches: any_call, any_ret, call, ind_call, ind_jmp, cond; at the levels u, k, hv
+    #[arg(short = 'j', long, value_name = "FILTER,...", conflicts_with = "branch_any")]
+    branch_filter: Option<BranchFilter>,
     /// Record each sample's data address and source
     #[arg(short, long)]
     data: bool,
@@ -138,6 +144,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (target, launch) = args.target.resolve()?;
     let options = Options {
         keep_stacks: args.keep_stacks,
+        branches: (args.branch_filter).or(args.branch_any.then_some(BranchFilter::ANY)),
         accesses: args.accesses()?,
         data_addresses: args.data || args.mem.is_some(),
         weights: args.weight || args.mem.is_some(),

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
+use corescope_events::BranchFilter;
 use corescope_perfdata::{
     self as perfdata, Attr, AttrFlags, Endian, RecordType, Sample, SampleId, SampleType, Side,
 };
@@ -14,7 +15,7 @@ use super::group::reading;
 use super::opened::{Opened, VALUES};
 use super::rings::{Rings, Waiter, check_period};
 use super::{Event, Result, Target};
-use crate::attr::states_fixed_period;
+use crate::attr::{LBR_CALL_STACK, record_branches, states_fixed_period};
 use crate::count::Count;
 
 /// How often to sample, and what besides the address, thread, time, CPU and period.
@@ -23,6 +24,7 @@ pub struct Sampling {
     rate: u64,
     fields: SampleType,
     flags: AttrFlags,
+    branches: Option<BranchFilter>,
     buffer_size: usize,
 }
 
@@ -34,6 +36,7 @@ impl Sampling {
             rate: period,
             fields,
             flags: AttrFlags::SAMPLE_ID_ALL | AttrFlags::WATERMARK,
+            branches: None,
             buffer_size: 256 << 10,
         }
     }
@@ -56,6 +59,22 @@ impl Sampling {
     #[must_use]
     pub fn call_chains(self) -> Self {
         self.with(SampleType::CALLCHAIN, AttrFlags::empty())
+    }
+
+    /// The last taken branches that pass `filter`, in [`Sample::branches`]. This takes a hardware
+    /// event, and a CPU with branch records such as Intel's LBR.
+    #[must_use]
+    pub fn branches(self, filter: BranchFilter) -> Self {
+        Self {
+            branches: Some(filter),
+            ..self
+        }
+    }
+
+    /// Instead of the last branches, the calls of user code that have not returned, innermost first.
+    #[must_use]
+    pub fn lbr_call_stacks(self) -> Self {
+        self.branches(LBR_CALL_STACK)
     }
 
     /// The address of the data, and where it came from.
@@ -239,6 +258,9 @@ impl Sampler {
                     (rate, sampling.fields, size as u32 / 4);
                 if states_fixed_period(attr.kind, rate) {
                     attr.sample_type |= SampleType::PERIOD;
+                }
+                if let Some(filter) = sampling.branches {
+                    record_branches(attr, filter);
                 }
                 attr.flags |= sampling.flags;
                 attr.flags.set(

@@ -112,6 +112,17 @@ impl Catalog {
         pmus.any(|pmu| pmu.is_core() && pmu.alias(alias).is_some())
     }
 
+    /// Each core PMU's name, with the names and values in its `caps` folder.
+    pub fn core_capabilities(&self) -> Vec<(String, Vec<(String, String)>)> {
+        let of_pmu = |pmu: &Pmu| {
+            let read = |name: String| Some((name.clone(), pmu.read(&format!("caps/{name}"))?));
+            let all: Vec<_> = pmu.list("caps/").into_iter().filter_map(read).collect();
+            (!all.is_empty()).then(|| (pmu.name.clone(), all))
+        };
+        let cores = self.pmus().iter().filter(|pmu| pmu.is_core());
+        cores.filter_map(of_pmu).collect()
+    }
+
     fn pmus(&self) -> &[Pmu] {
         self.machine.pmus()
     }

@@ -55,7 +55,7 @@ fn reason(cut: ChainCut) -> &'static str {
         ChainCut::NoUnwindInfo => "passing through code without unwind information",
         ChainCut::NoCopy => "taken while the kernel could not read the stack",
         ChainCut::TooDeep => {
-            "with more frames than the limit (kernel.perf_event_max_stack, or 1024 in a copy)"
+            "with more frames than the limit (kernel.perf_event_max_stack, the CPU's branch records, or 1024 in a copy)"
         }
         ChainCut::Shortened => "shortened so that the recorder could keep up (sample less often)",
         _ => "with a frame that leads nowhere",

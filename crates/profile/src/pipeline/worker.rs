@@ -25,7 +25,7 @@ pub(super) struct Worker<'a, C> {
 
 impl<'a, C: Consumer> Worker<'a, C> {
     pub fn new(recording: &'a Recording, scope: &'a Scope, consumer: C) -> Self {
-        let walker = StackWalker::new(&recording.dsos, recording.arch, recording.header.endian);
+        let walker = StackWalker::new(&recording.dsos, recording.arch, &recording.header);
         let is_plain = |event: usize| {
             let has_counters = recording.header.events[event]
                 .attr
