@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use corescope_events::{BranchFilter, Event};
+use corescope_events::{BranchFilter, Encoding, Event};
 use corescope_perfdata::{Attr, AttrFlags, ReadFormat, SampleType};
 use rustix::io::Errno;
 
@@ -18,8 +18,12 @@ pub struct Latitude {
     lower_precision: bool,
     /// User space alone will do.
     pub user_only: bool,
-    /// The PMU need not be able to leave guests out.
+    /// Guests may be counted, for a PMU that cannot leave them out.
     with_guests: bool,
+    /// Guests may be left out, for a PMU that cannot count them, such as Apple's.
+    without_guests: bool,
+    /// See [`Event::alias_encoding`].
+    alias_encoding: Option<Encoding>,
 }
 
 impl Latitude {
@@ -29,7 +33,28 @@ impl Latitude {
             lower_precision: event.modifiers.max_precision,
             user_only: !event.modifiers.selects_levels() && !event.fires_only_in_kernel(),
             with_guests: !event.modifiers.host,
+            without_guests: !event.modifiers.guest,
+            alias_encoding: event.alias_encoding,
         }
+    }
+
+    /// `attr`, and the other forms in which some PMU or kernel wants the same request.
+    fn equivalents(self, attr: &Attr) -> Vec<Attr> {
+        let mut forms = vec![attr.clone()];
+        if let Some(alias) = self.alias_encoding.filter(|it| it.kind != attr.kind) {
+            let mut form = attr.clone();
+            (form.kind, form.config) = (alias.kind, alias.config[0]);
+            forms.push(form);
+        }
+        let may_toggle = match attr.flags.contains(AttrFlags::EXCLUDE_GUEST) {
+            true => self.with_guests,
+            false => self.without_guests,
+        };
+        for mut form in forms.clone().into_iter().filter(|_| may_toggle) {
+            form.flags ^= AttrFlags::EXCLUDE_GUEST;
+            forms.push(form);
+        }
+        forms
     }
 }
 
@@ -116,7 +141,8 @@ pub fn open_adapting(
         return Ok((descriptor, fallbacks));
     }
     // Diagnose the least demanding form, so that nothing the user left open gets the blame.
-    let mut attr = attr.clone();
+    let known = latitude.equivalents(attr).into_iter().find(counts_plainly);
+    let mut attr = known.unwrap_or_else(|| attr.clone());
     if latitude.lower_precision {
         attr.set_precise_ip(0);
     }
@@ -127,6 +153,14 @@ pub fn open_adapting(
         leader,
     }
     .explain(name, errno))
+}
+
+/// Whether the PMU knows the event in this form, whatever else is asked of it.
+fn counts_plainly(attr: &Attr) -> bool {
+    let mut plain = Attr::new(attr.kind, attr.config);
+    plain.flags = AttrFlags::DISABLED | attr.flags & AttrFlags::EXCLUDE_GUEST;
+    restrict_to_user(&mut plain);
+    open_undiagnosed(&plain, &Site::thread(0), None).is_ok()
 }
 
 struct Opener<'a> {
@@ -172,22 +206,21 @@ impl Opener<'_> {
         };
         let mut errno = Errno::INVAL;
         for precision in (lowest..=highest).rev() {
-            let mut variant = attr.clone();
-            variant.set_precise_ip(precision);
-            let mut result = open_undiagnosed(&variant, self.site, self.leader);
-            if matches!(result, Err(Errno::INVAL | Errno::OPNOTSUPP))
-                && self.latitude.with_guests
-                && variant.flags.contains(AttrFlags::EXCLUDE_GUEST)
-            {
-                variant.flags -= AttrFlags::EXCLUDE_GUEST;
-                result = open_undiagnosed(&variant, self.site, self.leader);
-            }
-            match result {
-                Ok(descriptor) => {
-                    *attr = variant;
-                    return Ok(descriptor);
+            for mut variant in self.latitude.equivalents(attr) {
+                variant.set_precise_ip(precision);
+                match open_undiagnosed(&variant, self.site, self.leader) {
+                    Ok(descriptor) => {
+                        *attr = variant;
+                        return Ok(descriptor);
+                    }
+                    Err(next) => errno = next,
                 }
-                Err(next) => errno = next,
+                let has_alias = self.latitude.alias_encoding.is_some();
+                if !(matches!(errno, Errno::INVAL | Errno::OPNOTSUPP)
+                    || errno == Errno::NOENT && has_alias)
+                {
+                    break;
+                }
             }
         }
         Err(errno)

@@ -71,7 +71,7 @@ pub fn open_inherited_group<T>(
 fn anchors(tid: u32, kinds: &[u32]) -> [Option<Descriptor>; 2] {
     const CYCLES: u64 = 0;
     let anchor = |mut attr: Attr| {
-        attr.flags |= AttrFlags::DISABLED;
+        attr.flags |= AttrFlags::DISABLED | AttrFlags::EXCLUDE_GUEST;
         restrict_to_user(&mut attr);
         open_undiagnosed(&attr, &Site::thread(tid), None).ok()
     };

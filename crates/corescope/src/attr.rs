@@ -48,10 +48,7 @@ pub fn base_attr(event: &Event) -> Option<Attr> {
 /// Leaves out everything that needs the right to watch the kernel.
 pub fn restrict_to_user(attr: &mut Attr) {
     attr.flags |= AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
-    if attr
-        .sample_type
-        .contains(SampleType::CALLCHAIN)
-    {
+    if attr.sample_type.contains(SampleType::CALLCHAIN) {
         attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_KERNEL;
     }
 }

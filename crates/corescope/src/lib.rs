@@ -73,7 +73,10 @@ pub mod internal {
         ArenaReader, MOST_EVENTS as MOST_REGION_EVENTS, VARIABLE as REGIONS_VARIABLE,
     };
     pub use crate::attach::{THREADS_MAY_BE_MISSED, open_inherited_group, open_on_every_thread};
-    pub use crate::attr::{LBR_CALL_STACK, base_attr, record_branches, restrict_to_user, states_fixed_period, takes_a_counter};
+    pub use crate::attr::{
+        LBR_CALL_STACK, base_attr, record_branches, restrict_to_user, states_fixed_period,
+        takes_a_counter,
+    };
     pub use crate::checkup::{Finding, Status, checkup};
     pub use crate::count::{Count, Reading};
     pub use crate::descriptor::{Descriptor, open};
@@ -82,14 +85,14 @@ pub mod internal {
         TaskState, check_open_is_survivable, is_alive, mount_point, online_cpus, process_of,
         sysctl, threads_of,
     };
-    pub use crate::precise::{direct_precise, fit_period, ibs_event, spe_pmu};
+    pub use crate::precise::{direct_precise, fit_period, ibs_event, is_ibs, spe_pmu};
     pub use crate::resctrl::{Resctrl, Scope as CacheScope, spare_rmids};
     pub use crate::ring::Ring;
-    pub use crate::schedule::{Scheduled, host_setting, needs_plan, schedule};
+    pub use crate::schedule::{Scheduled, host_setting, needs_plan, schedule_beside};
     pub use crate::shares::Shares;
     pub use crate::site::{Site, Task};
     pub use crate::trace_ring::{Filling, TraceRing};
-    pub use crate::trial::run_at_once;
+    pub use crate::trial::{drop_absent_core_types, run_at_once};
     pub use crate::user_page::{read_hardware_clock, read_unshared, read_user_page};
     pub use corescope_events::split_list as split_event_list;
 }

@@ -131,11 +131,18 @@ fn explain_arm(catalog: &Catalog, event: &Event) -> String {
     )
 }
 
+/// Whether one of AMD's IBS units samples it.
+pub fn is_ibs(event: &Event) -> bool {
+    event.pmu.as_ref().is_some_and(|it| it.starts_with("ibs_"))
+}
+
 /// Rounds a period that the event's PMU cannot hold, and says so.
 pub fn fit_period(event: &Event, attr: &mut Attr) -> Option<String> {
     let wanted = attr.sample_period;
-    let is_ibs = event.pmu.as_ref().is_some_and(|it| it.starts_with("ibs_"));
-    if !is_ibs || attr.flags.contains(AttrFlags::FREQ) || wanted.is_multiple_of(IBS_PERIOD_STEP) {
+    if !is_ibs(event)
+        || attr.flags.contains(AttrFlags::FREQ)
+        || wanted.is_multiple_of(IBS_PERIOD_STEP)
+    {
         return None;
     }
     attr.sample_period = (wanted - wanted % IBS_PERIOD_STEP).max(IBS_PERIOD_STEP);

@@ -35,10 +35,20 @@ pub fn needs_plan<'a>(catalog: &Catalog, events: impl IntoIterator<Item = &'a Ev
     !catalog.core_pmus().is_empty() && events.into_iter().any(is_core)
 }
 
+/// The groups in which to count `groups`, on the counters that the pinned groups `held` leave free.
+pub fn schedule_beside(catalog: &Catalog, held: &[Group], groups: &[Group]) -> Vec<Scheduled> {
+    let first: usize = held.iter().map(|group| group.events.len()).sum();
+    let mut scheduled = schedule(catalog, &[held, groups].concat());
+    scheduled.retain(|group| group.origins.iter().flatten().all(|it| *it >= first));
+    let origins = scheduled.iter_mut().flat_map(|group| &mut group.origins);
+    origins.flatten().for_each(|origin| *origin -= first);
+    scheduled
+}
+
 /// Events stay as they were given if they all fit. Otherwise they are regrouped, so that the
 /// kernel's turns keep ratios together. A strong group that does not fit stays too, for the kernel
 /// to judge.
-pub fn schedule(catalog: &Catalog, groups: &[Group]) -> Vec<Scheduled> {
+fn schedule(catalog: &Catalog, groups: &[Group]) -> Vec<Scheduled> {
     let mut next = 0..;
     let as_given = groups.iter().map(|group| Scheduled {
         events: group.events.clone(),

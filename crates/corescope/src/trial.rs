@@ -27,18 +27,25 @@ pub fn run_at_once(groups: &[&[Event]]) -> Option<bool> {
         .copied()
         .flatten()
         .find(|it| is_hardware(it))?;
-    let attempt = || {
-        if let Some(cpus) = &first.cpus {
-            let mut allowed = CpuSet::new();
-            let known = cpus.iter().filter(|cpu| (**cpu as usize) < CpuSet::MAX_CPU);
-            known.for_each(|cpu| allowed.set(*cpu as usize));
-            sched_setaffinity(None, &allowed).ok()?;
-        }
+    on_cpus_of(first, || {
         if are_seen_running(groups)? {
             return Some(true);
         }
         // It is no lack of counters if one event does not run either.
         are_seen_running(&[std::slice::from_ref(first)])?.then_some(false)
+    })?
+}
+
+/// Runs `work` on a CPU where `event` counts. `None` if this process may run on none.
+pub fn on_cpus_of<T: Send>(event: &Event, work: impl FnOnce() -> T + Send) -> Option<T> {
+    let attempt = || {
+        if let Some(cpus) = &event.cpus {
+            let mut allowed = CpuSet::new();
+            let known = cpus.iter().filter(|cpu| (**cpu as usize) < CpuSet::MAX_CPU);
+            known.for_each(|cpu| allowed.set(*cpu as usize));
+            sched_setaffinity(None, &allowed).ok()?;
+        }
+        Some(work())
     };
     // A thread of its own keeps the caller's affinity and events out of it.
     std::thread::scope(|threads| {
@@ -50,6 +57,36 @@ pub fn run_at_once(groups: &[&[Event]]) -> Option<bool> {
 /// Whether the machine lacks the event, so that it takes no counter.
 pub fn is_absent(event: &Event) -> bool {
     open(event, None).is_err_and(Cause::is_unsupported)
+}
+
+/// Drops the groups that are one core type's part of a name, where only other core types can count
+/// them. The events of those others then say what is left out.
+pub fn drop_absent_core_types<G>(groups: &mut Vec<G>, events_of: fn(&mut G) -> &mut Vec<Event>) {
+    const ON_EVERY_CORE: [&str; 2] = ["cycles", "instructions"];
+    let may_be_absent = |event: &&Event| {
+        let name = event.generic_name();
+        event.is_per_core_type && name.is_some_and(|it| !ON_EVERY_CORE.contains(&it.as_str()))
+    };
+    let mut position = 0;
+    while position < groups.len() {
+        let mut doubtful = events_of(&mut groups[position])
+            .iter()
+            .filter(may_be_absent);
+        let mut is_elsewhere = false;
+        if let Some(absent) = doubtful.find(|event| is_absent(event)).cloned() {
+            let name = absent.name_without_core_type();
+            for other in groups.iter_mut().flat_map(events_of) {
+                if other.pmu != absent.pmu && other.name_without_core_type() == name {
+                    other.missing_on.extend(absent.pmu.clone());
+                    is_elsewhere = true;
+                }
+            }
+        }
+        match is_elsewhere {
+            true => drop(groups.remove(position)),
+            false => position += 1,
+        }
+    }
 }
 
 fn is_hardware(event: &Event) -> bool {

@@ -103,11 +103,15 @@ impl FromStr for BranchFilter {
     fn from_str(text: &str) -> Result<Self, Problem> {
         let flag = |word: &str| {
             let spelled = word.replace('-', "_");
-            let bit = WORDS.iter().position(|it| it.eq_ignore_ascii_case(&spelled));
-            bit.map(|bit| Self::from_bits_retain(1 << bit)).ok_or_else(|| {
-                let (what, known) = (format!("branch filter {word:?}"), WORDS.map(str::to_owned));
-                suggest::unknown(what, word, known, format!("they are {}", WORDS.join(", ")))
-            })
+            let bit = WORDS
+                .iter()
+                .position(|it| it.eq_ignore_ascii_case(&spelled));
+            bit.map(|bit| Self::from_bits_retain(1 << bit))
+                .ok_or_else(|| {
+                    let (what, known) =
+                        (format!("branch filter {word:?}"), WORDS.map(str::to_owned));
+                    suggest::unknown(what, word, known, format!("they are {}", WORDS.join(", ")))
+                })
         };
         let words = text.split(',').map(str::trim).filter(|it| !it.is_empty());
         match words.map(flag).collect::<Result<Self, _>>()? {

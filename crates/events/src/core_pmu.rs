@@ -38,10 +38,14 @@ pub struct Found {
 impl Core {
     /// `is_here` if this is the machine that runs us, which can say how many counters it has.
     pub fn new(pmu: Pmu, id: Option<CpuId>, is_here: bool) -> Self {
-        let kind = usize::from(pmu.name == "cpu_atom");
-        let model = id.as_ref().and_then(Model::of);
-        // A hypervisor may show either kind of core of a hybrid CPU as plain `cpu`.
-        let model = model.filter(|it| (it.cores.len() > 1) == pmu.is_hybrid());
+        // A hypervisor may show either kind of core of a hybrid CPU as plain `cpu`, which then has
+        // no model. Each Arm core type has an ID and a model of its own.
+        let kind_in = |model: &'static Model| match id {
+            Some(CpuId::Arm(_)) => Some((model, 0)),
+            _ => Some((model, model.pmus().iter().position(|it| *it == pmu.name)?)),
+        };
+        let (model, kind) = id.as_ref().and_then(Model::of).and_then(kind_in).unzip();
+        let kind = kind.unwrap_or(0);
         let assumed = || {
             let design = Design::assumed_for(id.as_ref()?)?;
             Some(match pmu.alias("slots") {

@@ -27,6 +27,13 @@ pub struct Event {
     pub pmu: Option<String>,
     /// The only CPUs to open it on, if its PMU names any.
     pub cpus: Option<Vec<u32>>,
+    /// It is one core type's part of a name that was given without a PMU.
+    pub is_per_core_type: bool,
+    /// The PMUs of the core types that lack that name.
+    pub missing_on: Vec<String>,
+    /// The same event by its PMU's own number. Before Linux 6.6, Arm's drivers take no core type
+    /// in a generic event.
+    pub alias_encoding: Option<Encoding>,
     /// The PMU counts for a whole package or device, never for a thread.
     pub system_wide_only: bool,
     /// What a count is multiplied by to give `unit`.
@@ -139,6 +146,9 @@ impl Event {
             sampling: Sampling::default(),
             pmu: None,
             cpus: None,
+            is_per_core_type: false,
+            missing_on: Vec::new(),
+            alias_encoding: None,
             system_wide_only: false,
             scale,
             unit: unit.to_owned(),
@@ -203,6 +213,31 @@ impl Event {
                 Some("context-switches" | "cpu-migrations" | "cgroup-switches")
             ),
         }
+    }
+
+    /// The name without its core type: `cpu_core/cycles/u` becomes `cycles:u`.
+    pub fn name_without_core_type(&self) -> String {
+        match self.name.splitn(3, '/').collect::<Vec<_>>()[..] {
+            [_, name, ""] if self.is_per_core_type => name.to_owned(),
+            [_, name, modifiers] if self.is_per_core_type => {
+                format!("{name}:{}", modifiers.trim_start_matches(':'))
+            }
+            _ => self.name.clone(),
+        }
+    }
+
+    /// What to tell the user of a name that only some core types have.
+    pub fn core_type_note(&self) -> Option<String> {
+        let (name, missing) = (self.name_without_core_type(), self.missing_on.join(" and "));
+        (!missing.is_empty())
+            .then(|| format!("{missing} has no '{name}', so the work on those cores is left out"))
+    }
+
+    /// Makes it keep its counter, instead of being multiplexed.
+    pub fn pin(&mut self) {
+        // Any modifier would otherwise bring guests back in.
+        self.modifiers.host |= self.modifiers.excludes_guest();
+        self.modifiers.pinned = true;
     }
 
     /// The name with a `u` modifier added, as perf shows an event that it had to restrict.

@@ -57,6 +57,37 @@ const OPERATIONS: Table = &[
 
 const RESULTS: Table = &[&["refs", "Reference", "ops", "access"], &["misses", "miss"]];
 
+/// Each generic event, and the common events of Arm's architecture that stand for it, best first.
+const ARM_NAMES: [(&str, &[&str]); 21] = [
+    ("cycles", &["cpu_cycles"]),
+    ("instructions", &["inst_retired"]),
+    ("cache-references", &["l1d_cache"]),
+    ("cache-misses", &["l1d_cache_refill"]),
+    ("branches", &["br_retired", "pc_write_retired"]),
+    ("branch-misses", &["br_mis_pred"]),
+    ("bus-cycles", &["bus_cycles"]),
+    ("stalled-cycles-frontend", &["stall_frontend"]),
+    ("stalled-cycles-backend", &["stall_backend"]),
+    ("L1-dcache-loads", &["l1d_cache"]),
+    ("L1-dcache-load-misses", &["l1d_cache_refill"]),
+    ("L1-icache-loads", &["l1i_cache"]),
+    ("L1-icache-load-misses", &["l1i_cache_refill"]),
+    ("LLC-loads", &["ll_cache_rd"]),
+    ("LLC-load-misses", &["ll_cache_miss_rd"]),
+    ("dTLB-loads", &["l1d_tlb"]),
+    ("dTLB-load-misses", &["l1d_tlb_refill"]),
+    ("iTLB-loads", &["l1i_tlb"]),
+    ("iTLB-load-misses", &["l1i_tlb_refill"]),
+    ("branch-loads", &["br_pred"]),
+    ("branch-load-misses", &["br_mis_pred"]),
+];
+
+/// The aliases that an Arm PMU may have for a generic event, best first.
+pub fn arm_names<'a>(generic: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    let row = ARM_NAMES.iter().find(|(name, _)| *name == generic);
+    row.map_or(&[][..], |row| row.1).iter().copied()
+}
+
 const TOOLS: [(&str, Tool); 3] = [
     ("duration_time", Tool::DurationTime),
     ("user_time", Tool::UserTime),

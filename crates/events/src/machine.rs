@@ -54,6 +54,11 @@ impl Machine {
         self.pmus.get_or_init(read)
     }
 
+    pub fn online_core_pmus(&self) -> impl Iterator<Item = &Pmu> {
+        let pmus = self.pmus().iter();
+        pmus.filter(|pmu| pmu.is_core() && !pmu.is_offline())
+    }
+
     /// The ID of CPU number `cpu`.
     pub fn id(&self, cpu: u32) -> Option<CpuId> {
         match &self.cpu {
@@ -67,8 +72,7 @@ impl Machine {
     /// resolve: to raw events, whose opening then says what is missing.
     pub fn cores(&self) -> &[Core] {
         self.cores.get_or_init(|| {
-            let listed = self.pmus().iter().filter(|pmu| pmu.is_core());
-            let mut pmus: Vec<_> = listed.cloned().collect();
+            let mut pmus: Vec<_> = self.online_core_pmus().cloned().collect();
             let is_here = matches!(self.cpu, Cpu::Here) && !pmus.is_empty();
             if pmus.is_empty() {
                 let stand_ins = |id| made_up_pmus(&id, &[], Encoding::RAW);

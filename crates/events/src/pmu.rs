@@ -14,7 +14,9 @@ pub struct Pmu {
     path: PathBuf,
     /// The files of a core PMU that is not in sysfs.
     made_up: Option<BTreeMap<&'static str, String>>,
-    is_core: OnceLock<bool>,
+    is_core: bool,
+    /// Whether the machine lists a core PMU besides this one.
+    has_peers: bool,
     aliases: OnceLock<Vec<String>>,
     formats: OnceLock<Vec<String>>,
 }
@@ -34,11 +36,15 @@ impl Pmu {
         let devices = sysfs.join("bus/event_source/devices");
         let pmu = |name: String| Self {
             path: devices.join(&name),
+            is_core: matches!(name.as_str(), "cpu" | "cpum_cf")
+                || devices.join(&name).join("cpus").exists(),
             name,
             ..Self::default()
         };
         let mut pmus: Vec<_> = entries(&devices).into_iter().map(pmu).collect();
         pmus.sort_by_key(|pmu| pmu.name != "cpu_core");
+        let has_several = pmus.iter().filter(|pmu| pmu.is_core).count() > 1;
+        pmus.iter_mut().for_each(|pmu| pmu.has_peers = has_several);
         pmus
     }
 
@@ -49,21 +55,25 @@ impl Pmu {
         Self {
             name: name.to_owned(),
             made_up: Some(files.chain([("type", kind.to_string())]).collect()),
-            is_core: true.into(),
+            is_core: true,
             ..Self::default()
         }
     }
 
     /// Whether it counts on the CPU's own counters.
     pub fn is_core(&self) -> bool {
-        *self.is_core.get_or_init(|| {
-            matches!(self.name.as_str(), "cpu" | "cpum_cf") || self.path.join("cpus").exists()
-        })
+        self.is_core
     }
 
-    /// Whether it serves one core type of a hybrid x86 CPU.
+    /// Whether it serves one of several core types: Intel's, big.LITTLE's or Apple's.
     pub fn is_hybrid(&self) -> bool {
-        self.name.starts_with("cpu_") && self.is_core()
+        self.is_core && (self.has_peers || self.name.starts_with("cpu_"))
+    }
+
+    /// Whether it is a core type without online CPUs. The kernel lists `cpu_atom` even on an Alder
+    /// Lake that has no small cores.
+    pub fn is_offline(&self) -> bool {
+        self.is_hybrid() && self.cpus().is_some_and(|cpus| cpus.is_empty())
     }
 
     /// Whether `typed` names its family: `uncore_imc_0` answers to `uncore_imc`, `imc` and `*imc*`.
@@ -120,7 +130,8 @@ impl Pmu {
             return files.get(file).cloned();
         }
         let text = std::fs::read_to_string(self.path.join(file)).ok()?;
-        Some(text.trim().to_owned())
+        // The kernel pads the aliases of a hybrid CPU with NULs.
+        Some(text.split('\0').next()?.trim().to_owned())
     }
 
     pub fn unreadable(&self, file: &str) -> Problem {
@@ -128,7 +139,7 @@ impl Pmu {
         Problem::Invalid(format!("{} is unreadable or malformed", path.display()))
     }
 
-    fn kind(&self) -> Result<u32, Problem> {
+    pub fn kind(&self) -> Result<u32, Problem> {
         let kind = self.read("type").and_then(|text| text.parse().ok());
         kind.ok_or_else(|| self.unreadable("type"))
     }
@@ -151,13 +162,25 @@ impl Pmu {
     }
 
     /// Directs a generic, cache or raw event to this core PMU.
-    pub fn direct(&self, mut encoding: Encoding) -> Result<Source, Problem> {
+    pub fn direct(&self, event: &mut Event, mut encoding: Encoding) -> Result<(), Problem> {
         if encoding.kind == Encoding::RAW {
             encoding.kind = self.kind()?;
         } else if self.is_hybrid() {
+            event.alias_encoding = self.arm_alias_of(encoding);
             encoding.config[0] |= u64::from(self.kind()?) << 32;
         }
-        Ok(Source::Kernel(encoding))
+        event.source = Source::Kernel(encoding);
+        Ok(())
+    }
+
+    /// The PMU's own event for a generic one. Every kernel for Intel's hybrid CPUs does without.
+    fn arm_alias_of(&self, generic: Encoding) -> Option<Encoding> {
+        let name = generic::name_of(generic).filter(|_| !self.name.starts_with("cpu_"))?;
+        let mut names = std::iter::once(name.as_str()).chain(generic::arm_names(&name));
+        let mut event = self.blank_event("").ok()?;
+        let alias = names.find_map(|name| self.alias(name))?;
+        self.apply_alias(&mut event, alias, &[]).ok()?;
+        event.encoding()
     }
 
     /// Encodes `terms`. Aliases go first, so that the other terms override their fields.
@@ -196,11 +219,15 @@ impl Pmu {
             // On a hybrid CPU `cpu_core/cycles/` is how plain `cycles` is shown, so they agree.
             let is_preferred = alias.is_none() || self.is_hybrid();
             if encoding.is_for_cpu() && is_usable && is_preferred {
-                event.source = self.direct(encoding)?;
+                self.direct(event, encoding)?;
                 return Ok(true);
             }
         }
         let Some(alias) = alias else { return Ok(false) };
+        self.apply_alias(event, alias, given).map(|()| true)
+    }
+
+    fn apply_alias(&self, event: &mut Event, alias: &str, given: &[Term]) -> Result<(), Problem> {
         let file = format!("events/{alias}");
         let definition = self.read(&file).ok_or_else(|| self.unreadable(&file))?;
         for term in terms::split(&definition) {
@@ -217,7 +244,7 @@ impl Pmu {
         }
         event.unit = property("unit").unwrap_or_default();
         event.snapshot = property("snapshot").is_some_and(|flag| flag != "0");
-        Ok(true)
+        Ok(())
     }
 
     fn format(&self, key: &str) -> Option<String> {

@@ -5,7 +5,14 @@ use crate::syntax::{number, split_unquoted};
 use crate::{BranchFilter, CallGraph, Event, Source};
 
 const CONFIG_WORDS: [&str; 5] = ["config", "config1", "config2", "config3", "config4"];
-const COMMON: [&str; 6] = ["name", "period", "freq", "call-graph", "stack-size", "branch_type"];
+const COMMON: [&str; 6] = [
+    "name",
+    "period",
+    "freq",
+    "call-graph",
+    "stack-size",
+    "branch_type",
+];
 
 /// `key` or `key=value`.
 #[derive(Clone, Copy)]

@@ -33,6 +33,8 @@ pub enum ChainCut {
     Shortened = 6,
     /// The kernel could not read the stack at all, as during a page fault on it.
     NoCopy = 7,
+    /// The sample is precise, and its function had returned by the time that the stack was copied.
+    Skid = 8,
 }
 
 impl ChainCut {
@@ -44,6 +46,7 @@ impl ChainCut {
             5 => Self::TooDeep,
             6 => Self::Shortened,
             7 => Self::NoCopy,
+            8 => Self::Skid,
             _ => Self::BadFrame,
         }
     }
@@ -126,6 +129,15 @@ impl ChainBuilder {
         self.build(kernel.chain(markers(2)).chain(user).chain(end))
     }
 
+    /// The part of the kernel's `chain` that comes before user space, then its first user address
+    /// unless that is `known`.
+    pub fn up_to_user_leaf(&mut self, chain: Words<'_>, known: Option<u64>) -> Words<'_> {
+        let kernel = chain.iter().take_while(|&word| word != USER);
+        let leaf = chain.iter().skip_while(|&word| word != USER).nth(1);
+        let news = leaf.filter(|_| leaf != known).map(|leaf| [USER, leaf]);
+        self.build(kernel.chain(news.into_iter().flatten()))
+    }
+
     /// `chain`, with the `user` frames that it deferred.
     pub fn joined(&mut self, chain: Words<'_>, user: Words<'_>) -> Words<'_> {
         let kernel = chain.iter().take_while(|&word| word != USER_DEFERRED);
@@ -187,7 +199,7 @@ mod tests {
 
     #[test]
     fn an_unwound_chain_keeps_why_it_ended() {
-        for cut in (1..=7)
+        for cut in (1..=8)
             .map(|count| Some(ChainCut::from_markers(count)))
             .chain([None])
         {

@@ -56,6 +56,15 @@ impl<'a> Counters<'a> {
         self.words
     }
 
+    /// The nanoseconds for which they have counted, if the format has that.
+    pub fn time_running(&self) -> Option<u64> {
+        let has_it = self.format.contains(ReadFormat::TOTAL_TIME_RUNNING);
+        // It is the last of the times, which follow the first word.
+        self.words
+            .get(count_of(self.format, TIMES))
+            .filter(|_| has_it)
+    }
+
     /// Each counter, the group's leader first.
     pub fn iter(&self) -> impl Iterator<Item = Counter> + use<'a> {
         let Self { format, words } = *self;

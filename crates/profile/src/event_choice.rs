@@ -1,5 +1,7 @@
 //! Finding a recording's events by the names that users give them.
 
+use corescope_perfdata::Events;
+
 use crate::error::Error;
 use crate::recording::Recording;
 
@@ -33,6 +35,19 @@ impl Recording {
             }
         }
         found
+    }
+
+    /// Has analyses count the samples of each core type as those of one event, which is named
+    /// without a core type.
+    pub fn merge_core_types(&mut self) {
+        let mut events = self.header.events.to_vec();
+        for WholeEvent { name, members } in self.across_cores(0..events.len()) {
+            for &member in &members {
+                self.counted_as[member] = members[0];
+            }
+            events[members[0]].name = name;
+        }
+        self.header.events = Events::new(events);
     }
 
     /// By their whole name, or else by that without the type of core, or else by their base name.
@@ -92,7 +107,13 @@ pub fn base_event_name(name: &str) -> String {
         _ => name,
     };
     let is_of_sampling = |term: &str| {
-        let keys = ["period=", "freq=", "call-graph=", "stack-size=", "branch_type="];
+        let keys = [
+            "period=",
+            "freq=",
+            "call-graph=",
+            "stack-size=",
+            "branch_type=",
+        ];
         term.is_empty() || keys.iter().any(|key| term.starts_with(key))
     };
     let parts: Vec<_> = (name.split(['/', ',']))

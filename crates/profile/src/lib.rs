@@ -47,7 +47,7 @@ pub use machine::{Machine, Task};
 pub use names::{NameId, Names};
 pub use pipeline::{
     Analysis, Consumer, GroupReads, Observed, Quality, Scope, StackTally, analyse, loss_warning,
-    throttle_warning,
+    skid_warning, throttle_warning,
 };
 pub use profile::{BinaryNames, FrameStack, Leaf, Level, Speller};
 pub use profile::{Function, FunctionId, Profile, ProfileOptions, SourceLine, Weight};

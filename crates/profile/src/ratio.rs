@@ -90,10 +90,11 @@ impl Ratio {
         let events: Vec<_> = events.iter().map(|event| split(event)).collect();
         let mut ratios: Vec<Self> = Vec::new();
         for (numerator, (name, levels)) in events.iter().enumerate() {
+            // The first event's total may be only the sum of its samples' periods, so a counter
+            // of the same event makes the better denominator.
             let find = |names| {
-                events
-                    .iter()
-                    .position(|(other, its)| is(other, names) && its == levels)
+                let is_it = |at: &usize| is(events[*at].0, names) && events[*at].1 == *levels;
+                (1..events.len()).chain([0]).find(is_it)
             };
             let pair = PAIRS.iter().find_map(|&(label, above, below, scale)| {
                 Some((
@@ -164,6 +165,10 @@ mod tests {
             ["mem_load_retired.l2_miss/kinsn=1.5"]
         );
         assert_eq!(ratios("cpu-clock faults", &[2_000_000, 8]), ["faults/ms=4"]);
+        assert_eq!(
+            ratios("cycles:pp instructions cycles", &[93, 200, 100]),
+            ["IPC=2"]
+        );
         assert_eq!(ratios("faults cs", &[8, 2]), ["cs/faults=0.25"]);
     }
 

@@ -21,6 +21,8 @@ pub struct Recording {
     pub written_at: Option<SystemTime>,
     pub dsos: Dsos,
     pub names: Names,
+    /// For each event, the one whose samples its own count as. See [`Self::merge_core_types`].
+    pub(crate) counted_as: Vec<usize>,
     tracepoints: Vec<Option<Tracepoint>>,
     cgroups: boxcar::Vec<(u64, NameId)>,
     pub(crate) region_paths: RegionPaths,
@@ -44,6 +46,7 @@ impl Recording {
             dsos: Search::dsos(&header, arch_of(&header), paths, written_at),
             written_at,
             names: Names::default(),
+            counted_as: (0..header.events.len()).collect(),
             tracepoints: header
                 .events
                 .iter()
@@ -69,6 +72,13 @@ impl Recording {
                 members,
             }]);
         }
+    }
+
+    /// The event whose samples those of the event at `index` count as.
+    #[inline]
+    pub(crate) fn counted_as(&self, index: usize) -> usize {
+        // The events that hardware trace adds come after those of the file.
+        self.counted_as.get(index).copied().unwrap_or(index)
     }
 
     pub(crate) fn name_cgroup(&self, id: u64, path: &str) {

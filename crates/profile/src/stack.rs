@@ -138,6 +138,7 @@ impl UserUnwinder {
             symbols::StackEnd::NoUnwindInfo => Some(ChainCut::NoUnwindInfo),
             symbols::StackEnd::BadFrame => Some(ChainCut::BadFrame),
             symbols::StackEnd::TooDeep => Some(ChainCut::TooDeep),
+            symbols::StackEnd::Skid => Some(ChainCut::Skid),
         };
         Some((&self.addresses, cut))
     }
@@ -220,7 +221,9 @@ impl<'a> StackWalker<'a> {
             .count();
 
         if let Some((addresses, cut)) = self.user.unwind(sample, task, self.dsos) {
-            frames.truncate(kernel_frames);
+            // The interrupt of a precise sample of user code may have come in the kernel.
+            let is_of_user = sample.mode() == CpuMode::User;
+            frames.truncate(if is_of_user { 0 } else { kernel_frames });
             frames.extend(addresses.iter().copied().map(user_frame));
             *end = cut.map_or(StackEnd::Whole, StackEnd::Cut);
         } else if sample.user_stack.is_some_and(|copy| !copy.is_empty())

@@ -10,10 +10,7 @@ use corescope_perfdata::{
 use rustc_hash::FxHashMap;
 
 use crate::error::{Error, failed_to};
-use crate::events::{Instance, OpenEvent, OpenEvents};
-
-/// Counters start before their sampler and stop after it. This is for clocks that disagree.
-const SLACK_NS: u64 = 5_000_000;
+use crate::events::{Instance, OpenEvent, OpenEvents, is_much_shorter};
 
 /// The sampled event and the counted ones, on one CPU, for one thread or all.
 struct Account {
@@ -160,7 +157,7 @@ impl Account {
                 .read_words(&mut words)
                 .map_err(failed_to("read the counters"))?;
             let [value, ran_for, ..] = words;
-            if !has_counter || ran_for + ran_for / 10 + SLACK_NS < sampled_for {
+            if !has_counter || is_much_shorter(ran_for, sampled_for) {
                 return Err(Error::NoCounter(events[event].name.clone()));
             }
             match position {

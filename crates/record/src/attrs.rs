@@ -1,6 +1,9 @@
 //! From options and events to attrs: those that the kernel gets, and those that the file states.
 
-use corescope::internal::{LBR_CALL_STACK, base_attr, fit_period, record_branches, states_fixed_period, sysctl, takes_a_counter};
+use corescope::internal::{
+    LBR_CALL_STACK, base_attr, fit_period, is_ibs, record_branches, states_fixed_period, sysctl,
+    takes_a_counter,
+};
 use corescope_events::{CallGraph, Event, Group};
 use corescope_perfdata::{Attr, AttrFlags, ReadFormat, SampleType};
 use corescope_symbols::Arch;
@@ -93,6 +96,11 @@ impl<'a> Planner<'a> {
         if reads_at_drains {
             // Counts that were multiplexed apart from the samples could not be shared among them.
             attr.flags.set(AttrFlags::PINNED, leads);
+        }
+        // A pinned event that finds no counter stops, which only its running time shows. The
+        // format of counts that samples carry stays perf's.
+        let is_read_in_samples = group.events.iter().any(|it| it.modifiers.sample_read);
+        if reads_at_drains || event.modifiers.pinned && !is_read_in_samples {
             attr.read_format |= ReadFormat::TOTAL_TIME_RUNNING;
         }
         attr.sample_type |= SampleType::IP;
@@ -164,6 +172,7 @@ impl<'a> Planner<'a> {
         let mut attr = Attr::dummy();
         attr.flags = flags | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
         self.follow_target(&mut attr, true);
+        attr.read_format |= ReadFormat::TOTAL_TIME_RUNNING;
         attr
     }
 
@@ -250,9 +259,13 @@ impl<'a> Planner<'a> {
                 attr.sample_type |= STACK_COPY;
                 attr.sample_regs_user = arch.register_mask();
                 attr.sample_stack_user = wanted.min(self.largest_copy);
-                // perf would show the kernel's user frames and then its own.
-                attr.flags
-                    .set(AttrFlags::EXCLUDE_CALLCHAIN_USER, keep_stacks);
+                // perf would show the kernel's user frames and then its own. A precise sample
+                // needs the first of those, which tells where its interrupt came.
+                let is_precise = attr.precise_ip() > 0 || is_ibs(event);
+                attr.flags.set(
+                    AttrFlags::EXCLUDE_CALLCHAIN_USER,
+                    keep_stacks && !is_precise,
+                );
             }
             (CallGraph::Dwarf, None) => {
                 return Err(Error::Usage(String::from(

@@ -7,14 +7,22 @@ use corescope::internal::{
     Cause, Descriptor, Fallback, Latitude, OpenError, Site, online_cpus, open_adapting,
 };
 use corescope_events::{Event, Group};
-use corescope_perfdata::{Attr, AttrFlags, Counters, Endian, SampleType};
+use corescope_perfdata::{Attr, AttrFlags, Counters, Endian, ReadFormat, SampleType};
 use corescope_workload::{Target, Thread};
+use rustc_hash::FxHashSet;
 
 use crate::attrs::{self, Planner};
 use crate::error::{Error, failed_to};
 use crate::lineup::{kernel_groups, reader_of};
 use crate::options::Options;
 use crate::trace::TracePlan;
+
+/// Whether an event that ran for `part` nanoseconds missed some of `whole`, by more than starting
+/// and stopping the two at different moments explains.
+pub(crate) fn is_much_shorter(part: u64, whole: u64) -> bool {
+    const SLACK_NS: u64 = 5_000_000;
+    part + part / 10 + SLACK_NS < whole
+}
 
 /// One event on one CPU or any, for one thread or all.
 pub(crate) struct Instance {
@@ -127,19 +135,48 @@ impl OpenEvents {
         let switches = (options.switch_events || trace.is_some())
             .then(|| track(AttrFlags::CONTEXT_SWITCH, wake_after, &sites(&[])))
             .transpose()?;
-        let mut notes = Vec::new();
-        for note in planner.notes.into_iter().chain(opener.notes) {
-            if !notes.contains(&note) {
-                notes.push(note);
-            }
-        }
-        Ok(Self {
+        let mut this = Self {
             samplers,
             teams,
             tracker,
             switches,
             understudy,
-            notes,
+            notes: Vec::new(),
+        };
+        this.note(planner.notes.into_iter().chain(opener.notes));
+        Ok(this)
+    }
+
+    /// Adds the notes that are new.
+    pub fn note(&mut self, notes: impl IntoIterator<Item = String>) {
+        for note in notes {
+            if !self.notes.contains(&note) {
+                self.notes.push(note);
+            }
+        }
+    }
+
+    /// Names the pinned events that other programs' pinned events kept off the counters for a part
+    /// of the target's time.
+    pub fn displacement_warnings(&self) -> impl Iterator<Item = String> {
+        let time_running = |event: &OpenEvent, instance: &Instance| {
+            event.read(instance, |counters| counters.time_running())
+        };
+        let is_pinned = |event: &&OpenEvent| event.attr.flags.contains(AttrFlags::PINNED);
+        self.samplers.iter().filter(is_pinned).filter_map(move |event| {
+            // The tracker is a software event, which runs whenever the target does.
+            let places: FxHashSet<_> = event.instances.iter().map(|it| it.place).collect();
+            let tracked = self.tracker.instances.iter().filter(|it| places.contains(&it.place));
+            let whole: u64 = tracked.filter_map(|it| time_running(&self.tracker, it)).sum();
+            let sampled: u64 = event.instances.iter().filter_map(|it| time_running(event, it)).sum();
+            let is_timed = event.attr.read_format.contains(ReadFormat::TOTAL_TIME_RUNNING);
+            (is_timed && is_much_shorter(sampled, whole)).then(|| {
+                format!(
+                    "'{}' had a counter for only {:.0}% of the time, so the profile is partial; stop the other profiler that holds the counters",
+                    event.name,
+                    100.0 * sampled as f64 / whole as f64
+                )
+            })
         })
     }
 
@@ -232,17 +269,27 @@ impl OpenEvent {
             .map_err(failed_to("stop the events"))
     }
 
+    fn read(
+        &self,
+        instance: &Instance,
+        field: impl Fn(Counters<'_>) -> Option<u64>,
+    ) -> Option<u64> {
+        let mut bytes = [0; Descriptor::LONGEST_READ];
+        let length = instance.descriptor.read_retrying(&mut bytes).ok()?;
+        field(Counters::parse(
+            &bytes[..length],
+            self.attr.read_format,
+            Endian::NATIVE,
+        )?)
+    }
+
     /// How many of its records found their ring full, on one CPU or all. Kernels before 6.0 do not say.
     pub fn lost(&self, cpu: Option<u32>) -> u64 {
-        let mut bytes = vec![0; Descriptor::LONGEST_READ];
         let lost = |instance: &Instance| {
-            let length = instance.descriptor.read_retrying(&mut bytes).ok()?;
-            let counters =
-                Counters::parse(&bytes[..length], self.attr.read_format, Endian::NATIVE)?;
-            counters
-                .iter()
-                .find(|counter| counter.id == Some(instance.id))?
-                .lost
+            self.read(instance, |counters| {
+                let mut all = counters.iter();
+                all.find(|counter| counter.id == Some(instance.id))?.lost
+            })
         };
         self.instances
             .iter()

@@ -1,12 +1,24 @@
 //! Whether the groups to sample fit the counters: by the plan, and then by the kernel's word.
 
+use std::collections::HashSet;
+
 use corescope::internal::{host_setting, needs_plan, run_at_once};
 use corescope_events::plan::{Member, Plan, PlannedGroup, Setting};
-use corescope_events::{Catalog, Event, Group};
+use corescope_events::{Catalog, Event, Group, split_list};
 
 use crate::error::Error;
 use crate::lineup::{kernel_groups, mark_leader};
-use crate::options::Options;
+use crate::options::{Options, Regions};
+
+const TOO_FEW: &str =
+    "the kernel finds too few free counters; 'corescope doctor' may say who holds them";
+
+/// How the groups to sample share the counters.
+pub(crate) enum Fit {
+    AtOnce,
+    /// With a note for each core type on which they are.
+    Multiplexed(Vec<String>),
+}
 
 fn setting(options: &Options) -> Setting {
     Setting {
@@ -73,12 +85,8 @@ pub(crate) fn regroup(
     plan.groups.iter().map(complete).collect()
 }
 
-/// Refuses what would open and then never run. Returns what takes turns.
-pub(crate) fn confirm(
-    catalog: &Catalog,
-    options: &Options,
-    groups: &[Group],
-) -> Result<Vec<String>, Error> {
+/// The groups as the kernel gets them, without those that take no counter of a core.
+fn parts_on_cores(catalog: &Catalog, options: &Options, groups: &[Group]) -> Vec<Group> {
     let mut parts = Vec::new();
     for group in groups {
         parts.extend(kernel_groups(group, options).into_iter().map(|part| Group {
@@ -87,6 +95,75 @@ pub(crate) fn confirm(
         }));
     }
     parts.retain(|part| needs_plan(catalog, &part.events));
+    parts
+}
+
+/// Lowers each `P` to the precision at which all the groups fit together. Alone, each would take
+/// the highest, which on some CPUs only one counter has.
+pub(crate) fn settle_precision(catalog: &Catalog, options: &Options, groups: &mut [Group]) {
+    let mut all = groups.iter().flat_map(|group| &group.events);
+    let takes_any = |it: &Event| it.modifiers.max_precision && needs_plan(catalog, [it]);
+    if groups.len() < 2 || !all.any(takes_any) {
+        return;
+    }
+    let parts = parts_on_cores(catalog, options, groups);
+    let plan = catalog.plan(&parts, setting(options));
+    for planned in plan.groups.iter().filter(|it| it.crowding.is_none()) {
+        for member in planned.members.iter().filter(|it| it.counter.is_some()) {
+            let events = groups.iter_mut().flat_map(|group| &mut group.events);
+            for event in events.filter(|it| it.name == member.event.name) {
+                event.most_precision = event.most_precision.min(member.precision);
+            }
+        }
+    }
+}
+
+/// Pins the sampled groups if this command counts hardware events too, so that those cannot
+/// multiplex them. Returns all that then holds counters, the regions' events included.
+pub(crate) fn hold_counters(
+    catalog: &Catalog,
+    options: &Options,
+    groups: &mut [Group],
+) -> Result<Vec<Group>, Error> {
+    let mut of_regions = match &options.regions {
+        // Whoever opens the regions reports a wrong name.
+        Regions::On(lists) if !lists.is_empty() => {
+            let mut names: Vec<_> = lists
+                .iter()
+                .flat_map(|it| split_list(it))
+                .flatten()
+                .collect();
+            let mut seen = HashSet::new();
+            names.retain(|name| seen.insert(name.clone()));
+            let list = format!("{{{}}}", names.join(","));
+            catalog.parse(&list).unwrap_or_default()
+        }
+        _ => Vec::new(),
+    };
+    of_regions.retain(|group| needs_plan(catalog, &group.events));
+    if of_regions.is_empty() && !options.has_counters_beside {
+        return Ok(Vec::new());
+    }
+    let mut held = parts_on_cores(catalog, options, groups);
+    let has_regions = !of_regions.is_empty();
+    held.append(&mut of_regions);
+    if has_regions && let Some((events, reason)) = shortages(catalog, options, &held).pop() {
+        return Err(Error::DoesNotFit { events, reason });
+    }
+    let sampled = groups
+        .iter_mut()
+        .filter(|it| needs_plan(catalog, &it.events));
+    sampled.chain(&mut held).for_each(|it| it.events[0].pin());
+    Ok(held)
+}
+
+/// Refuses what would open and then never run.
+pub(crate) fn confirm(
+    catalog: &Catalog,
+    options: &Options,
+    groups: &[Group],
+) -> Result<Fit, Error> {
+    let parts = parts_on_cores(catalog, options, groups);
     let plan = catalog.plan(&parts, setting(options));
     let leader_of = |part: &Group| {
         let alone = catalog.plan(std::slice::from_ref(part), setting(options));
@@ -100,8 +177,6 @@ pub(crate) fn confirm(
             leader.event.name
         )));
     }
-    let unknown =
-        "the kernel finds too few free counters; 'corescope doctor' may say who holds them";
     for (position, Group { events, .. }) in parts.iter().enumerate() {
         let refusal = plan.refusal_of(position);
         let is_doubtful = events.len() > 1 || refusal.is_some();
@@ -109,13 +184,30 @@ pub(crate) fn confirm(
             (Some(Some(false)), why) | (Some(None), why @ Some(_)) => {
                 return Err(Error::DoesNotFit {
                     events: names(events),
-                    reason: why.unwrap_or(unknown).to_owned(),
+                    reason: why.unwrap_or(TOO_FEW).to_owned(),
                 });
             }
             _ => {}
         }
     }
     let mut notes = Vec::new();
+    for (events, reason) in shortages(catalog, options, &parts) {
+        if !options.also_count.is_empty() {
+            return Err(Error::DoesNotFit { events, reason });
+        }
+        notes.push(format!(
+            "the events take turns, so each is sampled for only a part of the time: {reason}"
+        ));
+    }
+    Ok(match notes.is_empty() {
+        true => Fit::AtOnce,
+        false => Fit::Multiplexed(notes),
+    })
+}
+
+/// For each core type on which the groups do not all run at once: their names, and why.
+fn shortages(catalog: &Catalog, options: &Options, parts: &[Group]) -> Vec<(String, String)> {
+    let mut shortages = Vec::new();
     for pmu in catalog.core_pmus() {
         let is_own =
             |events: &&[Event]| events.iter().any(|it| catalog.core_pmu_of(it) == Some(pmu));
@@ -127,19 +219,13 @@ pub(crate) fn confirm(
         if own.len() < 2 || run_at_once(&own) != Some(false) {
             continue;
         }
+        let plan = catalog.plan(parts, setting(options));
         let planned = plan
             .groups
             .iter()
             .filter(|it| it.pmu.as_deref() == Some(pmu));
         let reason = planned.filter_map(|it| it.crowding.as_deref()).next();
-        let reason = reason.unwrap_or(unknown).to_owned();
-        if !options.also_count.is_empty() {
-            let events = names(&own.concat());
-            return Err(Error::DoesNotFit { events, reason });
-        }
-        notes.push(format!(
-            "the events take turns, so each is sampled for only a part of the time: {reason}"
-        ));
+        shortages.push((names(&own.concat()), reason.unwrap_or(TOO_FEW).to_owned()));
     }
-    Ok(notes)
+    shortages
 }

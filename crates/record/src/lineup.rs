@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use corescope::internal::direct_precise;
+use corescope::internal::{direct_precise, drop_absent_core_types, ibs_event};
 use corescope_events::{Catalog, Event, Group, split_list};
+use corescope_workload::unserved_cpus;
 
 use crate::error::Error;
-use crate::fitting;
+use crate::fitting::{self, Fit};
 use crate::options::Options;
 use crate::trace::TracePlan;
 
@@ -15,6 +16,9 @@ pub(crate) struct Lineup {
     pub groups: Vec<Group>,
     /// For the first of them.
     pub trace: Option<TracePlan>,
+    /// The counters that the recording and its regions keep, as pinned groups. `None` if its own
+    /// events are multiplexed.
+    pub held: Option<Vec<Group>>,
     /// Where the user gets something else than they asked for.
     pub notes: Vec<String>,
 }
@@ -30,10 +34,17 @@ impl Lineup {
             mark_leader(catalog, options, &mut group.events);
         }
         let trace = TracePlan::new(catalog, options, &mut groups)?;
+        let mut notes = Vec::new();
         if !options.also_count.is_empty() {
             groups = with_counted(catalog, lists, &groups, &options.also_count)?;
+            for group in &mut groups {
+                notes.extend(count_cycles_beside_ibs(catalog, group)?);
+            }
         }
-        let mut notes = Vec::new();
+        drop_absent_core_types(&mut groups, |group| &mut group.events);
+        drop_unserved(options, &mut groups)?;
+        let events = groups.iter().flat_map(|group| &group.events);
+        notes.extend(events.filter_map(Event::core_type_note));
         for group in &mut groups {
             for part in kernel_groups(group, options) {
                 notes.extend(
@@ -42,14 +53,66 @@ impl Lineup {
             }
         }
         let regrouped = |group| fitting::regroup(catalog, options, group, &mut notes);
-        let groups: Vec<_> = groups.into_iter().flat_map(regrouped).collect();
-        notes.extend(fitting::confirm(catalog, options, &groups)?);
+        let mut groups: Vec<_> = groups.into_iter().flat_map(regrouped).collect();
+        fitting::settle_precision(catalog, options, &mut groups);
+        let held = match fitting::confirm(catalog, options, &groups)? {
+            Fit::AtOnce => Some(fitting::hold_counters(catalog, options, &mut groups)?),
+            Fit::Multiplexed(reasons) => {
+                notes.extend(reasons);
+                None
+            }
+        };
         Ok(Self {
             groups,
             trace,
+            held,
             notes,
         })
     }
+}
+
+/// Drops the core types that the chosen CPUs are not of. Any other event that could be opened
+/// nowhere is refused.
+fn drop_unserved(options: &Options, groups: &mut Vec<Group>) -> Result<(), Error> {
+    let cpus = options.target.cpus();
+    let is_served = |group: &Group| {
+        let lists = || group.events.iter().filter_map(|event| event.cpus.as_ref());
+        (cpus.iter()).any(|cpu| lists().all(|list| list.contains(cpu)))
+    };
+    // A tracer's plan has its own rules for CPUs.
+    let unserved = groups.extract_if(.., |it| !is_served(it) && it.events[0].tracer().is_none());
+    for Group { events, .. } in Vec::from_iter(unserved) {
+        let name = events[0].name_without_core_type();
+        let is_elsewhere = |group: &Group| group.events[0].name_without_core_type() == name;
+        if !groups.iter().any(is_elsewhere) {
+            let reason = unserved_cpus(&events).unwrap_or_default();
+            return Err(Error::Usage(format!("cannot sample '{name}': {reason}")));
+        }
+    }
+    Ok(())
+}
+
+/// IBS stands still while each of its samples is handled, and the counters do not. Its periods
+/// then add up to fewer cycles than went by, so an IPC needs a counter of cycles too.
+fn count_cycles_beside_ibs(catalog: &Catalog, group: &mut Group) -> Result<Option<String>, Error> {
+    let is = |event: &Event, name| event.generic_name().as_deref() == Some(name);
+    let (sampled, counted) = (&group.events[0], &group.events[1..]);
+    let is_precise = sampled.modifiers.precision > 0 || sampled.modifiers.max_precision;
+    let Some(instructions) = counted.iter().find(|it| is(it, "instructions")) else {
+        return Ok(None);
+    };
+    let lacks_cycles = is(sampled, "cycles") && !counted.iter().any(|it| is(it, "cycles"));
+    if !(is_precise && lacks_cycles && ibs_event(catalog, &[]).is_some()) {
+        return Ok(None);
+    }
+    let name = match instructions.name.split_once(':') {
+        Some((_, modifiers)) => format!("cycles:{modifiers}"),
+        None => String::from("cycles"),
+    };
+    group.events.extend(catalog.parse(&name)?.remove(0).events);
+    Ok(Some(format!(
+        "counting '{name}' too, as the periods of IBS leave out the time that its samples take"
+    )))
 }
 
 /// The event whose samples carry its group's counts: the first that is not there only to lead.

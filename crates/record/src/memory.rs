@@ -29,7 +29,8 @@ impl Accesses {
                     least => format!("{pmu}/mem-loads,ldlat={}/", least.unwrap_or(LEAST_LATENCY)),
                 };
                 lists.push(match has("mem-loads-aux") {
-                    true => format!("{{{pmu}/mem-loads-aux/,{loads}}}:P"),
+                    // A precise leader would take the only counter that stores can use.
+                    true => format!("{{{pmu}/mem-loads-aux/,{loads}P}}"),
                     false => format!("{loads}P"),
                 });
             }

@@ -124,6 +124,9 @@ pub struct Options {
     pub accesses: Option<Accesses>,
     /// Lists of events to read at each drain, and share among its samples.
     pub also_count: Vec<String>,
+    /// Whether the caller counts hardware events beside the recording, so that the sampled ones
+    /// must be pinned.
+    pub has_counters_beside: bool,
     /// The events of cache monitoring. The recorder moves those in the lists here.
     pub monitored: Vec<Event>,
     pub rate: Option<Rate>,
@@ -158,6 +161,15 @@ impl Options {
     /// Whether each thread has rings, instead of each CPU.
     pub(crate) fn is_per_thread(&self) -> bool {
         self.trace.as_ref().is_some_and(|it| it.per_thread)
+    }
+
+    /// What to sample if nothing is named. The registers of a precise sample and its copy of the
+    /// stack are of different moments, so stacks that are copied do without precision.
+    pub(crate) fn default_event(&self) -> &'static str {
+        match self.stacks.method {
+            CallGraph::Dwarf => "cycles",
+            _ => "cycles:P",
+        }
     }
 
     pub(crate) fn wants_branch_records(&self) -> bool {

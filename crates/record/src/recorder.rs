@@ -31,6 +31,7 @@ pub struct Recorder<'a> {
     options: Options,
     groups: Vec<Group>,
     trace: Option<TracePlan>,
+    held: Option<Vec<Group>>,
     sources: Sources<'a>,
 }
 
@@ -69,7 +70,7 @@ impl<'a> Recorder<'a> {
         let wanted = match options.accesses {
             _ if !options.events.is_empty() => lineup(&options.events)?,
             Some(accesses) => lineup(&accesses.events(catalog)?)?,
-            None => lineup(&["cycles:P".into()])?,
+            None => lineup(&[options.default_event().into()])?,
         };
         let mut notes = Vec::new();
         let regions = open_regions(options, launch.is_some(), &mut notes)?;
@@ -86,20 +87,17 @@ impl<'a> Recorder<'a> {
         let threads = options
             .target
             .threads(command.as_ref().map(|(_, paused)| paused));
-        let open = |Lineup {
-                        groups,
-                        trace,
-                        notes,
-                    }| {
-            let (mut events, rings) = open_and_map(options, &groups, trace.as_ref(), &threads)?;
-            events.notes.extend(notes);
-            Ok((groups, trace, (events, rings)))
+        let open = |mut lineup: Lineup| {
+            let trace = lineup.trace.as_ref();
+            let (mut events, rings) = open_and_map(options, &lineup.groups, trace, &threads)?;
+            events.note(std::mem::take(&mut lineup.notes));
+            Ok((lineup, events, rings))
         };
         let is_default = options.events.is_empty() && options.accesses.is_none();
         let clock_will_do = is_default && !options.wants_branch_records();
-        let (groups, trace, (mut events, rings)) = match open(wanted) {
+        let (lineup, mut events, rings) = match open(wanted) {
             Err(Error::Open(error)) if clock_will_do && error.cause().is_unsupported() => {
-                let (groups, trace, (mut events, rings)) = open(lineup(&["cpu-clock".into()])?)?;
+                let (lineup, mut events, rings) = open(lineup(&["cpu-clock".into()])?)?;
                 events.notes.insert(
                     0,
                     format!(
@@ -107,7 +105,7 @@ impl<'a> Recorder<'a> {
                         error.diagnosis.reason
                     ),
                 );
-                (groups, trace, (events, rings))
+                (lineup, events, rings)
             }
             result => result?,
         };
@@ -124,8 +122,9 @@ impl<'a> Recorder<'a> {
         events.notes.extend(notes);
         Ok(Self {
             options: options.clone(),
-            groups,
-            trace,
+            groups: lineup.groups,
+            trace: lineup.trace,
+            held: lineup.held,
             sources: Sources {
                 target: options.target.clone(),
                 also_count: (!options.also_count.is_empty()).then(|| AlsoCount::new(&events)),
@@ -142,6 +141,12 @@ impl<'a> Recorder<'a> {
     /// The command, which has yet to exec.
     pub fn command(&self) -> Option<&Paused> {
         self.sources.command.as_ref().map(|(_, paused)| paused)
+    }
+
+    /// The counters that the recording keeps, as pinned groups, given
+    /// [`Options::has_counters_beside`]. `None` if it has none to spare.
+    pub fn held_counters(&self) -> Option<Vec<Group>> {
+        self.held.clone()
     }
 
     /// Where the user gets less than they asked for.
@@ -274,6 +279,8 @@ impl<'a> Recorder<'a> {
         recorded_warnings.extend(corescope_profile::throttle_warning(tally.throttles));
         recorded_warnings.extend(tally.unwatched);
         recorded_warnings.extend(tally.stacks.warning());
+        recorded_warnings
+            .extend(corescope_profile::skid_warning(&stored).filter(|_| tally.stacks.stacks > 0));
         recorded_warnings.extend(self.sources.regions.iter().flat_map(RegionSource::warnings));
         Ok(Summary {
             samples: tally.samples,

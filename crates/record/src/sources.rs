@@ -104,6 +104,9 @@ impl Sources<'_> {
         let losses = Losses::count(&self.events, &drain.dropped);
         losses.encode(&live.events, drain.told_loss, &mut last.records);
         warnings.extend(losses.warning());
+        if self.target == Target::Command {
+            warnings.extend(self.events.displacement_warnings());
+        }
         outlet.send(last);
         Ok(Drained {
             elapsed,

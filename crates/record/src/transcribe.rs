@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use corescope_perfdata::{
-    ChainBuilder, ChainCut, ChainItem, Endian, Events, FileId, Held, Mmap, RecordType, Sample,
-    SampleId, SampleType, Side, chain_items,
+    ChainBuilder, ChainCut, ChainItem, CpuMode, Endian, Events, FileId, Held, Mmap, RecordType,
+    Sample, SampleId, SampleType, Side, chain_items,
 };
 use corescope_profile::{DsoId, DsoKind, Dsos, Machine, Names, StackTally, Task, UserUnwinder};
 use corescope_symbols::Identity;
@@ -48,6 +48,8 @@ pub(crate) struct Transcriber<'a> {
     departures: Departures,
     unwinder: UserUnwinder,
     chains: ChainBuilder,
+    /// For what the file gets of the kernel's chain, if it keeps the copy of the stack.
+    kept_chains: ChainBuilder,
     group_totals: GroupTotals,
     pub tally: Tally,
 }
@@ -73,6 +75,7 @@ impl<'a> Transcriber<'a> {
             departures: Departures::default(),
             unwinder: UserUnwinder::new(host_arch(), Endian::NATIVE),
             chains: ChainBuilder::new(Endian::NATIVE),
+            kept_chains: ChainBuilder::new(Endian::NATIVE),
             group_totals: GroupTotals::default(),
             tally: Tally::default(),
         }
@@ -174,7 +177,7 @@ impl<'a> Transcriber<'a> {
         sample.misc &= !MISC_SHORTENED;
 
         // Kept stacks are unwound too, to learn which binaries they need.
-        let mut chain = sample.chain;
+        let (mut chain, mut user_leaf) = (sample.chain, None);
         if live.sample_type.contains(SampleType::STACK_USER) {
             let (user, cut) = self
                 .unwinder
@@ -188,11 +191,15 @@ impl<'a> Transcriber<'a> {
                 }
             });
             self.tally.stacks.count(cut);
-            chain = Some(self.chains.unwound(sample.chain, user, cut));
+            // The interrupt of a precise sample of user code may have come in the kernel.
+            let kernel = sample.chain.filter(|_| sample.mode() != CpuMode::User);
+            chain = Some(self.chains.unwound(kernel, user, cut));
+            user_leaf = user.first().copied();
         }
-        if !stored.sample_type.contains(SampleType::STACK_USER) {
-            sample.chain = chain;
-        }
+        sample.chain = match stored.sample_type.contains(SampleType::STACK_USER) {
+            true => (sample.chain).map(|it| self.kept_chains.up_to_user_leaf(it, user_leaf)),
+            false => chain,
+        };
         if let Some(counters) = sample.counters {
             sample.counters = Some(self.group_totals.merge(counters, live, tid)?);
         }

@@ -4,17 +4,18 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use corescope::internal::{
-    Cause, Count, Descriptor, Reading, Scheduled, Site, THREADS_MAY_BE_MISSED, online_cpus,
-    open_on_every_thread,
+    Cause, Count, Descriptor, Reading, Scheduled, Site, THREADS_MAY_BE_MISSED,
+    open_on_every_thread, takes_a_counter,
 };
-use corescope_events::{Catalog, Metric, Source, Tool};
+use corescope_events::{Catalog, Event, Group, Metric, Source, Tool};
 use corescope_perfdata::AttrFlags;
-use corescope_workload::{Exit, Paused, Target, Thread, open_cgroup, thread_name};
+use corescope_workload::{Exit, Paused, Target, Thread, open_cgroup, thread_name, unserved_cpus};
 
 use crate::cache::CacheCounters;
+use crate::core_types::{self, Residency};
 use crate::error::{Error, failed_to};
 use crate::group::{Member, OpenGroup};
-use crate::table::{Note, Place, Row, Table};
+use crate::table::{Note, Place, Row, Table, families};
 use crate::{Breakdown, Request, Wanted};
 
 const NEVER_SCHEDULED: &str = "not counted: the PMU never had enough free counters";
@@ -22,9 +23,14 @@ const FEWER_EVENTS: &str = "fix: count fewer events at once or for longer; \
     'corescope doctor' says if the NMI watchdog holds a counter";
 const IMPRECISE: &str = "counted without precision, which concerns only samples";
 const SPLIT: &str = "counted apart: their weak group does not fit the PMU";
+const NO_SPARE_COUNTER: &str = "the sampled events need more counters than there are";
+const NEVER_THERE: &str = "not counted: the target never ran on this core type";
 
 pub struct Counters {
     groups: Vec<OpenGroup>,
+    /// See [`core_types::open_clocks`].
+    clocks: Option<OpenGroup>,
+    merges_core_types: bool,
     cache: CacheCounters,
     metrics: Vec<Metric>,
     breakdown: Breakdown,
@@ -34,9 +40,15 @@ pub struct Counters {
 }
 
 impl Counters {
-    /// perf's default events on a command. They start when it execs.
-    pub fn open_defaults(command: &Paused) -> Result<Self, Error> {
-        let request = Request::new(Catalog::host(), Target::Command, Wanted::default())?;
+    /// perf's default events on a command, planned around the pinned groups `held`. Without those,
+    /// no hardware counter is taken. The events start when the command execs.
+    pub fn open_defaults(
+        catalog: Catalog,
+        command: &Paused,
+        held: Option<Vec<Group>>,
+    ) -> Result<Self, Error> {
+        let mut request = Request::new(catalog, Target::Command, Wanted::default())?;
+        request.held = held;
         Self::open(&request, Some(command), true)
     }
 
@@ -78,6 +90,8 @@ impl Counters {
             .filter(|_| request.breakdown == Breakdown::PerThread);
         let mut counters = Self {
             groups: Vec::new(),
+            clocks: None,
+            merges_core_types: request.merges_core_types,
             cache: CacheCounters::default(),
             metrics: request.metrics.clone(),
             breakdown: request.breakdown,
@@ -89,6 +103,12 @@ impl Counters {
         let on_exec = on_exec && counters.measures_command;
         for (group, cgroup) in request.scheduled() {
             if group.events[0].is_from_resctrl() {
+                continue;
+            }
+            let is_hardware = |it: &Event| it.encoding().is_some_and(|it| takes_a_counter(it.kind));
+            if request.held.is_none() && group.events.iter().any(is_hardware) {
+                let left_out = OpenGroup::not_counted(group, NO_SPARE_COUNTER)?;
+                counters.groups.push(left_out);
                 continue;
             }
             let open = |group: &Scheduled| open_group(request, threads, group, cgroup, on_exec);
@@ -123,12 +143,16 @@ impl Counters {
                 });
             }
         }
+        let flags = thread_flags(request, on_exec);
+        counters.clocks = core_types::open_clocks(&counters.groups, flags)?;
         Ok(counters)
     }
 
     pub(crate) fn enable(&mut self) -> Result<(), Error> {
         self.cache.restart();
-        let waiting = self.groups.iter().filter(|group| !group.starts_on_exec);
+        // The clocks run inside the counters' time, so that a late start is not taken for multiplexing.
+        let all = self.groups.iter().chain(&self.clocks);
+        let waiting = all.filter(|group| !group.starts_on_exec);
         let result = waiting
             .flat_map(OpenGroup::leaders)
             .try_for_each(Descriptor::enable);
@@ -136,7 +160,7 @@ impl Counters {
     }
 
     pub(crate) fn disable(&self) -> Result<(), Error> {
-        let mut leaders = self.groups.iter().flat_map(OpenGroup::leaders);
+        let mut leaders = (self.clocks.iter().chain(&self.groups)).flat_map(OpenGroup::leaders);
         leaders
             .try_for_each(Descriptor::disable)
             .map_err(failed_to("stop the counters"))
@@ -159,8 +183,11 @@ impl Counters {
             }
             _ => Place::Everywhere,
         };
+        let residency = self.clocks.as_mut().map(Residency::read).transpose();
+        let residency = residency.map_err(failed_to("read the time on each CPU"))?;
+        let residency = residency.unwrap_or_default();
         for group in &mut self.groups {
-            let sums = read_by_place(group, place_of)?;
+            let sums = read_by_place(group, &residency, place_of)?;
             for (index, member) in group.members.iter().enumerate() {
                 for (place, sum) in &sums {
                     let reading = match member.event.source {
@@ -174,7 +201,10 @@ impl Counters {
         self.cache.read(&mut table.rows, &mut table.remarks);
         table.rows.sort_by_key(|row| row.origin);
         table.rows = merge_pmu_families(table.rows);
-        Ok(table)
+        Ok(match self.merges_core_types {
+            true => table.merge_core_types(),
+            false => table,
+        })
     }
 }
 
@@ -190,24 +220,42 @@ fn open_group(
         let task = open_cgroup(name)?;
         sites.iter_mut().for_each(|site| site.task = task.clone());
     }
-    let mut flags = AttrFlags::empty();
-    if sites.iter().all(|site| site.tid().is_some()) {
-        flags.set(AttrFlags::INHERIT, request.inherit);
-        flags.set(AttrFlags::ENABLE_ON_EXEC, on_exec);
+    let flags = match sites.iter().all(|site| site.tid().is_some()) {
+        true => thread_flags(request, on_exec),
+        false => AttrFlags::empty(),
+    };
+    match unserved_cpus(&group.events).filter(|_| sites.is_empty()) {
+        Some(reason) => Ok(OpenGroup::not_counted(group, &reason)?),
+        None => Ok(OpenGroup::open(group, &sites, flags, cgroup.clone())?),
     }
-    Ok(OpenGroup::open(group, &sites, flags, cgroup.clone())?)
+}
+
+fn thread_flags(request: &Request, on_exec: bool) -> AttrFlags {
+    let mut flags = AttrFlags::empty();
+    flags.set(AttrFlags::INHERIT, request.inherit);
+    flags.set(AttrFlags::ENABLE_ON_EXEC, on_exec);
+    flags
 }
 
 /// The members' readings for each place, or `None` where a pinned group lost its counters.
 type Sums = BTreeMap<Place, Option<Vec<Reading>>>;
 
-fn read_by_place(group: &mut OpenGroup, place_of: impl Fn(&Site) -> Place) -> Result<Sums, Error> {
+fn read_by_place(
+    group: &mut OpenGroup,
+    residency: &Residency,
+    place_of: impl Fn(&Site) -> Place,
+) -> Result<Sums, Error> {
     let nothing = || Some(vec![Reading::default(); group.members.len()]);
     let mut sums = Sums::new();
     for instance in &mut group.instances {
-        let added = instance
+        let mut added = instance
             .read(&group.members)
             .map_err(failed_to("read the counters"))?;
+        if let (Some(tid), Some(cpus)) = (instance.site.tid(), &group.cpus) {
+            for reading in added.iter_mut().flatten() {
+                residency.confine(reading, tid, cpus);
+            }
+        }
         let sum = sums.entry(place_of(&instance.site)).or_insert_with(nothing);
         *sum = sum
             .take()
@@ -215,7 +263,7 @@ fn read_by_place(group: &mut OpenGroup, place_of: impl Fn(&Site) -> Place) -> Re
             .map(|(sum, added)| sum.into_iter().zip(added).map(|(a, b)| a + b).collect());
     }
     if sums.is_empty() {
-        // None of the chosen CPUs has the event's PMU.
+        // A group that was left out still has its rows.
         sums.insert(Place::Everywhere, nothing());
     }
     Ok(sums)
@@ -237,11 +285,10 @@ fn tool_reading(tool: Tool, table: &Table) -> Reading {
 
 fn row(group: &OpenGroup, member: &Member, place: &Place, reading: Option<Reading>) -> Option<Row> {
     let cgroup = &group.cgroup;
-    // A thread that kept to another core type, or a cgroup's that slept, lacked no counter.
-    let serves_all = |cpus: &Vec<u32>| online_cpus().iter().all(|cpu| cpus.contains(cpu));
-    let could_run = || member.event.cpus.as_ref().is_none_or(serves_all) && cgroup.is_none();
     let never_ran = reading.is_some_and(|it| it.time_enabled > 0 && it.time_running == 0);
-    let starved = reading.is_none() || never_ran && could_run();
+    // A cgroup whose threads slept lacked no counter.
+    let starved = reading.is_none() || never_ran && cgroup.is_none();
+    let was_elsewhere = group.cpus.is_some() && reading.is_some_and(|it| it.time_enabled == 0);
     let reading = reading
         .filter(|_| member.absence.is_none())
         .unwrap_or_default();
@@ -249,6 +296,7 @@ fn row(group: &OpenGroup, member: &Member, place: &Place, reading: Option<Readin
     let shortage = match (&group.hindrance, member.absence) {
         (Some(why), None) if starved => Some(format!("not counted: {why}\n  {FEWER_EVENTS}")),
         (None, None) if starved => Some(format!("{NEVER_SCHEDULED}\n  {FEWER_EVENTS}")),
+        (_, None) if was_elsewhere => Some(NEVER_THERE.to_owned()),
         (Some(why), None) if never_ran => Some(format!(
             "not counted: either the target never ran where they count, or {why}"
         )),
@@ -276,30 +324,13 @@ fn row(group: &OpenGroup, member: &Member, place: &Place, reading: Option<Readin
 
 /// One name that stands for several like PMUs, such as memory controllers, is shown as their sum.
 fn merge_pmu_families(rows: Vec<Row>) -> Vec<Row> {
-    let mut merged: Vec<Row> = Vec::with_capacity(rows.len());
-    let mut families: HashMap<_, (usize, Vec<String>)> = HashMap::new();
-    for row in rows {
-        let (Some(pmu), false) = (row.event.pmu.clone(), row.count == Count::NotSupported) else {
-            merged.push(row);
-            continue;
-        };
-        let key = (
-            row.event.name.clone(),
-            row.place.clone(),
-            row.cgroup.clone(),
-        );
-        match families.get_mut(&key) {
-            Some((index, pmus)) if !pmus.contains(&pmu) => {
-                pmus.push(pmu);
-                let first = &mut merged[*index];
-                first.reading = first.reading + row.reading;
-                first.count = first.reading.count();
-            }
-            _ => {
-                families.insert(key, (merged.len(), vec![pmu]));
-                merged.push(row);
-            }
-        }
-    }
-    merged
+    let name = |row: &Row| {
+        let is_summed = row.event.pmu.is_some() && row.count != Count::NotSupported;
+        is_summed.then(|| row.event.name.clone())
+    };
+    let merge = |mut parts: Vec<Row>| match parts.len() {
+        1 => parts.swap_remove(0),
+        _ => Row::sum(&parts),
+    };
+    families(rows, name).into_iter().map(merge).collect()
 }

@@ -9,12 +9,15 @@ use corescope::internal::{
 use corescope_events::{Event, Precision};
 use corescope_perfdata::{Attr, AttrFlags, ReadFormat};
 
+use crate::core_types;
 use crate::table::Note;
 
 pub struct OpenGroup {
     pub members: Vec<Member>,
     pub instances: Vec<Instance>,
     pub cgroup: Option<String>,
+    /// The only CPUs on which it can count for a thread, if those are not all.
+    pub cpus: Option<Vec<u32>>,
     pub starts_on_exec: bool,
     /// Why it may not have its counters, or not all the time.
     pub hindrance: Option<String>,
@@ -46,10 +49,14 @@ impl Member {
                 .into(),
             lists_events: true,
         };
+        let partial = event.core_type_note().map(|text| Note {
+            text,
+            lists_events: false,
+        });
         Self {
             event: event.clone(),
             origin: *origin,
-            note: (event.precision == Precision::Required).then(unreliable),
+            note: partial.or_else(|| (event.precision == Precision::Required).then(unreliable)),
             absence: None,
             attr: base_attr(event),
         }
@@ -81,8 +88,12 @@ impl Member {
                         event.name = event.user_only_name();
                         event.modifiers.user = true;
                     }
+                    let text = match event.core_type_note() {
+                        Some(partial) => format!("{partial}; {fallback}"),
+                        None => fallback.to_string(),
+                    };
                     self.note = Some(Note {
-                        text: fallback.to_string(),
+                        text,
                         lists_events: false,
                     });
                 }
@@ -125,6 +136,7 @@ impl OpenGroup {
             hindrance: scheduled.hindrance.clone(),
             instances: Vec::new(),
             cgroup,
+            cpus: core_types::cpus_of(&scheduled.events).map(<[_]>::to_vec),
             starts_on_exec: flags.contains(AttrFlags::ENABLE_ON_EXEC),
         };
         let mut gone = None;
@@ -139,6 +151,19 @@ impl OpenGroup {
             Some(error) if group.instances.is_empty() => Err(error),
             _ => Ok(group),
         }
+    }
+
+    /// A group that is left out, for this reason.
+    pub fn not_counted(scheduled: &Scheduled, reason: &str) -> Result<Self, OpenError> {
+        let mut group = Self::open(scheduled, &[], AttrFlags::empty(), None)?;
+        for member in &mut group.members {
+            member.absence = Some(Count::NotCounted);
+            member.note = Some(Note {
+                text: format!("not counted: {reason}"),
+                lists_events: true,
+            });
+        }
+        Ok(group)
     }
 
     fn open_on(&mut self, site: &Site, flags: AttrFlags) -> Result<Instance, OpenError> {

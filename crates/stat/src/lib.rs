@@ -4,6 +4,7 @@
 //! lays out. [`Session`] runs all of that for `corescope stat`.
 
 mod cache;
+mod core_types;
 mod counters;
 mod error;
 mod group;

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::core_types;
 use crate::table::{Place, Row, Table};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -152,6 +153,12 @@ impl<'a> Ratios<'a> {
             })
         };
         let clock = self.find(row, |name, _| name.ends_with("-clock"));
+        // One core type's count covers only the time that was spent on that type.
+        let is_partial = core_types::cpus_of([&row.event]).is_some();
+        let clock = clock.map(|all| match is_partial {
+            true => row.reading.time_enabled as f64,
+            false => all,
+        });
         let name = row.event.generic_name().unwrap_or_default();
         let mut second = None;
         let first = match name.as_str() {

@@ -55,7 +55,10 @@ impl Runs {
         }
         self.elapsed.add(table.elapsed.as_secs_f64());
         for (index, row) in table.rows.into_iter().enumerate() {
-            let (value, reading, status) = (row.count.value(), row.reading, row.status());
+            let (reading, status, note) = (row.reading, row.status(), row.note.clone());
+            // A run that kept off a core type adds nothing there, so that the types' means add up.
+            let was_elsewhere = row.event.cpus.is_some() && reading.time_enabled == 0;
+            let value = row.count.value().or(was_elsewhere.then_some(0));
             if index == self.rows.len() {
                 self.rows.push(RowOverRuns {
                     first: row,
@@ -64,6 +67,9 @@ impl Runs {
                 });
             }
             let over_runs = &mut self.rows[index];
+            if over_runs.times.time_enabled == 0 && reading.time_enabled > 0 {
+                over_runs.first.note = note;
+            }
             over_runs.times = over_runs.times + reading;
             if let (Some(first), Some(status)) = (&mut over_runs.first.cache, status) {
                 first.status.get_or_insert(status);
@@ -95,6 +101,7 @@ impl Runs {
             };
             let noise = values
                 .error()
+                .filter(|_| count.value().is_some())
                 .map(|error| 100.0 * error / values.mean.max(f64::MIN_POSITIVE));
             Row {
                 count,

@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use corescope::internal::{Scheduled, host_setting, online_cpus, schedule};
+use corescope::internal::{Scheduled, host_setting, online_cpus, schedule_beside};
 use corescope_events::{Catalog, Event, Group, Metric, Sampling};
 use corescope_workload::Target;
 
@@ -38,6 +38,10 @@ pub struct Request {
     /// Whether to follow new threads and processes.
     pub inherit: bool,
     pub(crate) per_domain: bool,
+    /// Whether to add up each event over the core types of a hybrid CPU.
+    pub merges_core_types: bool,
+    /// The pinned groups that this command opens besides. `None` if it has no counter to spare.
+    pub(crate) held: Option<Vec<Group>>,
 }
 
 /// The names that the user gave, each a list.
@@ -88,6 +92,8 @@ impl Request {
             breakdown: Breakdown::Total,
             inherit: true,
             per_domain: false,
+            merges_core_types: false,
+            held: Some(Vec::new()),
         })
     }
 
@@ -110,9 +116,10 @@ impl Request {
     pub(crate) fn scheduled(&self) -> &[(Scheduled, Option<String>)] {
         self.scheduled.get_or_init(|| {
             let (mut all, mut first) = (Vec::new(), 0);
+            let held = self.held.as_deref().unwrap_or_default();
             for run in self.groups.chunk_by(|a, b| a.1 == b.1) {
                 let groups: Vec<_> = run.iter().map(|(group, _)| group.clone()).collect();
-                for mut group in schedule(&self.catalog, &groups) {
+                for mut group in schedule_beside(&self.catalog, held, &groups) {
                     group
                         .origins
                         .iter_mut()

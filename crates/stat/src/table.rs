@@ -1,5 +1,6 @@
 //! Counts, ready to be shown.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use corescope::internal::{Count, Reading};
@@ -69,7 +70,62 @@ pub struct Repeats {
     pub elapsed_error: f64,
 }
 
+/// Puts together the rows that have the same `name`, place and cgroup, and come from different
+/// events or PMUs of one request. A row without a name stays alone.
+pub fn families(rows: Vec<Row>, name: impl Fn(&Row) -> Option<String>) -> Vec<Vec<Row>> {
+    let mut families: Vec<Vec<Row>> = Vec::with_capacity(rows.len());
+    let mut latest = HashMap::new();
+    for row in rows {
+        let mut index = families.len();
+        if let Some(name) = name(&row) {
+            let key = (name, row.place.clone(), row.cgroup.clone());
+            let known: &mut usize = latest.entry(key).or_insert(index);
+            // The same PMU again means that the name was given again.
+            let mut members = families.get(*known).into_iter().flatten();
+            match members.any(|it| it.event.pmu.is_some() && it.event.pmu == row.event.pmu) {
+                true => *known = index,
+                false => index = *known,
+            }
+        }
+        match families.get_mut(index) {
+            Some(family) => family.push(row),
+            None => families.push(vec![row]),
+        }
+    }
+    families
+}
+
 impl Row {
+    /// One event's rows on several PMUs, as one. Each part is scaled by its own times, and a part
+    /// that never got a counter is estimated from the others.
+    pub fn sum(parts: &[Self]) -> Self {
+        let add = |all, row: &Self| all + row.reading;
+        let reading = parts.iter().fold(Reading::default(), add);
+        let counted = parts.iter().filter(|row| row.count.value().is_some());
+        let estimate = Reading {
+            value: counted.clone().filter_map(|row| row.count.value()).sum(),
+            time_enabled: reading.time_enabled,
+            time_running: counted.map(|row| row.reading.time_enabled).sum(),
+        };
+        let count = match estimate.count().value() {
+            Some(value) if reading.time_running >= reading.time_enabled => Count::Measured(value),
+            Some(value) => Count::Scaled(value),
+            None => parts[0].count,
+        };
+        // That the target never ran on one core type is no news about the whole.
+        let mut active = parts.iter().filter(|row| row.reading.time_enabled > 0);
+        let note = match reading.time_enabled {
+            0 => parts[0].note.clone(),
+            _ => active.find_map(|row| row.note.clone()),
+        };
+        Self {
+            count,
+            reading,
+            note,
+            ..parts[0].clone()
+        }
+    }
+
     pub fn status(&self) -> Option<&'static str> {
         self.cache?.status
     }

@@ -202,7 +202,8 @@ impl Arch {
         }
     }
 
-    pub(crate) fn is_x86(self) -> bool {
+    /// Whether it is x86, of either width.
+    pub fn is_x86(self) -> bool {
         matches!(self, Arch::X86_64 | Arch::X86)
     }
 }

@@ -17,5 +17,5 @@ pub use error::Error;
 pub use launch::{Exit, Launch, Paused};
 pub use procfs::{thread_name, threads_of};
 pub use signals::survive_prompts;
-pub use target::{Selection, Target, Thread};
+pub use target::{Selection, Target, Thread, unserved_cpus};
 pub use watch::{End, Watch};

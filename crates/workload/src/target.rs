@@ -35,6 +35,30 @@ fn refuse<T>(reason: impl Into<String>) -> Result<T, Error> {
     Err(Error::Target(reason.into()))
 }
 
+/// Why `events` have no site, if their PMU serves only some CPUs and the target has none of those.
+pub fn unserved_cpus(events: &[Event]) -> Option<String> {
+    let event = events.iter().find(|event| event.cpus.is_some())?;
+    let (pmu, cpus) = (event.pmu.as_ref()?, event.cpus.as_ref()?);
+    let list = cpu_ranges(cpus);
+    Some(match (cpus.is_empty(), event.system_wide_only) {
+        (true, _) => format!("no CPU of {pmu} is online"),
+        (_, true) => format!(
+            "{pmu} counts for a whole package or device, and only through CPU {list}; add that to -C, or use -a"
+        ),
+        (_, false) => format!("{pmu} serves only CPU {list}, which -C leaves out"),
+    })
+}
+
+/// Such as `0-3,8`.
+fn cpu_ranges(cpus: &[u32]) -> String {
+    let range = |run: &[u32]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    let ranges: Vec<_> = cpus.chunk_by(|a, b| a + 1 == *b).map(range).collect();
+    ranges.join(",")
+}
+
 impl Target {
     /// Checks the selection, and readies this process to open many events. As in perf, no
     /// selection and no command mean the whole system.

@@ -62,6 +62,7 @@ impl SamplingArgs {
             events: self.event.clone(),
             accesses: None,
             also_count: self.also_count.clone(),
+            has_counters_beside: false,
             monitored: Vec::new(),
             rate: self.freq.or(self.count.map(Rate::Period)),
             default_frequency,

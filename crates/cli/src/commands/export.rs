@@ -94,6 +94,10 @@ impl Args {
             );
         }
         let (mut recording, mut records) = input.open()?;
+        if format == corescope_export::Format::Html && self.event.is_none() {
+            // The other formats add up the core types as they write.
+            recording.merge_core_types();
+        }
         let request = self.request(&mut recording, &mut records, format.purpose())?;
         let document = Document::read(format, &recording, records, &request)
             .with_context(|| input.failure())?;

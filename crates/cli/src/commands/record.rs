@@ -39,7 +39,12 @@ pub struct Args {
     #[arg(short, long)]
     branch_any: bool,
     /// Record only these branches: any_call, any_ret, call, ind_call, ind_jmp, cond; at the levels u, k, hv
-    #[arg(short = 'j', long, value_name = "FILTER,...", conflicts_with = "branch_any")]
+    #[arg(
+        short = 'j',
+        long,
+        value_name = "FILTER,...",
+        conflicts_with = "branch_any"
+    )]
     branch_filter: Option<BranchFilter>,
     /// Record each sample's data address and source
     #[arg(short, long)]

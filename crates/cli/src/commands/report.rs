@@ -66,6 +66,9 @@ pub struct Args {
     /// Give each event of a group a table of its own
     #[arg(long)]
     no_group: bool,
+    /// Put the samples of a hybrid CPU's core types in one table
+    #[arg(long, conflicts_with_all = ["stats", "header_only"])]
+    hybrid_merge: bool,
     /// Add a column of sample counts
     #[arg(short = 'n', long)]
     show_nr_samples: bool,
@@ -124,6 +127,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             arm_spe,
         };
         (args.itrace).apply(&mut recording, &mut records, usual, Purpose::Analysis)?;
+    }
+    if args.hybrid_merge {
+        recording.merge_core_types();
     }
     if args.group {
         recording.group_all_events();

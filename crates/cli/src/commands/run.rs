@@ -63,6 +63,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let options = Options {
         sample_cpu: true,
         switch_events: true,
+        has_counters_beside: true,
         ..args.sampling.options(
             Target::resolve(&Selection::default(), true)?,
             DEFAULT_FREQUENCY,
@@ -70,22 +71,23 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             regions,
         )
     };
-    let recorder = Recorder::open(&args.sampling.names.catalog()?, options, Some(&launch))?;
-    let mut counters = Counters::open_defaults(
-        recorder
-            .command()
-            .context("the command has not been launched")?,
-    )?;
+    let catalog = args.sampling.names.catalog()?;
+    let recorder = Recorder::open(&catalog, options, Some(&launch))?;
+    let command = (recorder.command()).context("the command has not been launched")?;
+    let mut counters = Counters::open_defaults(catalog, command, recorder.held_counters())?;
     let notes = recorder.notes().to_vec();
     notes.iter().for_each(|note| print::note(note));
     let mut counts = None;
     let summary = recorder.record_with_totals(|elapsed, exit, warnings| {
         let counts = counts.insert(counters.read(elapsed, exit)).as_ref().ok()?;
+        let counts = counts.clone().merge_core_types();
         let mut warnings = [&notes, warnings].concat();
         warnings.extend(counts.notes().into_iter().filter(|note| !notes.contains(note)));
         Some(serde_json::json!({"elapsed_ns": elapsed.as_nanos(), "counts": counts.to_json(), "warnings": warnings}).to_string())
     })?;
-    let counts = counts.context("the counters were not read")??;
+    let by_core_type = counts.context("the counters were not read")??;
+    let counts = by_core_type.clone().merge_core_types();
+    let time_split = by_core_type.time_by_core_type();
 
     counts
         .notes()
@@ -96,7 +98,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (header, records) =
         Reader::from_file(summary.file.context("the recording is not a file")?)?.split();
     crate::progress::follow(&records);
-    let recording = Recording::new(header, SearchPaths::user(), None);
+    let mut recording = Recording::new(header, SearchPaths::user(), None);
+    recording.merge_core_types();
     let threads = InputArgs::own(path, args.threads).threads();
     let options = Overview::reading(&recording, threads, args.json)?;
     let is_large = summary.bytes > MOST_BYTES_FOR_A_PAGE;
@@ -119,6 +122,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         print::json(&serde_json::json!({
             "elapsed_ns": summary.elapsed.as_nanos(),
             "counts": counts.to_json(),
+            "counts_by_core_type": (!time_split.is_empty()).then(|| by_core_type.to_json()),
             "report": overview.report_json(),
             "regions": overview.regions_json(),
             "page": page.as_deref().map(Path::to_string_lossy),
@@ -127,6 +131,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         print::result(|out| {
             let title = format!("'{}'", launch.command_line());
             out.write_all(Format::text().render(&counts, &title).as_bytes())?;
+            write_time_split(&time_split, out)?;
             overview.write(out)?;
             match overview.has_samples() {
                 false => writeln!(out, " No samples. A short command needs a higher -F."),
@@ -145,6 +150,20 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Err(error) if !print::is_closed_pipe(&error) => Err(error),
         _ => Ok(exit_status(summary.exit)),
     }
+}
+
+/// Takes each core type's PMU and its percentage of the time, which only a hybrid CPU has.
+fn write_time_split(split: &[(&str, f64)], out: &mut impl Write) -> std::io::Result<()> {
+    if split.is_empty() {
+        return Ok(());
+    }
+    let share = |(pmu, percent): &(&str, f64)| format!("{percent:.1}% on {pmu}");
+    let shares: Vec<_> = split.iter().map(share).collect();
+    writeln!(
+        out,
+        " CPU time by core type: {}. 'corescope report' shows a profile of each.\n",
+        shares.join(", ")
+    )
 }
 
 /// Beside the recording, and as private: `perf.data` gets `perf.html`.

@@ -41,6 +41,9 @@ pub struct Args {
     /// Show each last-level cache, for llc_occupancy and the mbm events
     #[arg(long)]
     per_domain: bool,
+    /// Add up each event over the core types of a hybrid CPU
+    #[arg(long)]
+    hybrid_merge: bool,
     /// Print the counts of every so many milliseconds
     #[arg(short = 'I', long, value_name = "MS", value_parser = value_parser!(u32).range(1..))]
     interval_print: Option<u32>,
@@ -107,6 +110,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let mut request = Request::new(args.names.catalog()?, target, wanted)?;
     request.inherit = !args.no_inherit;
+    request.merges_core_types = args.hybrid_merge;
     request.confine(&args.cgroup)?;
     request.break_down(match (args.no_aggr, args.per_thread) {
         (true, _) => Breakdown::PerCpu,

@@ -12,9 +12,11 @@ use crate::attach::{THREADS_MAY_BE_MISSED, open_inherited_group, open_on_every_t
 use crate::attr::{base_attr, takes_a_counter};
 use crate::descriptor::Descriptor;
 use crate::diagnosis::{Cause, OpenError};
+use crate::host::online_cpus;
 use crate::precise::{direct_precise, fit_period};
 use crate::schedule::{host_setting, refusal};
 use crate::site::Site;
+use crate::trial::drop_absent_core_types;
 
 /// A read gives the number of events and the two times, and then each count.
 pub(super) const ENABLED: usize = 1;
@@ -102,7 +104,9 @@ impl Opened {
         configure: impl Fn(&mut Attr, &Site),
     ) -> Result<Self> {
         let mut variants = resolve(events)?;
-        let mut notes = Vec::new();
+        drop_absent_core_types(&mut variants, |variant| variant);
+        let all = variants.iter().flatten();
+        let mut notes: Vec<_> = all.filter_map(|event| event.core_type_note()).collect();
         for variant in variants.iter_mut().filter(|_| needs_ring) {
             let directed = direct_precise(&Catalog::host(), variant);
             notes.extend(directed.map_err(|why| Error::new(Cause::NotSupported, why))?);
@@ -139,18 +143,18 @@ impl Opened {
         let mut vanished = None;
         let mut threads = HashSet::new();
         this.is_exact = true;
+        let counts_on = |cpu: &u32| variants.iter().any(|variant| serves(variant, *cpu));
+        let is_limited = variants[0].iter().any(|event| event.cpus.is_some());
+        let skips_cpus = target.is_a_task_on_one_cpu()
+            || is_limited && sites[0].tid().is_some() && !online_cpus().iter().all(counts_on);
         for variant in variants {
-            let serves = |site: &&Site| {
-                variant.iter().all(|event| {
-                    event
-                        .cpus
-                        .as_ref()
-                        .zip(site.cpu)
-                        .is_none_or(|(cpus, cpu)| cpus.contains(&cpu))
-                })
-            };
-            for site in sites.iter().filter(serves) {
+            let is_served = |site: &&Site| site.cpu.is_none_or(|cpu| serves(variant, cpu));
+            for site in sites.iter().filter(is_served) {
                 let mut attrs = attrs(variant, target)?;
+                // Time on other CPUs would look like time without a counter, and be scaled up.
+                if skips_cpus {
+                    attrs[0].flags |= AttrFlags::PINNED;
+                }
                 attrs.iter_mut().for_each(|attr| configure(attr, site));
                 if attrs[0].sample_period != 0 {
                     this.note(fit_period(&variant[0], &mut attrs[0]));
@@ -271,6 +275,11 @@ impl Opened {
     }
 }
 
+fn serves(events: &[corescope_events::Event], cpu: u32) -> bool {
+    let mut lists = events.iter().filter_map(|event| event.cpus.as_ref());
+    lists.all(|cpus| cpus.contains(&cpu))
+}
+
 fn explained(error: OpenError, events: &[corescope_events::Event]) -> Error {
     let reason = refusal(&Catalog::host(), events, host_setting());
     Error::opening(error.because(reason.as_deref()))
@@ -296,10 +305,6 @@ fn attrs(events: &[corescope_events::Event], target: &Target) -> Result<Vec<Attr
         // Members follow their leader. Enabled by itself, a clock would wait for a context switch.
         attr.flags.set(AttrFlags::DISABLED, position == 0);
         attr.flags.set(AttrFlags::INHERIT, target.inherits());
-        // Time on other CPUs would look like time without a counter, and be scaled up.
-        if position == 0 && target.is_a_task_on_one_cpu() {
-            attr.flags |= AttrFlags::PINNED;
-        }
         Ok(attr)
     };
     events.iter().enumerate().map(attr).collect()

@@ -1,20 +1,22 @@
 //! Checks that open events.
 
-use corescope_events::{Catalog, Problem};
+use corescope_events::{Catalog, Event, Problem};
 use corescope_perfdata::{Attr, AttrFlags, ReadFormat, SampleType};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
 use super::{Status, Verdict};
+use crate::adapt::{Latitude, open_adapting};
 use crate::attr::{base_attr, restrict_to_user};
 use crate::descriptor::{Descriptor, open};
 use crate::diagnosis::{Diagnosis, Fix, diagnose_mmap};
 use crate::host;
 use crate::resctrl::{Resctrl, spare_rmids};
 use crate::site::{Site, Task};
+use crate::trial::on_cpus_of;
 
 const SELF: Site = Site::thread(0);
+const COUNTS: &str = "'cycles' opens and counts";
 const CPU_CLOCK: u64 = 0;
-const CYCLES: u64 = 0;
 /// What the kernel's default allowance is sized for.
 const RING_BYTES: usize = 512 << 10;
 
@@ -64,13 +66,36 @@ pub fn system_wide() -> Verdict {
     )
 }
 
+/// Tries each core type. The first that does not count gives the verdict.
 pub fn hardware() -> Verdict {
-    let mut attr = user_only(Attr::new(Attr::TYPE_HARDWARE, CYCLES));
+    let groups = match Catalog::host().parse("cycles:u") {
+        Ok(groups) => groups,
+        Err(error) => return Verdict::unknown(error.to_string()),
+    };
+    let mut core_types = Vec::new();
+    for cycles in groups.iter().flat_map(|group| &group.events) {
+        let barred = || Verdict::unknown("not tried, as this process may not run on those cores");
+        let mut verdict = on_cpus_of(cycles, || cycles_count(cycles)).unwrap_or_else(barred);
+        let Some(pmu) = &cycles.pmu else {
+            return verdict;
+        };
+        if verdict.0 != Status::Ok {
+            verdict.1 = format!("on {pmu}: {}", verdict.1);
+            return verdict;
+        }
+        core_types.push(pmu.as_str());
+    }
+    Verdict::ok(format!("{COUNTS} on {}", core_types.join(" and ")))
+}
+
+fn cycles_count(event: &Event) -> Verdict {
+    let mut attr = base_attr(event).unwrap_or_default();
+    attr.flags |= AttrFlags::DISABLED;
     attr.read_format =
         ReadFormat::GROUP | ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;
-    let cycles = match try_open(attr, &SELF) {
-        Ok(cycles) => cycles,
-        Err(diagnosis) => return Verdict::failed(Status::Limited, diagnosis),
+    let cycles = match open_adapting("", &mut attr, Latitude::of(event), &SELF, None) {
+        Ok((cycles, _)) => cycles,
+        Err(error) => return Verdict::failed(Status::Limited, *error.diagnosis),
     };
     let readings = cycles.enable().and_then(|()| cycles.read_group(1));
     match readings
@@ -82,7 +107,7 @@ pub fn hardware() -> Verdict {
             "'cycles' opens but stays at 0: the hypervisor or firmware does not pass the counters on",
             Fix::advice("enable the PMU in its settings, or use software events such as cpu-clock"),
         ),
-        Some(_) => Verdict::ok("'cycles' opens and counts"),
+        Some(_) => Verdict::ok(COUNTS),
         None => Verdict::unknown("'cycles' opens, but got no counter just now"),
     }
 }

@@ -1,11 +1,12 @@
 //! Refusals that are about who is asking.
 
-use corescope_perfdata::{Attr, SampleType};
+use corescope_events::BranchFilter;
+use corescope_perfdata::{Attr, AttrFlags, SampleType};
 use rustix::io::Errno;
 use rustix::thread::CapabilitySet;
 
 use super::{Attempt, Cause, Diagnosis, Fix};
-use crate::attr::restrict_to_user;
+use crate::attr::{restrict_to_user, takes_a_counter};
 use crate::descriptor::{knock, open_undiagnosed};
 use crate::host::{self, KernelConfig};
 use crate::site::Site;
@@ -58,7 +59,13 @@ pub fn denial(attempt: Attempt<'_>, errno: Errno) -> Diagnosis {
     }
     match user_only.retry() {
         Ok(()) => Diagnosis::kernel_denied(Cause::KernelDenied),
-        Err(errno @ (Errno::NOENT | Errno::SRCH | Errno::MFILE | Errno::NOSPC)) => {
+        Err(Errno::INVAL | Errno::OPNOTSUPP) if level > needed && !can_leave_kernel_out(attr) => {
+            let mut diagnosis = paranoid(Cause::Paranoid, level, needed, what);
+            diagnosis.reason += ", and this event's PMU cannot leave the kernel out";
+            diagnosis
+        }
+        // The kernel checks the privilege first, which hides what else is wrong.
+        Err(errno) if !matches!(errno, Errno::ACCESS | Errno::PERM) => {
             super::rejection::rejection(user_only, errno)
         }
         Err(_) if level > needed => paranoid(Cause::Paranoid, level, needed, what),
@@ -69,9 +76,29 @@ pub fn denial(attempt: Attempt<'_>, errno: Errno) -> Diagnosis {
     }
 }
 
+/// Whether the PMU of `attr` takes any event that is limited to user space. IBS, `msr` and uncore
+/// PMUs take none, so for them it is the privilege that is missing.
+fn can_leave_kernel_out(attr: &Attr) -> bool {
+    const CORE_TYPE: u64 = !0 << 32;
+    let mut simplest = match attr.kind {
+        kind if !takes_a_counter(kind) => return true,
+        Attr::TYPE_HARDWARE | Attr::TYPE_HW_CACHE => {
+            Attr::new(Attr::TYPE_HARDWARE, attr.config & CORE_TYPE)
+        }
+        kind => Attr::new(kind, 0),
+    };
+    simplest.flags = AttrFlags::DISABLED | attr.flags & AttrFlags::EXCLUDE_GUEST;
+    restrict_to_user(&mut simplest);
+    !matches!(
+        open_undiagnosed(&simplest, &Site::thread(0), None),
+        Err(Errno::INVAL | Errno::OPNOTSUPP)
+    )
+}
+
 /// The highest `perf_event_paranoid` that allows the attempt, and what the next one forbids.
 fn needed_level(attempt: Attempt<'_>, errno: Errno) -> (i64, &'static str) {
     let attr = attempt.attr;
+    let privileged_branches = BranchFilter::KERNEL | BranchFilter::HYPERVISOR;
     if attr.kind == Attr::TYPE_TRACEPOINT
         && attr.sample_type.contains(SampleType::RAW)
         && errno == Errno::PERM
@@ -79,6 +106,8 @@ fn needed_level(attempt: Attempt<'_>, errno: Errno) -> (i64, &'static str) {
         (-1, "reading the data of tracepoints")
     } else if attempt.site.tid().is_none() {
         (0, "watching whole CPUs")
+    } else if attr.branch_sample_type & privileged_branches.bits() != 0 {
+        (1, "recording the kernel's branches")
     } else if *attr != attempt.changed(restrict_to_user) {
         (1, "watching the kernel")
     } else {

@@ -2,11 +2,13 @@
 
 use std::os::fd::AsRawFd;
 
+use corescope_events::{BranchFilter, Catalog};
 use corescope_perfdata::{Attr, AttrFlags, SampleType};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
 use super::{Attempt, Cause, Diagnosis, Fix};
+use crate::attr::takes_a_counter;
 use crate::host;
 use crate::site::{Site, Task};
 
@@ -26,6 +28,8 @@ pub fn rejection(attempt: Attempt<'_>, errno: Errno) -> Diagnosis {
         .or_else(|| unready_cgroup(attempt, errno))
         .or_else(|| over_limit(attempt))
         .or_else(|| misfit(attempt))
+        .or_else(|| unsafe_clock(attempt))
+        .or_else(|| unsupported_branches(attempt))
         .or_else(|| unsupported_use(attempt))
         .unwrap_or_else(|| unsupported_event(attempt, errno))
 }
@@ -71,6 +75,15 @@ fn shortage(attempt: Attempt<'_>, errno: Errno) -> Option<Diagnosis> {
             "all of the CPU's breakpoint registers are in use",
             "set fewer breakpoints, counting those of any debugger",
         ),
+        Errno::NOMEM => {
+            let catalog = Catalog::host();
+            let pmu = catalog.offline_core_pmu(pmu_type(attempt.attr))?;
+            advise(
+                Cause::NotSupported,
+                format!("no CPU of the core type {pmu} is online"),
+                "give the event's name without a PMU, which counts on the core types that there are",
+            )
+        }
         Errno::BUSY => advise(
             Cause::Other,
             "another user has exclusive use of the PMU",
@@ -78,6 +91,14 @@ fn shortage(attempt: Attempt<'_>, errno: Errno) -> Option<Diagnosis> {
         ),
         _ => return None,
     })
+}
+
+/// A generic event names its PMU in the upper half of its config, if at all.
+fn pmu_type(attr: &Attr) -> u32 {
+    match attr.kind {
+        Attr::TYPE_HARDWARE | Attr::TYPE_HW_CACHE => (attr.config >> 32) as u32,
+        kind => kind,
+    }
 }
 
 /// Until a controller is first enabled, some kernels give new cgroups no `perf_event` state.
@@ -161,6 +182,57 @@ fn misfit(attempt: Attempt<'_>) -> Option<Diagnosis> {
     ))
 }
 
+/// The kernel reads only some clocks in the non-maskable interrupt of an overflow.
+fn unsafe_clock(attempt: Attempt<'_>) -> Option<Diagnosis> {
+    let alone = Attempt {
+        leader: None,
+        ..attempt
+    };
+    let has_clock = attempt.attr.flags.contains(AttrFlags::USE_CLOCKID);
+    (has_clock && alone.opens_with(|attr| attr.clockid = libc::CLOCK_MONOTONIC)).then(|| {
+        advise(
+            Cause::NotSupported,
+            "hardware events and breakpoints cannot use the clocks realtime, boottime and tai, \
+             which are not safe to read in their interrupt",
+            "use -k monotonic or -k monotonic_raw; the recording then has the time of day too",
+        )
+    })
+}
+
+/// The event opens without its branch records.
+fn unsupported_branches(attempt: Attempt<'_>) -> Option<Diagnosis> {
+    let without = |attr: &mut Attr| {
+        attr.sample_type -= SampleType::BRANCH_STACK;
+        attr.branch_sample_type = 0;
+    };
+    attempt.opens_with(without).then_some(())?;
+    let attr = attempt.attr;
+    let takes_any = attempt.opens_with(|it| it.branch_sample_type = BranchFilter::ANY.bits());
+    let (reason, advice) = match () {
+        () if !takes_a_counter(attr.kind) => (
+            "only hardware events have branch records",
+            "sample cycles instead, or add /branch_type=no/ to this event",
+        ),
+        () if takes_any && attr.branches_are_calls() => (
+            "this CPU's branch records cannot keep a call stack, which takes Intel's Haswell or later",
+            "use --call-graph dwarf or fp",
+        ),
+        () if takes_any => (
+            "this CPU cannot filter its branch records in this way",
+            "record every branch, with -b",
+        ),
+        () if host::is_virtual_machine() => (
+            "this virtual machine's PMU has no branch records for this event",
+            "have the hypervisor pass them on (QEMU: -cpu host), or sample without branches",
+        ),
+        () => (
+            "this CPU has no branch records for this event; they take Intel's LBR, AMD's BRS or LbrExtV2, or Arm's BRBE",
+            "sample without branches",
+        ),
+    };
+    Some(advise(Cause::NotSupported, reason, advice))
+}
+
 /// The PMU has the event, but cannot count it like this.
 fn unsupported_use(attempt: Attempt<'_>) -> Option<Diagnosis> {
     let unsupported =
@@ -176,21 +248,24 @@ fn unsupported_use(attempt: Attempt<'_>) -> Option<Diagnosis> {
         if attempt.attr.sample_period == 0 {
             return unsupported("precision is for samples, and not for counts", "drop the p");
         }
+        if level == 0 && host::is_virtual_machine() {
+            return unsupported(
+                "this virtual machine's PMU cannot sample it precisely: most hypervisors hide PEBS and IBS",
+                "drop the p, or use :P for the highest precision there is",
+            );
+        }
         let reason = format!("the PMU offers precision {level} at most for this event");
         return unsupported(
             &reason,
             "use fewer p modifiers, or :P for the highest there is",
         );
     }
+    if attempt.opens_with(|attr| attr.flags |= AttrFlags::EXCLUDE_GUEST) {
+        return unsupported("its PMU cannot count in guests", "drop the G modifier");
+    }
     if attempt.opens_with(plain) {
         let reason = "its PMU cannot tell user, kernel, idle or guest time apart";
         return unsupported(reason, "drop the u, k, h, I, G and H modifiers");
-    }
-    if attempt.opens_with(|attr| attr.branch_sample_type = 0) {
-        return unsupported(
-            "its PMU cannot record branches",
-            "sample without a branch stack",
-        );
     }
     let attr = &attempt.changed(counting);
     let counted = Attempt { attr, ..attempt };
@@ -215,6 +290,11 @@ fn unsupported_event(attempt: Attempt<'_>, errno: Errno) -> Diagnosis {
             let reason = match attempt.site {
                 Site { cpu: Some(_), .. } if errno == Errno::NOENT && !attempt.needs_core_pmu() => {
                     "this kernel has no such event for that CPU"
+                }
+                _ if attempt.needs_core_pmu()
+                    && ![0, Attr::TYPE_RAW].contains(&pmu_type(attempt.attr)) =>
+                {
+                    "this core type has no such event"
                 }
                 _ if attempt.needs_core_pmu() => "this CPU has no such event",
                 _ => "its PMU has no such event",

@@ -100,16 +100,27 @@ impl Catalog {
         Ok(groups)
     }
 
-    /// The PMUs that drive the CPU's own counters.
+    /// The PMUs that drive the counters of the online CPUs.
     pub fn core_pmus(&self) -> Vec<&str> {
-        let cores = self.pmus().iter().filter(|pmu| pmu.is_core());
+        let cores = self.online_core_pmus();
         cores.map(|pmu| pmu.name.as_str()).collect()
+    }
+
+    fn online_core_pmus(&self) -> impl Iterator<Item = &Pmu> {
+        self.machine.online_core_pmus()
+    }
+
+    /// The name of the core PMU with this type, if none of its CPUs is online.
+    pub fn offline_core_pmu(&self, kind: u32) -> Option<&str> {
+        let mut offline = self.pmus().iter().filter(|pmu| pmu.is_offline());
+        let pmu = offline.find(|pmu| pmu.kind().is_ok_and(|it| it == kind))?;
+        Some(&pmu.name)
     }
 
     /// Whether the CPU's PMU has this alias in sysfs.
     pub fn core_pmu_lists(&self, alias: &str) -> bool {
-        let mut pmus = self.pmus().iter();
-        pmus.any(|pmu| pmu.is_core() && pmu.alias(alias).is_some())
+        self.online_core_pmus()
+            .any(|pmu| pmu.alias(alias).is_some())
     }
 
     /// Each core PMU's name, with the names and values in its `caps` folder.
@@ -119,8 +130,7 @@ impl Catalog {
             let all: Vec<_> = pmu.list("caps/").into_iter().filter_map(read).collect();
             (!all.is_empty()).then(|| (pmu.name.clone(), all))
         };
-        let cores = self.pmus().iter().filter(|pmu| pmu.is_core());
-        cores.filter_map(of_pmu).collect()
+        self.online_core_pmus().filter_map(of_pmu).collect()
     }
 
     fn pmus(&self) -> &[Pmu] {

@@ -106,6 +106,21 @@ impl Catalog {
         Ok((events, rest.into()))
     }
 
+    /// Marks the events that one name gave on the core types of a hybrid CPU.
+    fn per_core_type(&self, mut events: Vec<Event>) -> Vec<Event> {
+        let cores = self.machine.cores().iter().map(|core| &core.pmu);
+        let has_it = |name: &&String| events.iter().any(|it| it.pmu.as_ref() == Some(name));
+        let names = cores.filter(|pmu| pmu.is_hybrid()).map(|pmu| &pmu.name);
+        let (having, missing): (Vec<_>, Vec<_>) = names.partition(has_it);
+        for event in &mut events {
+            if event.pmu.as_ref().is_some_and(|it| having.contains(&it)) {
+                event.is_per_core_type = true;
+                event.missing_on = missing.iter().copied().cloned().collect();
+            }
+        }
+        events
+    }
+
     /// Tells `sched:x`, a tracepoint, from `cycles:x`, a wrong modifier, and from `L1D:REPL`.
     fn is_tracepoint(&self, first: &str, rest: &str) -> bool {
         let is_event = || {
@@ -146,7 +161,7 @@ impl Catalog {
         if events.is_empty() {
             return Err(self.unknown(syntax.head, syntax.terms.is_some()));
         }
-        Ok((events, letters))
+        Ok((self.per_core_type(events), letters))
     }
 
     fn pmu_events(&self, typed: &str, name: &str, terms: &[Term]) -> Result<Vec<Event>, Problem> {
@@ -198,16 +213,19 @@ impl Catalog {
                 value: None,
             };
             let terms = [&[alias], terms].concat();
-            let owners = self.pmus().iter().filter(|pmu| pmu.alias(typed).is_some());
-            return owners.map(|pmu| pmu.event(&name_on(pmu), &terms)).collect();
+            let is_owner = |pmu: &&Pmu| pmu.alias(typed).is_some() && !pmu.is_offline();
+            let owners = self.pmus().iter().filter(is_owner);
+            let events: Result<_, _> = owners.map(|pmu| pmu.event(&name_on(pmu), &terms)).collect();
+            return Ok(self.per_core_type(events?));
         };
         let mut events = Vec::new();
         if let Source::Kernel(encoding) = source
             && encoding.is_for_cpu()
         {
-            for pmu in self.pmus().iter().filter(|pmu| pmu.is_hybrid()) {
+            for pmu in self.online_core_pmus().filter(|pmu| pmu.is_hybrid()) {
                 let mut event = pmu.blank_event(&name_on(pmu))?;
-                event.source = pmu.direct(encoding)?;
+                pmu.direct(&mut event, encoding)?;
+                event.is_per_core_type = true;
                 events.push(event);
             }
         }
@@ -246,11 +264,16 @@ fn split_by_pmu(members: Vec<Vec<Event>>) -> Vec<Vec<Event>> {
     if pmus.is_empty() {
         return vec![members.concat()];
     }
+    let events_of = |pmu: &String| {
+        let (all, pmu) = (members.iter().flatten(), Some(pmu.clone()));
+        all.filter(move |event| event.pmu == pmu)
+    };
     let group_on = |pmu: &&String| {
         let place = |event: &Event| match &event.pmu {
             Some(own) if pmus.contains(&own) => (own == *pmu).then(|| event.clone()),
             _ => Some(Event {
                 name: format!("{pmu}/{}/", event.name),
+                is_per_core_type: events_of(pmu).any(|it| it.is_per_core_type),
                 ..event.clone()
             }),
         };

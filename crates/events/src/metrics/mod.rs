@@ -159,7 +159,7 @@ impl Catalog {
     fn resolve_metrics(&self, typed: &str) -> Result<Vec<Resolved>, Problem> {
         let names = expand(typed)?;
         let cores = self.machine.cores();
-        let is_hybrid = self.core_pmus().len() > 1 && cores[0].pmu.is_hybrid();
+        let is_hybrid = self.core_pmus().len() > 1;
         let mut all: Vec<(Definition, Option<&Core>)> = Vec::new();
         if !is_hybrid {
             all.extend(definitions::quotients().map(|it| (it, None)));

@@ -87,6 +87,11 @@ impl<'a> CorePlanner<'a> {
 
     /// With `P`, whatever any precision allows.
     fn loosest(&self, item: &Item<'_>) -> Demand {
+        self.at_least(item, 0)
+    }
+
+    /// With `P`, whatever any precision from `least` on allows.
+    fn at_least(&self, item: &Item<'_>, least: u8) -> Demand {
         let event = item.event;
         if !event.modifiers.max_precision {
             return self.demand(event, event.modifiers.precision);
@@ -94,7 +99,8 @@ impl<'a> CorePlanner<'a> {
         let highest = self.highest(item);
         let mut demand = self.demand(event, highest);
         if demand.counters != IBS {
-            (0..highest).for_each(|lower| demand.counters |= self.demand(event, lower).counters);
+            (least..highest)
+                .for_each(|lower| demand.counters |= self.demand(event, lower).counters);
         }
         demand
     }
@@ -257,6 +263,14 @@ impl<'a> CorePlanner<'a> {
 
     /// Gives each event with `P`, in order, the highest precision that leaves the group fitting.
     fn settle_precision(&mut self, group: &[usize]) -> Vec<u8> {
+        // First each gets some precision, so that one's `ppp` cannot take another's only counter.
+        for &member in group {
+            let precise = self.at_least(self.items[member], 1);
+            let loosest = std::mem::replace(&mut self.contest.demands[member], precise);
+            if !self.contest.fits(group) {
+                self.contest.demands[member] = loosest;
+            }
+        }
         let settle = |member: &usize| {
             let event = self.items[*member].event;
             if !event.modifiers.max_precision {

@@ -68,6 +68,12 @@ impl Header {
         }
     }
 
+    /// Whether one of AMD's IBS units sampled the event.
+    pub fn is_from_ibs(&self, event: &Event) -> bool {
+        let mut pmus = self.features.pmus().into_iter().flatten();
+        pmus.any(|(kind, name)| kind == event.attr.kind && name.starts_with("ibs_"))
+    }
+
     /// Gives the events the best names that the features have for them.
     fn named(
         endian: Endian,

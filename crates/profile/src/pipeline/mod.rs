@@ -21,7 +21,7 @@ use crossbeam_channel::{Receiver, Sender};
 
 pub(crate) use deferred::Deferred;
 pub use group_reads::GroupReads;
-pub use quality::{Quality, StackTally, loss_warning, throttle_warning};
+pub use quality::{Quality, StackTally, loss_warning, skid_warning, throttle_warning};
 
 use crate::error::Error;
 use crate::frame::Frame;
@@ -161,6 +161,9 @@ pub fn analyse<C: Consumer>(
                 .string(Feature::ARCH)
                 .unwrap_or_else(|| "of this recording".into()),
         );
+    }
+    if workers.iter().any(|worker| worker.tally.has_unwound) {
+        quality.skid = skid_warning(&recording.header);
     }
     for worker in &mut workers {
         worker.hand_on_sums();

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use corescope_perfdata::{ChainCut, Notes};
+use corescope_perfdata::{ChainCut, Event, Feature, Header, Notes, SampleType};
+use corescope_symbols::Arch;
 
 use crate::dso::{DsoId, Dsos};
 use crate::frame::Frame;
@@ -58,8 +59,26 @@ fn reason(cut: ChainCut) -> &'static str {
             "with more frames than the limit (kernel.perf_event_max_stack, the CPU's branch records, or 1024 in a copy)"
         }
         ChainCut::Shortened => "shortened so that the recorder could keep up (sample less often)",
+        ChainCut::Skid => {
+            "copied after the sampled function had returned (sample without precision)"
+        }
         _ => "with a frame that leads nowhere",
     }
+}
+
+/// What to say of stacks that were unwound from copies, if an event with stacks is precise. Only
+/// x86 has counters whose samples are.
+pub fn skid_warning(header: &Header) -> Option<String> {
+    let arch = header.features.string(Feature::ARCH)?;
+    Arch::from_name(&arch).filter(|arch| arch.is_x86())?;
+    let is_precise = |event: &&Event| event.attr.precise_ip() > 0 || header.is_from_ibs(event);
+    let has_stacks = |event: &&Event| event.attr.sample_type.contains(SampleType::CALLCHAIN);
+    let event = header.events.iter().filter(has_stacks).find(is_precise)?;
+    Some(format!(
+        "the callers in samples of '{}' are inferred: the kernel copies the stack some instructions after \
+         a precise sample, so a short function may be under the wrong caller; for exact stacks, sample without precision",
+        event.name
+    ))
 }
 
 pub fn loss_warning(lost: u64, samples: u64) -> Option<String> {
@@ -87,6 +106,8 @@ fn percent(part: u64, whole: u64) -> String {
 pub(super) struct Tally {
     samples: u64,
     stacks: StackTally,
+    /// Whether any stack came from an unwinder, and not from the kernel's chain alone.
+    pub has_unwound: bool,
     /// By DSO: how many samples have a frame in it, and the number of the last that did.
     touches: Vec<(u64, u64)>,
 }
@@ -98,6 +119,10 @@ impl Tally {
         self.touch(leaf.dso);
         if let Some(stack) = stack {
             stack.frames.iter().for_each(|frame| self.touch(frame.dso));
+            self.has_unwound |= !matches!(
+                stack.end,
+                StackEnd::ChainEnded | StackEnd::Cut(ChainCut::TooDeep)
+            );
             self.stacks.count(match stack.end {
                 StackEnd::Cut(cut) => Some(cut),
                 _ => None,
@@ -136,6 +161,7 @@ pub struct Quality {
     pub(super) of_regions: Vec<String>,
     /// Of a recording with stack copies that cannot be unwound.
     pub(super) unknown_arch: Option<String>,
+    pub(super) skid: Option<String>,
     pub samples: u64,
     pub stacks: StackTally,
     touches: Vec<u64>,
@@ -204,6 +230,7 @@ impl Quality {
         warnings.extend(self.missing_binaries(dsos));
         warnings.extend(self.stored_names(dsos));
         warnings.extend(self.stacks.warning());
+        warnings.extend(self.skid.clone());
         warnings.extend_from_slice(&self.of_regions);
         warnings
     }

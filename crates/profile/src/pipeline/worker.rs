@@ -63,7 +63,7 @@ impl<'a, C: Consumer> Worker<'a, C> {
                 let leaf = task.frame(mode, ip, false, false);
                 self.tally.count_leaves(leaf, samples);
                 self.consumer.sample(&Observed {
-                    event,
+                    event: self.recording.counted_as(event),
                     period,
                     samples,
                     sample,
@@ -156,7 +156,7 @@ impl<'a, C: Consumer> Worker<'a, C> {
                 .or(sample.period)
                 .unwrap_or_else(|| fixed_period(attr));
             self.consumer.sample(&Observed {
-                event: item.event.into(),
+                event: self.recording.counted_as(item.event.into()),
                 period,
                 samples: 1,
                 sample,

@@ -12,6 +12,7 @@ mod resolve;
 mod rule;
 mod scan;
 mod signal;
+mod skid;
 mod startup;
 
 use rustc_hash::FxHashMap;
@@ -44,6 +45,7 @@ pub trait AddressSpace {
 }
 
 /// What a sample holds of a thread's user-space state.
+#[derive(Clone, Copy)]
 pub struct UserState<'a> {
     pub arch: Arch,
     pub big_endian: bool,
@@ -65,6 +67,8 @@ pub enum StackEnd {
     /// The unwind data led to something that cannot be a caller.
     BadFrame,
     TooDeep,
+    /// The stack of a precise sample was copied too late to show the callers.
+    Skid,
 }
 
 /// Walks stacks, and remembers the rule for each address that it has met.
@@ -112,6 +116,21 @@ impl Unwinder {
     /// Appends the virtual address by which to look up each frame, leaf first: the exact one for
     /// an interrupted frame or a signal trampoline, and otherwise the return address less one.
     pub fn unwind(
+        &mut self,
+        state: &UserState,
+        space: &mut impl AddressSpace,
+        out: &mut Vec<u64>,
+    ) -> StackEnd {
+        // The kernel starts its own chain at the interrupt, even if the sample has another address.
+        match (state.registers.pc, state.frame_pointer_chain.first()) {
+            (Some(pc), Some(&interrupted)) if pc != interrupted && state.arch.is_x86() => {
+                self.unwind_with_skid(state, [pc, interrupted], space, out)
+            }
+            _ => self.walk(state, space, out),
+        }
+    }
+
+    fn walk(
         &mut self,
         state: &UserState,
         space: &mut impl AddressSpace,
