@@ -15,6 +15,8 @@ pub(crate) struct Drain<'a> {
     /// The sum of the `LOST` records that have been passed on.
     pub told_loss: u64,
     pub shortened: u64,
+    /// Whether the kernel has paused a sampler, whose count then misses that time.
+    pub was_throttled: bool,
     pressure: Pressure,
     round: Round,
 }
@@ -28,6 +30,7 @@ impl<'a> Drain<'a> {
             dropped,
             told_loss: 0,
             shortened: 0,
+            was_throttled: false,
             pressure: Pressure::Low,
             round: Round::default(),
         }
@@ -113,6 +116,7 @@ impl<'a> Drain<'a> {
                         .extend(self.pins.pin(&mmap, self.events.time_of(record, event)));
                 }
             }
+            RecordType::THROTTLE => self.was_throttled = true,
             RecordType::LOST => {
                 if let Some(Side::Lost { count, .. }) = Side::parse(record) {
                     self.told_loss += count;

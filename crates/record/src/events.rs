@@ -4,10 +4,10 @@ use std::io;
 use std::ops::Range;
 
 use corescope::internal::{
-    Cause, Descriptor, Fallback, Latitude, OpenError, Site, online_cpus, open_adapting,
+    Cause, Descriptor, Fallback, Latitude, OpenError, Reading, Site, online_cpus, open_adapting,
 };
 use corescope_events::{Event, Group};
-use corescope_perfdata::{Attr, AttrFlags, Counters, Endian, ReadFormat, SampleType};
+use corescope_perfdata::{Attr, AttrFlags, Counters, Endian, SampleType};
 use corescope_workload::{Target, Thread};
 use rustc_hash::FxHashSet;
 
@@ -156,27 +156,41 @@ impl OpenEvents {
         }
     }
 
-    /// Names the pinned events that other programs' pinned events kept off the counters for a part
-    /// of the target's time.
-    pub fn displacement_warnings(&self) -> impl Iterator<Item = String> {
-        let time_running = |event: &OpenEvent, instance: &Instance| {
-            event.read(instance, |counters| counters.time_running())
-        };
-        let is_pinned = |event: &&OpenEvent| event.attr.flags.contains(AttrFlags::PINNED);
-        self.samplers.iter().filter(is_pinned).filter_map(move |event| {
-            // The tracker is a software event, which runs whenever the target does.
+    /// The count of each pinned event, with the target's time on its CPUs as its enabled time. The
+    /// position is that among the samplers.
+    pub fn pinned_readings(&self) -> impl Iterator<Item = (usize, Reading)> {
+        let reading = |(position, event): (usize, &OpenEvent)| {
+            event.attr.flags.contains(AttrFlags::PINNED).then_some(())?;
             let places: FxHashSet<_> = event.instances.iter().map(|it| it.place).collect();
-            let tracked = self.tracker.instances.iter().filter(|it| places.contains(&it.place));
-            let whole: u64 = tracked.filter_map(|it| time_running(&self.tracker, it)).sum();
-            let sampled: u64 = event.instances.iter().filter_map(|it| time_running(event, it)).sum();
-            let is_timed = event.attr.read_format.contains(ReadFormat::TOTAL_TIME_RUNNING);
-            (is_timed && is_much_shorter(sampled, whole)).then(|| {
-                format!(
-                    "'{}' had a counter for only {:.0}% of the time, so the profile is partial; stop the other profiler that holds the counters",
-                    event.name,
-                    100.0 * sampled as f64 / whole as f64
-                )
-            })
+            let time_running = |counters: Counters<'_>| counters.time_running();
+            // The tracker is a software event, which runs whenever the target does.
+            let tracked = (self.tracker.instances.iter()).filter(|it| places.contains(&it.place));
+            let whole: Option<u64> = tracked.map(|it| self.tracker.read(it, time_running)).sum();
+            let mut sum = Reading::default();
+            for instance in &event.instances {
+                sum.value += event.read(instance, |it| Some(it.iter().next()?.value))?;
+                sum.time_running += event.read(instance, time_running)?;
+            }
+            // Before Linux 6.2, software and hardware events keep time apart.
+            let missed_some = |whole: &u64| sum.time_running < whole - whole / 100;
+            sum.time_enabled = Some(whole?).filter(missed_some).unwrap_or(sum.time_running);
+            Some((position, sum))
+        };
+        self.samplers.iter().enumerate().filter_map(reading)
+    }
+
+    /// Names the pinned events that another program's kept off the counters for a part of the time.
+    pub fn displacement_warnings(&self) -> impl Iterator<Item = String> {
+        let readings = self.pinned_readings();
+        let displaced =
+            readings.filter(|(_, it)| is_much_shorter(it.time_running, it.time_enabled));
+        displaced.map(|(position, reading)| {
+            format!(
+                "'{}' had a counter for only {:.0}% of the time, so the profile is partial; \
+                 stop the other profiler that holds the counters",
+                self.samplers[position].name,
+                100.0 * reading.time_running as f64 / reading.time_enabled as f64
+            )
         })
     }
 

@@ -1,24 +1,16 @@
 //! Whether the groups to sample fit the counters: by the plan, and then by the kernel's word.
 
-use std::collections::HashSet;
-
 use corescope::internal::{host_setting, needs_plan, run_at_once};
 use corescope_events::plan::{Member, Plan, PlannedGroup, Setting};
-use corescope_events::{Catalog, Event, Group, split_list};
+use corescope_events::{Catalog, Event, Group};
 
 use crate::error::Error;
 use crate::lineup::{kernel_groups, mark_leader};
 use crate::options::{Options, Regions};
+use crate::regions;
 
 const TOO_FEW: &str =
     "the kernel finds too few free counters; 'corescope doctor' may say who holds them";
-
-/// How the groups to sample share the counters.
-pub(crate) enum Fit {
-    AtOnce,
-    /// With a note for each core type on which they are.
-    Multiplexed(Vec<String>),
-}
 
 fn setting(options: &Options) -> Setting {
     Setting {
@@ -118,51 +110,50 @@ pub(crate) fn settle_precision(catalog: &Catalog, options: &Options, groups: &mu
     }
 }
 
+/// The group that each thread counts in its regions, for each core type. It is named `regions`.
+fn region_groups(catalog: &Catalog, options: &Options) -> Result<Vec<Group>, Error> {
+    let names = match &options.regions {
+        Regions::On(lists) if !lists.is_empty() => regions::event_names(lists)?,
+        _ => return Ok(Vec::new()),
+    };
+    // Whoever opens the regions reports a wrong name.
+    let groups = catalog.parse(&format!("regions{{{}}}", names.join(",")));
+    let on_cores = |group: &Group| needs_plan(catalog, &group.events);
+    Ok(groups.into_iter().flatten().filter(on_cores).collect())
+}
+
 /// Pins the sampled groups if this command counts hardware events too, so that those cannot
-/// multiplex them. Returns all that then holds counters, the regions' events included.
+/// multiplex them. Returns all that then holds counters, the regions' events included, or `None`
+/// if the sampled groups are multiplexed among themselves.
 pub(crate) fn hold_counters(
     catalog: &Catalog,
     options: &Options,
     groups: &mut [Group],
-) -> Result<Vec<Group>, Error> {
-    let mut of_regions = match &options.regions {
-        // Whoever opens the regions reports a wrong name.
-        Regions::On(lists) if !lists.is_empty() => {
-            let mut names: Vec<_> = lists
-                .iter()
-                .flat_map(|it| split_list(it))
-                .flatten()
-                .collect();
-            let mut seen = HashSet::new();
-            names.retain(|name| seen.insert(name.clone()));
-            let list = format!("{{{}}}", names.join(","));
-            catalog.parse(&list).unwrap_or_default()
-        }
-        _ => Vec::new(),
-    };
-    of_regions.retain(|group| needs_plan(catalog, &group.events));
-    if of_regions.is_empty() && !options.has_counters_beside {
-        return Ok(Vec::new());
-    }
-    let mut held = parts_on_cores(catalog, options, groups);
+    are_multiplexed: bool,
+) -> Result<Option<Vec<Group>>, Error> {
+    let of_regions = region_groups(catalog, options)?;
     let has_regions = !of_regions.is_empty();
-    held.append(&mut of_regions);
+    let mut held = [parts_on_cores(catalog, options, groups), of_regions].concat();
     if has_regions && let Some((events, reason)) = shortages(catalog, options, &held).pop() {
         return Err(Error::DoesNotFit { events, reason });
+    }
+    if are_multiplexed || !has_regions && !options.has_counters_beside {
+        return Ok(None);
     }
     let sampled = groups
         .iter_mut()
         .filter(|it| needs_plan(catalog, &it.events));
     sampled.chain(&mut held).for_each(|it| it.events[0].pin());
-    Ok(held)
+    Ok(Some(held))
 }
 
-/// Refuses what would open and then never run.
+/// Refuses what would open and then never run. Returns a note for each core type on which the
+/// groups are multiplexed.
 pub(crate) fn confirm(
     catalog: &Catalog,
     options: &Options,
     groups: &[Group],
-) -> Result<Fit, Error> {
+) -> Result<Vec<String>, Error> {
     let parts = parts_on_cores(catalog, options, groups);
     let plan = catalog.plan(&parts, setting(options));
     let leader_of = |part: &Group| {
@@ -199,10 +190,7 @@ pub(crate) fn confirm(
             "the events take turns, so each is sampled for only a part of the time: {reason}"
         ));
     }
-    Ok(match notes.is_empty() {
-        true => Fit::AtOnce,
-        false => Fit::Multiplexed(notes),
-    })
+    Ok(notes)
 }
 
 /// For each core type on which the groups do not all run at once: their names, and why.

@@ -41,5 +41,5 @@ pub use error::Error;
 pub use memory::Accesses;
 pub use options::{BranchFilter, CallGraph, Options, Rate, Regions, Stacks};
 pub use output::create as create_output;
-pub use recorder::{Recorder, Summary};
+pub use recorder::{Ending, Recorder, Summary};
 pub use trace::{RingSizes, Snapshots, TraceOptions};

@@ -7,7 +7,7 @@ use corescope_events::{Catalog, Event, Group, split_list};
 use corescope_workload::unserved_cpus;
 
 use crate::error::Error;
-use crate::fitting::{self, Fit};
+use crate::fitting;
 use crate::options::Options;
 use crate::trace::TracePlan;
 
@@ -16,8 +16,7 @@ pub(crate) struct Lineup {
     pub groups: Vec<Group>,
     /// For the first of them.
     pub trace: Option<TracePlan>,
-    /// The counters that the recording and its regions keep, as pinned groups. `None` if its own
-    /// events are multiplexed.
+    /// See [`fitting::hold_counters`].
     pub held: Option<Vec<Group>>,
     /// Where the user gets something else than they asked for.
     pub notes: Vec<String>,
@@ -55,13 +54,9 @@ impl Lineup {
         let regrouped = |group| fitting::regroup(catalog, options, group, &mut notes);
         let mut groups: Vec<_> = groups.into_iter().flat_map(regrouped).collect();
         fitting::settle_precision(catalog, options, &mut groups);
-        let held = match fitting::confirm(catalog, options, &groups)? {
-            Fit::AtOnce => Some(fitting::hold_counters(catalog, options, &mut groups)?),
-            Fit::Multiplexed(reasons) => {
-                notes.extend(reasons);
-                None
-            }
-        };
+        let multiplexing = fitting::confirm(catalog, options, &groups)?;
+        let held = fitting::hold_counters(catalog, options, &mut groups, !multiplexing.is_empty())?;
+        notes.extend(multiplexing);
         Ok(Self {
             groups,
             trace,

@@ -57,7 +57,8 @@ impl Accesses {
         let Some(every_operation) = ibs_event(catalog, &[]) else {
             return spe_pmu(catalog).map(|pmu| self.spe_event(&pmu)).ok_or_else(|| {
                 String::from(
-                    "this machine cannot sample those accesses, which takes Intel's PEBS, AMD's IBS or Arm's SPE; \
+                    "this machine cannot sample the addresses of those accesses, which takes Intel's PEBS (loads \
+                     from Nehalem on), AMD's IBS or Arm's SPE, and most virtual machines hide them; \
                      '--mem -e page-faults' shows the first access to each page",
                 )
             });

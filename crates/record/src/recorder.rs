@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use corescope::internal::REGIONS_VARIABLE;
-use corescope_events::{Catalog, Group};
-use corescope_perfdata::{Endian, SampleType};
+use corescope::internal::{REGIONS_VARIABLE, Reading};
+use corescope_events::{Catalog, Event, Group};
+use corescope_perfdata::{AttrFlags, Endian, SampleType};
 use corescope_workload::{Exit, Launch, Paused, Watch, survive_prompts};
 
 use crate::also_count::AlsoCount;
@@ -13,6 +13,7 @@ use crate::backlog::{Backlog, Outlet, Round};
 use crate::cache::{self, CacheSource};
 use crate::drain::Drain;
 use crate::error::Error;
+use crate::events::OpenEvents;
 use crate::headers::Headers;
 use crate::lineup::Lineup;
 use crate::options::{Options, Regions};
@@ -33,6 +34,16 @@ pub struct Recorder<'a> {
     trace: Option<TracePlan>,
     held: Option<Vec<Group>>,
     sources: Sources<'a>,
+}
+
+/// What is known when the target has ended, and the file is still open.
+pub struct Ending<'a> {
+    pub elapsed: Duration,
+    pub exit: Option<Exit>,
+    /// Those so far.
+    pub warnings: &'a [String],
+    /// The count of each pinned event, as it was opened. None if the kernel throttled any.
+    pub counts: Vec<(Event, Reading)>,
 }
 
 /// How a recording went.
@@ -156,13 +167,13 @@ impl<'a> Recorder<'a> {
 
     /// Records until the command or the attached tasks end, or a signal comes.
     pub fn record(self) -> Result<Summary, Error> {
-        self.record_with_totals(|_, _, _| None)
+        self.record_with_totals(|_| None)
     }
 
-    /// Also stores the text that `totals` makes of the elapsed time, the exit and the warnings so far.
+    /// Also stores the text that `totals` makes of the ending.
     pub fn record_with_totals(
         mut self,
-        totals: impl FnOnce(Duration, Option<Exit>, &[String]) -> Option<String>,
+        totals: impl FnOnce(Ending<'_>) -> Option<String>,
     ) -> Result<Summary, Error> {
         let options = &self.options.clone();
         let mut watch = Watch::new(&options.target)?;
@@ -252,8 +263,16 @@ impl<'a> Recorder<'a> {
                 ));
             }
             if let (Ok(drained), Ok(exit)) = (&drained, &exit) {
+                let mut counts = pinned_counts(&self.groups, &self.sources.events);
+                counts.retain(|_| !drain.was_throttled);
+                let ending = Ending {
+                    elapsed: drained.elapsed,
+                    exit: *exit,
+                    warnings: &warnings,
+                    counts,
+                };
                 outlet.send(Round {
-                    totals: totals(drained.elapsed, *exit, &warnings),
+                    totals: totals(ending),
                     ..Round::default()
                 });
             }
@@ -293,6 +312,21 @@ impl<'a> Recorder<'a> {
             warnings,
         })
     }
+}
+
+fn pinned_counts(groups: &[Group], open: &OpenEvents) -> Vec<(Event, Reading)> {
+    let count = |(position, reading): (usize, Reading)| {
+        let mut event = groups
+            .iter()
+            .flat_map(|it| &it.events)
+            .nth(position)?
+            .clone();
+        let sampler = &open.samplers[position];
+        event.name.clone_from(&sampler.name);
+        event.modifiers.user |= sampler.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL);
+        Some((event, reading))
+    };
+    open.pinned_readings().filter_map(count).collect()
 }
 
 fn open_regions(

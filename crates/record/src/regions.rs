@@ -15,6 +15,19 @@ use crate::error::Error;
 /// It takes a system call for each thread.
 const RECLAIM_INTERVAL: Duration = Duration::from_millis(40);
 
+/// Each event in the lists of `--region-events`, once.
+pub(crate) fn event_names(lists: &[String]) -> Result<Vec<String>, Error> {
+    let mut events: Vec<String> = Vec::new();
+    for list in lists {
+        for name in split_list(list)? {
+            if !events.contains(&name) {
+                events.push(name);
+            }
+        }
+    }
+    Ok(events)
+}
+
 pub(crate) struct RegionSource {
     reader: ArenaReader,
     clock: Clock,
@@ -30,14 +43,7 @@ pub(crate) struct RegionSource {
 impl RegionSource {
     /// `lists` are of events in perf's syntax.
     pub fn open(lists: &[String], clock: Clock) -> Result<Self, Error> {
-        let mut events: Vec<String> = Vec::new();
-        for list in lists {
-            for name in split_list(list)? {
-                if !events.contains(&name) {
-                    events.push(name);
-                }
-            }
-        }
+        let events = event_names(lists)?;
         if events.len() > MOST_REGION_EVENTS {
             return Err(Error::Usage(format!(
                 "regions count at most {MOST_REGION_EVENTS} events; name fewer with --region-events"

@@ -7,7 +7,7 @@ use corescope::internal::{
     Cause, Count, Descriptor, Reading, Scheduled, Site, THREADS_MAY_BE_MISSED,
     open_on_every_thread, takes_a_counter,
 };
-use corescope_events::{Catalog, Event, Group, Metric, Source, Tool};
+use corescope_events::{Event, Metric, Source, Tool};
 use corescope_perfdata::AttrFlags;
 use corescope_workload::{Exit, Paused, Target, Thread, open_cgroup, thread_name, unserved_cpus};
 
@@ -16,7 +16,7 @@ use crate::core_types::{self, Residency};
 use crate::error::{Error, failed_to};
 use crate::group::{Member, OpenGroup};
 use crate::table::{Note, Place, Row, Table, families};
-use crate::{Breakdown, Request, Wanted};
+use crate::{Breakdown, Request};
 
 const NEVER_SCHEDULED: &str = "not counted: the PMU never had enough free counters";
 const FEWER_EVENTS: &str = "fix: count fewer events at once or for longer; \
@@ -40,18 +40,6 @@ pub struct Counters {
 }
 
 impl Counters {
-    /// perf's default events on a command, planned around the pinned groups `held`. Without those,
-    /// no hardware counter is taken. The events start when the command execs.
-    pub fn open_defaults(
-        catalog: Catalog,
-        command: &Paused,
-        held: Option<Vec<Group>>,
-    ) -> Result<Self, Error> {
-        let mut request = Request::new(catalog, Target::Command, Wanted::default())?;
-        request.held = held;
-        Self::open(&request, Some(command), true)
-    }
-
     /// With `on_exec`, events on the command start when it execs. The rest wait for `enable`.
     pub(crate) fn open(
         request: &Request,

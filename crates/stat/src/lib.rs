@@ -1,8 +1,9 @@
 //! Counting sessions and their output, as in perf stat.
 //!
-//! A [`Request`] is opened as [`Counters`], whose readings make a [`Table`], which a [`Format`]
+//! A [`Request`] is opened as `Counters`, whose readings make a [`Table`], which a [`Format`]
 //! lays out. [`Session`] runs all of that for `corescope stat`.
 
+mod beside;
 mod cache;
 mod core_types;
 mod counters;
@@ -16,7 +17,8 @@ mod request;
 mod session;
 mod table;
 
-pub use counters::Counters;
+pub use beside::CountersBeside;
+use counters::Counters;
 pub use error::Error;
 pub use output::Output;
 pub use render::Format;

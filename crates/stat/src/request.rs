@@ -26,9 +26,9 @@ pub enum Breakdown {
 /// The events, and where to count them.
 pub struct Request {
     pub(crate) target: Target,
-    catalog: Catalog,
+    pub(crate) catalog: Catalog,
     /// Each with the name of its cgroup.
-    groups: Vec<(Group, Option<String>)>,
+    pub(crate) groups: Vec<(Group, Option<String>)>,
     /// The same, as they are opened.
     scheduled: OnceCell<Vec<(Scheduled, Option<String>)>>,
     pub(crate) metrics: Vec<Metric>,

@@ -35,7 +35,8 @@ pub struct Guest {
     x86_options: Option<String>,
     folder: TempDir,
     script: String,
-    cpus: u32,
+    /// Those of `scripts/arm64-guest` that choose the CPUs.
+    arm64_options: String,
 }
 
 /// What a guest left behind.
@@ -81,7 +82,7 @@ impl Guest {
             x86_options,
             folder: TempDir::new().unwrap(),
             script: prelude.to_owned(),
-            cpus: 1,
+            arm64_options: String::new(),
         }
     }
 
@@ -93,7 +94,13 @@ impl Guest {
 
     /// Counts are exact only with one CPU, the default.
     pub fn cpus(&mut self, cpus: u32) -> &mut Self {
-        self.cpus = cpus;
+        self.arm64_options = format!("--smp {cpus}");
+        self
+    }
+
+    /// CPU 0 gets the PMU `armv8_cortex_a53`, and CPU 1 `armv8_cortex_a57`.
+    pub fn big_little(&mut self) -> &mut Self {
+        self.arm64_options = String::from("--big-little");
         self
     }
 
@@ -143,7 +150,8 @@ impl Guest {
         } else {
             let mut boot = Command::new(repository().join("scripts/arm64-guest"));
             boot.arg("--files").arg(files).arg("--out").arg(out);
-            succeed(boot.args(["--smp", &self.cpus.to_string(), "--", "sh", "/files/steps"]));
+            boot.args(self.arm64_options.split_whitespace());
+            succeed(boot.args(["--", "sh", "/files/steps"]));
         }
         GuestOutput {
             folder: self.folder,

@@ -8,8 +8,8 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 use corescope_perfdata::Reader;
 use corescope_profile::{Filters, Profile, Recording, Timeline};
-use corescope_record::{Options, Recorder, Regions, Stacks};
-use corescope_stat::{Counters, Format};
+use corescope_record::{Ending, Options, Recorder, Regions, Stacks};
+use corescope_stat::{CountersBeside, Format};
 use corescope_symbols::SearchPaths;
 use corescope_view::{Overview, Page};
 use corescope_workload::{Launch, Selection, Target};
@@ -74,12 +74,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let catalog = args.sampling.names.catalog()?;
     let recorder = Recorder::open(&catalog, options, Some(&launch))?;
     let command = (recorder.command()).context("the command has not been launched")?;
-    let mut counters = Counters::open_defaults(catalog, command, recorder.held_counters())?;
+    let mut counters = CountersBeside::open(catalog, command, recorder.held_counters())?;
     let notes = recorder.notes().to_vec();
     notes.iter().for_each(|note| print::note(note));
     let mut counts = None;
-    let summary = recorder.record_with_totals(|elapsed, exit, warnings| {
-        let counts = counts.insert(counters.read(elapsed, exit)).as_ref().ok()?;
+    let summary = recorder.record_with_totals(|ending| {
+        let Ending { elapsed, exit, warnings, .. } = ending;
+        let counts = counts.insert(counters.read(elapsed, exit, &ending.counts)).as_ref().ok()?;
         let counts = counts.clone().merge_core_types();
         let mut warnings = [&notes, warnings].concat();
         warnings.extend(counts.notes().into_iter().filter(|note| !notes.contains(note)));

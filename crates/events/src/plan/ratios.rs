@@ -28,7 +28,9 @@ pub fn pairs(events: &[&Event]) -> Vec<[usize; 2]> {
     let all = || 0..events.len();
     let shares = all().filter_map(|part| {
         let whole = Some(whole_of(names[part].as_ref()?)?);
-        let whole = all().find(|it| names[*it] == whole && levels(*it) == levels(part))?;
+        let is_whole = |it: &usize| names[*it] == whole && levels(*it) == levels(part);
+        // A pinned event has a group of its own.
+        let whole = all().find(|it| is_whole(it) && !events[*it].modifiers.pinned)?;
         Some([part, whole])
     });
     let by_level = all().filter_map(|later| {

@@ -1,5 +1,6 @@
 //! One thread's counters, and their values at the start of each open region.
 
+use corescope_perfdata::AttrFlags;
 use corescope_perfdata::marks::Accuracy;
 
 use super::thread::MOST_OPEN;
@@ -19,7 +20,21 @@ pub(super) struct Meter {
 
 impl Meter {
     pub fn open(events: &[Event]) -> Result<Self> {
-        let opened = Opened::open(events, &Target::this_thread(), false, |_, _| {})?;
+        Self::open_with(events, AttrFlags::empty())
+    }
+
+    /// For a recorder, which has planned these counters and multiplexes its own around them.
+    pub fn open_pinned(events: &[Event]) -> Result<Self> {
+        Self::open_with(events, AttrFlags::PINNED)
+    }
+
+    fn open_with(events: &[Event], leader_flags: AttrFlags) -> Result<Self> {
+        let opened = Opened::open(events, &Target::this_thread(), false, |attr, _| {
+            // Only a group's leader is opened disabled.
+            if attr.flags.contains(AttrFlags::DISABLED) {
+                attr.flags |= leader_flags;
+            }
+        })?;
         opened.enable()?;
         let width = VALUES + events.len();
         // Not zeros, whose pages would be faulted in later, inside a region.

@@ -225,7 +225,7 @@ impl Log {
         }
         let events: Vec<Event> = arena.events().iter().map(Event::from).collect();
         let open = || {
-            Meter::open(&events)
+            Meter::open_pinned(&events)
                 .inspect_err(|_| arena.miss(Miss::THREAD_WITHOUT_COUNTERS))
                 .ok()
         };
