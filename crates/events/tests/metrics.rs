@@ -71,7 +71,7 @@ fn intels_slots_add_up() {
 
 #[test]
 fn amds_and_arms_slots_are_those_of_linuxs_formulas() {
-    let folder = pmu_events(env!("CARGO_TARGET_TMPDIR").as_ref());
+    let folder = pmu_events();
     let Some(folder) = folder.filter(|_| have(&["python3"])) else {
         return;
     };

@@ -3,7 +3,7 @@
 mod c_library;
 mod guest;
 mod libpfm;
-mod linux_source;
+mod newest_linux;
 pub mod pt;
 mod sysfs;
 mod terminal;
@@ -17,7 +17,7 @@ use std::process::{Command, Output};
 pub use c_library::CLibrary;
 pub use guest::{Guest, GuestOutput, Step};
 pub use libpfm::{Libpfm, LibpfmAttr, LibpfmEvent, Refusal};
-pub use linux_source::pmu_events;
+pub use newest_linux::{newest_perf, pmu_events};
 pub use sysfs::{add_resctrl, file_tree, pmu_tree, resctrl_group};
 pub use terminal::Terminal;
 pub use user::{Unprivileged, is_root, may_count, paranoid_level};

@@ -125,7 +125,7 @@ fn an_unknown_cpu_keeps_its_generic_and_sysfs_events() {
 
 #[test]
 fn descriptions_come_only_from_a_folder() {
-    let Some(folder) = pmu_events(env!("CARGO_TARGET_TMPDIR").as_ref()) else {
+    let Some(folder) = pmu_events() else {
         return;
     };
     for (cpu, name) in [
