@@ -1,7 +1,8 @@
 /* A library for LD_PRELOAD that stands in for a PMU. Each hardware event becomes `page-faults:u`.
  *
  * $FAKE_PMU_PRECISION is the highest precision that opens. Each attr that does is appended to the
- * file $FAKE_PMU_LOG, as words of the form NAME=NUMBER. */
+ * file $FAKE_PMU_LOG, as words of the form NAME=NUMBER. With $FAKE_PMU_REFUSES_GUESTS, an event must
+ * leave guests out, as on Apple's CPUs. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -43,7 +44,8 @@ long syscall(long number, ...)
 	const struct perf_event_attr *wanted = (void *)words[0];
 
 	if (number == SYS_perf_event_open && wanted && wanted->type != PERF_TYPE_SOFTWARE) {
-		if (wanted->precise_ip > atoi(getenv("FAKE_PMU_PRECISION"))) {
+		if (wanted->precise_ip > atoi(getenv("FAKE_PMU_PRECISION")) ||
+		    (getenv("FAKE_PMU_REFUSES_GUESTS") && !wanted->exclude_guest)) {
 			errno = EOPNOTSUPP;
 			return -1;
 		}

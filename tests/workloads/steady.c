@@ -4,11 +4,15 @@
  *
  * After the first stretch it moves to each CPU in turn. Under scripts/x86-guest, whose counts follow
  * from time alone, each millisecond is a million cycles. Build it with frame pointers, from which
- * that guest makes its branch records. */
+ * that guest makes its branch records. -DDEPTH=N puts N more frames of outer on the stack. */
 #define _GNU_SOURCE
 #include <sched.h>
 #include <stdlib.h>
 #include <time.h>
+
+#ifndef DEPTH
+#define DEPTH 0
+#endif
 
 static volatile long sink;
 
@@ -35,8 +39,10 @@ __attribute__((noipa)) void middle(void)
 	sink++;
 }
 
-__attribute__((noipa)) void outer(long until)
+__attribute__((noipa)) void outer(long until, int depth)
 {
+	if (depth > 0)
+		outer(until, depth - 1);
 	while (cpu_microseconds() < until)
 		middle();
 }
@@ -55,7 +61,7 @@ int main(int count, char **words)
 				return 1;
 		}
 		until += 1000 * atol(words[at]);
-		outer(until);
+		outer(until, DEPTH);
 	}
 	return 0;
 }

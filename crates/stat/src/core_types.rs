@@ -12,7 +12,7 @@ use corescope_events::{Catalog, Event};
 use corescope_perfdata::AttrFlags;
 
 use crate::error::Error;
-use crate::group::OpenGroup;
+use crate::group::{Instance, OpenGroup};
 use crate::table::{Row, Table};
 
 /// The CPUs that a group is limited to, if its PMU serves only some of them.
@@ -50,30 +50,37 @@ pub fn open_clocks(groups: &[OpenGroup], flags: AttrFlags) -> Result<Option<Open
     Ok(Some(OpenGroup::open(&clock, &sites, flags, None)?))
 }
 
-/// The nanoseconds that each thread has spent on each CPU since the last read.
+/// The nanoseconds that each thread has spent on each CPU so far.
 #[derive(Default)]
 pub struct Residency(HashMap<(u32, u32), u64>);
 
 impl Residency {
+    /// The clocks must start after the counters and be read before them. A counter that was never
+    /// multiplexed has then run at least as long as they say.
     pub fn read(clocks: &mut OpenGroup) -> io::Result<Self> {
         let mut times = HashMap::new();
         for instance in &mut clocks.instances {
-            let readings = instance.read(&clocks.members)?;
-            let time = readings.map(|readings| readings[0].time_running);
-            times.extend(instance.site.tid().zip(instance.site.cpu).zip(time));
+            instance.read(&clocks.members)?;
+            let place = instance.site.tid().zip(instance.site.cpu);
+            times.extend(place.map(|place| (place, instance.time_running())));
         }
         Ok(Self(times))
     }
 
-    /// Makes `reading` count as enabled only while the thread `tid` was on `cpus`.
-    pub fn confine(&self, reading: &mut Reading, tid: u32, cpus: &[u32]) {
-        let there: u64 = cpus.iter().filter_map(|cpu| self.0.get(&(tid, *cpu))).sum();
-        // The clocks of a running thread are started and read a moment apart from its counters.
-        let ran_throughout = reading.time_running >= there - there / 100;
-        reading.time_enabled = match ran_throughout {
-            true => reading.time_running,
-            false => there,
+    /// Makes the readings that `instance` has just `added` count as enabled only while its thread
+    /// was on `cpus`.
+    pub fn confine(&self, instance: &mut Instance, added: &mut [Reading], cpus: &[u32]) {
+        let Some(tid) = instance.site.tid() else {
+            return;
         };
+        let there: u64 = cpus.iter().filter_map(|cpu| self.0.get(&(tid, *cpu))).sum();
+        let missed = there.saturating_sub(instance.time_running() + instance.time_missed);
+        instance.time_missed += missed;
+        for reading in added.iter_mut().filter(|it| it.time_enabled > 0) {
+            // Before Linux 6.2, software and hardware events keep time apart.
+            let is_real = missed > reading.time_running / 100;
+            reading.time_enabled = reading.time_running + if is_real { missed } else { 0 };
+        }
     }
 }
 

@@ -138,7 +138,7 @@ impl Counters {
 
     pub(crate) fn enable(&mut self) -> Result<(), Error> {
         self.cache.restart();
-        // The clocks run inside the counters' time, so that a late start is not taken for multiplexing.
+        // `Residency::read` needs the clocks to start last and to stop first.
         let all = self.groups.iter().chain(&self.clocks);
         let waiting = all.filter(|group| !group.starts_on_exec);
         let result = waiting
@@ -239,10 +239,8 @@ fn read_by_place(
         let mut added = instance
             .read(&group.members)
             .map_err(failed_to("read the counters"))?;
-        if let (Some(tid), Some(cpus)) = (instance.site.tid(), &group.cpus) {
-            for reading in added.iter_mut().flatten() {
-                residency.confine(reading, tid, cpus);
-            }
+        if let (Some(added), Some(cpus)) = (&mut added, &group.cpus) {
+            residency.confine(instance, added, cpus);
         }
         let sum = sums.entry(place_of(&instance.site)).or_insert_with(nothing);
         *sum = sum

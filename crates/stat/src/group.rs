@@ -40,6 +40,8 @@ pub struct Instance {
     /// Each with the index of its member, the leader first.
     descriptors: Vec<(usize, Descriptor)>,
     previous: Vec<Reading>,
+    /// On a hybrid CPU, how long its thread has been on its core type without its counters.
+    pub time_missed: u64,
 }
 
 impl Member {
@@ -192,6 +194,7 @@ impl OpenGroup {
             site: site.clone(),
             descriptors,
             previous,
+            time_missed: 0,
         })
     }
 
@@ -203,6 +206,12 @@ impl OpenGroup {
 impl Instance {
     fn leader(&self) -> Option<&Descriptor> {
         Some(&self.descriptors.first()?.1)
+    }
+
+    /// How long the group had run by the last read.
+    pub fn time_running(&self) -> u64 {
+        let times = self.previous.iter().map(|it| it.time_running);
+        times.max().unwrap_or(0)
     }
 
     /// What each member has added since the last call. `None` if a pinned group lost its counters.

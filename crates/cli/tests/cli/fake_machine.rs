@@ -1,4 +1,5 @@
-//! A made-up sysfs tree, and a preloaded library that stands in for its PMU.
+//! A made-up sysfs tree, and a preloaded library that stands in for its PMU: for the
+//! devices and kernels that no guest has.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::{Command, Output};
@@ -19,12 +20,6 @@ pub const CORE: Files = &[
     ("cpu/format/event", "config:0-7"),
     ("cpu/format/umask", "config:8-15"),
 ];
-pub const PEBS: Files = &[
-    ("cpu/format/ldlat", "config1:0-15"),
-    ("cpu/events/mem-loads", "event=0xcd,umask=0x1,ldlat=3"),
-    ("cpu/events/mem-stores", "event=0xd0,umask=0x82"),
-];
-pub const AUXILIARY: Files = &[("cpu/events/mem-loads-aux", "event=0x03,umask=0x82")];
 pub const IBS: Files = &[
     ("ibs_op/type", "11"),
     ("ibs_op/format/cnt_ctl", "config:19"),
@@ -42,6 +37,7 @@ pub struct Machine {
     cpu: &'static str,
     precision: u8,
     command: &'static str,
+    pub refuses_guests: bool,
 }
 
 impl Machine {
@@ -55,6 +51,7 @@ impl Machine {
             cpu,
             precision,
             command: "record -N",
+            refuses_guests: false,
         })
     }
 
@@ -66,8 +63,12 @@ impl Machine {
     }
 
     /// Has a command see this machine.
-    pub fn surround<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+    fn surround<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         command
+            .envs(
+                self.refuses_guests
+                    .then_some(("FAKE_PMU_REFUSES_GUESTS", "1")),
+            )
             .env("LD_PRELOAD", "./fake_pmu")
             .env("SYSFS_PATH", self.sysfs.path())
             .env("PERF_CPUID", self.cpu)

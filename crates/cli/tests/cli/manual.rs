@@ -8,7 +8,6 @@ use corescope_testkit::pt::{self, Build, Kernel, Settings, Walk};
 use corescope_testkit::traced::Rings;
 use corescope_testkit::{have, repository, shared, succeed};
 
-use crate::fake_machine::{CORE, Machine, PEBS};
 use crate::fake_tracer::{Board, ETM4};
 use crate::lab::Lab;
 use crate::support::*;
@@ -36,7 +35,7 @@ fn stage_of(page: &str, line: &str) -> Stage {
         "intel-pt" => Stage::Trace("intel_pt"),
         "arm-spe" => Stage::Trace("arm_spe"),
         "trace" | "decode" => Stage::Trace("cs_etm"),
-        "precise" => Stage::Pmu,
+        "precise" | "branches" | "hybrid" => Stage::Pmu,
         _ if has(&["l2_miss", "--mem", "Topdown", "events cycles"]) => Stage::Pmu,
         _ if has(&["corescope cache", "llc_occupancy"]) => Stage::Resctrl,
         _ => Stage::AnyMachine,
@@ -134,26 +133,13 @@ fn commands_run_without_privilege() {
     }
 }
 
-#[test]
-fn commands_for_a_pmu_run_on_a_stand_in() {
-    let parts = [CORE, PEBS, crate::planned::TOPDOWN];
-    let Some(machine) = Machine::new("icelake", &parts, 2) else {
+fn run_in_guest(cpu: &str, stage: Stage) {
+    let Some(mut guest) = x86_guest(&format!("--cpu {cpu} --parallel")) else {
         return;
     };
-    furnish(&machine.lab);
-    for line in commands(Stage::Pmu) {
-        succeed(machine.surround(&mut machine.lab.typed(&line)));
-    }
-}
-
-#[test]
-fn commands_for_resctrl_run_in_a_guest() {
-    let Some(mut guest) = x86_guest("--cpu haswell") else {
-        return;
-    };
-    let (_turn, lines) = (Lab::plain(), commands(Stage::Resctrl));
+    let (_turn, lines) = (Lab::plain(), commands(stage));
     guest.compile("revised.c", &[], "server");
-    guest.define("cp \"$(command -v server)\" .\n");
+    guest.define("cp \"$(command -v server)\" .; cp server pipeline\n");
     for (number, line) in lines.iter().enumerate() {
         // The live view runs until it is interrupted.
         let interrupt = "timeout --foreground --preserve-status -s INT 3 corescope cache";
@@ -166,6 +152,16 @@ fn commands_for_resctrl_run_in_a_guest() {
     for number in 0..lines.len() {
         output.succeeded(&number.to_string());
     }
+}
+
+#[test]
+fn commands_for_a_pmu_run_in_a_guest() {
+    run_in_guest("sapphirerapids", Stage::Pmu);
+}
+
+#[test]
+fn commands_for_resctrl_run_in_a_guest() {
+    run_in_guest("haswell", Stage::Resctrl);
 }
 
 #[test]

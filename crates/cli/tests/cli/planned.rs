@@ -13,22 +13,6 @@ const HYBRID: Files = &[
     ("cpu_atom/type", "10"),
     ("cpu_atom/cpus", "0"),
 ];
-pub const TOPDOWN: Files = &[
-    ("cpu/events/slots", "umask=0x4"),
-    ("cpu/events/topdown-retiring", "umask=0x80"),
-    ("cpu/events/topdown-bad-spec", "umask=0x81"),
-    ("cpu/events/topdown-fe-bound", "umask=0x82"),
-    ("cpu/events/topdown-be-bound", "umask=0x83"),
-];
-const BUBBLES: Files = &[
-    ("cpu/format/any", "config:21"),
-    ("cpu/events/topdown-total-slots", "event=0x3c,any=1"),
-    ("cpu/events/topdown-slots-retired", "event=0xc2,umask=0x2"),
-    (
-        "cpu/events/topdown-recovery-bubbles",
-        "event=0xd,umask=0x1,any=1",
-    ),
-];
 
 fn opened(machine: &Machine, arguments: &str) -> Vec<[u64; 2]> {
     let attrs = machine.attrs("$0", arguments).into_iter();
@@ -37,93 +21,15 @@ fn opened(machine: &Machine, arguments: &str) -> Vec<[u64; 2]> {
     opened
 }
 
-fn row_names(text: &str) -> Vec<&str> {
-    csv_rows(text).iter().map(|row| row[2]).collect()
-}
-
 /// icl-utk-edu/papi#317
 #[test]
-fn a_generic_event_opens_on_both_kinds_of_core() {
-    for cpu in ["GenuineIntel-6-97-2", "GenuineIntel-6-FE-0"] {
-        let Some(machine) = Machine::for_stat(cpu, &[HYBRID]) else {
-            return;
-        };
+fn a_generic_event_opens_on_both_core_types_of_an_unknown_cpu() {
+    if let Some(machine) = Machine::for_stat("GenuineIntel-6-FE-0", &[HYBRID]) {
         assert_eq!(
             opened(&machine, "-e instructions"),
             [[4 << 32 | 1, 0], [10 << 32 | 1, 0]]
         );
     }
-}
-
-#[test]
-fn top_down_events_get_their_leader() {
-    let Some(machine) = Machine::for_stat("GenuineIntel-6-7E-5", &[CORE, TOPDOWN]) else {
-        return;
-    };
-    let arguments = "-e topdown-retiring,cs,topdown-be-bound";
-    assert_eq!(
-        opened(&machine, arguments),
-        [[0x400, 0], [0x8000, 1], [0x8300, 1]]
-    );
-    assert_eq!(
-        row_names(&machine.remarks(arguments, true)),
-        ["topdown-retiring", "cs", "topdown-be-bound"]
-    );
-    // The stand-in counts the same for each.
-    let text = machine.remarks("-M TopdownL1", true);
-    for metric in [
-        "frontend_bound",
-        "bad_speculation",
-        "retiring",
-        "backend_bound",
-    ] {
-        assert_has(&text, &format!(",25.00,{metric}\n"));
-    }
-}
-
-#[test]
-fn slots_takes_samples_unless_it_only_leads() {
-    let Some(machine) = Machine::new("GenuineIntel-6-7E-5", &[CORE, TOPDOWN], 0) else {
-        return;
-    };
-    let sampled = |arguments: &str| -> Vec<_> {
-        let attrs = machine
-            .attrs("$0", &format!("-c 1009 {arguments}"))
-            .into_iter();
-        attrs
-            .filter(|it| it["period"] > 0)
-            .map(|it| it["config"])
-            .collect()
-    };
-    assert_eq!(sampled("-e slots --also-count instructions"), [0x400]);
-    assert_eq!(
-        sampled("-e '{topdown.slots,instructions,topdown-retiring}:S'"),
-        [1]
-    );
-    assert_eq!(sampled("-e '{instructions,topdown-retiring,slots}:S'"), [1]);
-    assert_eq!(sampled("-e '{instructions,topdown-retiring}:S'"), [1]);
-    assert_has(
-        &machine.remarks("-e cycles --also-count topdown-retiring", false),
-        "needs 'slots'",
-    );
-}
-
-#[test]
-fn a_precise_event_is_counted_without_precision() {
-    let Some(machine) = Machine::for_stat("GenuineIntel-6-17", &[CORE]) else {
-        return;
-    };
-    let text = machine.remarks("-e MEM_LOAD_RETIRED:L2_MISS:p,INSTRUCTIONS_RETIRED", true);
-    assert!(count(&text, "MEM_LOAD_RETIRED:L2_MISS:p") > 0.0);
-    assert_has(&text, "counted without precision");
-}
-
-#[test]
-fn a_metric_of_whole_cores_needs_them() {
-    let Some(machine) = Machine::for_stat("GenuineIntel-6-55-4", &[CORE, BUBBLES]) else {
-        return;
-    };
-    assert_has(&machine.remarks("-M retiring", false), "use -a");
 }
 
 #[test]
