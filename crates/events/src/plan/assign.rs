@@ -83,23 +83,21 @@ impl Contest {
     }
 }
 
-/// There are few registers, and at most two for any value, so counting settles it.
+/// Two values' choices of registers are nested or apart, so counting settles it.
 pub fn registers_suffice(all: &[&Demand]) -> bool {
     let mut extras: Vec<Extra> = Vec::new();
     for extra in all.iter().filter_map(|demand| demand.extra) {
         let shares = |it: &&mut Extra| {
-            it.value == extra.value && it.registers.iter().any(|it| extra.registers.contains(it))
+            it.value == extra.value && (it.is_within(&extra) || extra.is_within(it))
         };
         match extras.iter_mut().find(shares) {
-            Some(known) if extra.registers[0] == extra.registers[1] => *known = extra,
+            Some(known) if extra.is_within(known) => *known = extra,
             Some(_) => {}
             None => extras.push(extra),
         }
     }
-    extras.iter().all(|Extra { registers, .. }| {
-        let is_confined = |other: &&Extra| other.registers.iter().all(|it| registers.contains(it));
-        extras.iter().filter(is_confined).count() <= 1 + usize::from(registers[0] != registers[1])
-    })
+    let rivals = |extra: &Extra| extras.iter().filter(|it| it.is_within(extra)).count();
+    extras.iter().all(|extra| rivals(extra) <= extra.choices())
 }
 
 struct Matching {

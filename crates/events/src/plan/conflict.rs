@@ -2,7 +2,7 @@
 
 use super::Counter;
 use super::assign::{Contest, bits, registers_suffice};
-use super::demand::{Demand, OFFCORE_REGISTERS, SLOTS_CONTROL};
+use super::demand::{Demand, OFFCORE_REGISTERS, OFFMODULE_REGISTERS, SLOTS_CONTROL};
 use super::partition::{reach, unions};
 
 /// `members` must not fit. Any set that does not is too many for some counters or a register, or
@@ -23,10 +23,7 @@ pub fn smallest(contest: &Contest, members: &[usize]) -> Vec<usize> {
     for member in members {
         let demand = &contest.demands[*member];
         if let Some(extra) = demand.extra {
-            let is_own = |register: &u16| extra.registers.contains(register);
-            suspects.push(those(&|it| {
-                it.extra.is_some_and(|it| it.registers.iter().all(is_own))
-            }));
+            suspects.push(those(&|it| it.extra.is_some_and(|it| it.is_within(&extra))));
         }
         let others = members
             .iter()
@@ -94,6 +91,7 @@ pub fn explain(contest: &Contest, set: &[usize], names: &[&str], holders: &[Stri
         (_, Some(extra)) if registers_are_short => format!(
             "{events} need different values in {}",
             match extra.registers {
+                OFFMODULE_REGISTERS => "the four off-module response registers",
                 [first, second] if first != second => "the two off-core response registers",
                 [first, _] if OFFCORE_REGISTERS.contains(&first) =>
                     "one off-core response register",

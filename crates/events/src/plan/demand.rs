@@ -23,6 +23,8 @@ const ARM_CYCLES: u64 = 0x11;
 pub const IBS: u64 = 1 << 63;
 
 pub const OFFCORE_REGISTERS: [u16; 2] = [0x1a6, 0x1a7];
+/// The first and the last of the four that replace those from Nova Lake on.
+pub const OFFMODULE_REGISTERS: [u16; 2] = [0x3e0, 0x3e3];
 
 /// Holds the privilege levels of `slots`, which all top-down events are shares of.
 pub const SLOTS_CONTROL: u16 = 0x38d;
@@ -55,9 +57,21 @@ impl Leader {
 /// A value for a register that all of a core's counters share. Equal values need only one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Extra {
-    /// Either will do. They are the same if there is no choice.
+    /// The first and the last address of those that will do.
     pub registers: [u16; 2],
     pub value: u64,
+}
+
+impl Extra {
+    /// How many registers will do.
+    pub fn choices(&self) -> usize {
+        usize::from(self.registers[1] - self.registers[0]) + 1
+    }
+
+    /// Whether each of its registers will also do for `other`.
+    pub fn is_within(&self, other: &Self) -> bool {
+        other.registers[0] <= self.registers[0] && self.registers[1] <= other.registers[1]
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -158,9 +172,14 @@ impl<'a> Rules<'a> {
         }
         let is_load = config & 0xffff == LOAD_LATENCY && precision > 0;
         let mut leaders = Leader::ALL.into_iter();
+        let registers = self.registers(config, config1);
+        // The driver changes the unit mask to that of a free register, and then applies the limits.
+        let variants = (0..4).map(|register| config & !0xff00 | 0x100 << register);
+        let variants = variants.filter(|_| registers == Some(OFFMODULE_REGISTERS));
+        let counters = |all, config| all | self.intel_counters(config, precision);
         let mut demand = Demand {
-            counters: self.intel_counters(config, precision),
-            extra: self.registers(config, config1).map(|registers| Extra {
+            counters: variants.chain([config]).fold(0, counters),
+            extra: registers.map(|registers| Extra {
                 registers,
                 value: config1,
             }),
@@ -204,6 +223,9 @@ impl<'a> Rules<'a> {
     fn registers(&self, config: u64, value: u64) -> Option<[u16; 2]> {
         let mut all = self.design.registers.iter();
         let own = all.clone().find(|it| it.event == config as u16)?.address;
+        if (OFFMODULE_REGISTERS[0]..=OFFMODULE_REGISTERS[1]).contains(&own) {
+            return Some(OFFMODULE_REGISTERS);
+        }
         let is_offcore = |address| OFFCORE_REGISTERS.contains(&address);
         let other = all.find(|it| {
             it.address != own && is_offcore(own) && is_offcore(it.address) && value & !it.valid == 0
@@ -235,8 +257,9 @@ impl<'a> Rules<'a> {
             demand.counters = listed & self.design.counters;
         }
         demand.extra = same.iter().find_map(|(_, details)| {
+            let addresses = details.registers.iter().copied();
             Some(Extra {
-                registers: [*details.registers.first()?, *details.registers.last()?],
+                registers: [addresses.clone().min()?, addresses.max()?],
                 value: config[1],
             })
         });

@@ -92,13 +92,11 @@ fn least_groups(contest: &Contest, members: &[usize]) -> usize {
     });
     let extras = || rest.iter().filter_map(|demand| demand.extra);
     let by_registers = extras().map(|extra| {
-        let [first, second] = extra.registers;
-        let rivals =
-            extras().filter(|it| it.registers.iter().all(|it| [first, second].contains(it)));
+        let rivals = extras().filter(|it| it.is_within(&extra));
         let mut values: Vec<_> = rivals.map(|it| it.value).collect();
         values.sort_unstable();
         values.dedup();
-        values.len().div_ceil(1 + usize::from(first != second))
+        values.len().div_ceil(extra.choices())
     });
     by_counters.chain(by_registers).fold(2, usize::max)
 }

@@ -26,9 +26,9 @@ fn can_seat(rest: &[Demand], taken: u64, filled: &[(u16, u64)], loner_is_out: bo
             can_seat(rest, taken | width << counter, filled, loner_is_out)
         };
         let fill = |Extra { registers, value }| {
-            registers.iter().any(|register| {
-                let is_free = filled.iter().all(|it| it.0 != *register || it.1 == value);
-                is_free && seat(&[filled, &[(*register, value)]].concat())
+            (registers[0]..=registers[1]).any(|register| {
+                let is_free = filled.iter().all(|it| it.0 != register || it.1 == value);
+                is_free && seat(&[filled, &[(register, value)]].concat())
             })
         };
         taken & width << counter == 0 && first.extra.map_or_else(|| seat(filled), fill)
@@ -82,6 +82,7 @@ fn intel_demand() -> impl Strategy<Value = Demand> {
         8 => (1_u64..16).prop_map(on),
         2 => (0_u64..16, 0..2).prop_map(|(general, fixed)| on(general | FIXED << fixed)),
         4 => (registers, 0_u64..4).prop_map(move |(it, value)| Demand { extra: extra(it, value), ..on(15) }),
+        3 => (0_u64..6).prop_map(move |value| Demand { extra: extra([4, 6], value), ..on(15) }),
         1 => Just(Demand { runs_alone: true, ..on(15) }),
         1 => (0..2).prop_map(|it| Demand { needs: Some(Leader::Slots), ..on(METRIC << it) }),
         1 => Just(slots()),
