@@ -27,12 +27,16 @@ def main():
         for metric in json.loads(Path(file).read_text()):
             name = metric.get("MetricName") or metric.get("ArchStdEvent")
             metrics.setdefault(name, {}).update(metric)
-    for name, metric in metrics.items():
+    shown = {}
+    # Twice, because a metric may use one that comes after it.
+    for name, metric in 2 * list(metrics.items()):
         try:
             known[name] = eval(identifier(metric["MetricExpr"]).replace("#", "num_"), known)
         except (KeyError, NameError, SyntaxError):
             continue
-        print(name, known[name] * (100 if metric.get("ScaleUnit", "").startswith("100%") else 1))
+        shown[name] = known[name] * (100 if metric.get("ScaleUnit", "").startswith("100%") else 1)
+    for name, value in shown.items():
+        print(name, value)
 
 
 main()

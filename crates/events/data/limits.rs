@@ -125,19 +125,49 @@ pub const SLM: &[Limit] = &[
 
 pub const GRT: &[Limit] = &[
     Limit { mask: 0x3ff84ffff, first: 0xc0, last: 0xc0, counters: 0x1ffffffff },
+    Limit { mask: 0x3ff84ffff, first: 0x100, last: 0x100, counters: 0x100000000 },
     Limit { mask: 0x3ff84ffff, first: 0x3c, last: 0x3c, counters: 0x2ffffffff },
+    Limit { mask: 0x3ff84ffff, first: 0x200, last: 0x200, counters: 0x200000000 },
     Limit { mask: 0x3ff84ffff, first: 0x300, last: 0x300, counters: 0x400000000 },
     Limit { mask: 0x3ff84ffff, first: 0x13c, last: 0x13c, counters: 0x4ffffffff },
 ];
 
 pub const SKT: &[Limit] = &[
     Limit { mask: 0x3ff84ffff, first: 0xc0, last: 0xc0, counters: 0x1ffffffff },
+    Limit { mask: 0x3ff84ffff, first: 0x100, last: 0x100, counters: 0x100000000 },
     Limit { mask: 0x3ff84ffff, first: 0x3c, last: 0x3c, counters: 0x2ffffffff },
+    Limit { mask: 0x3ff84ffff, first: 0x200, last: 0x200, counters: 0x200000000 },
     Limit { mask: 0x3ff84ffff, first: 0x300, last: 0x300, counters: 0x400000000 },
     Limit { mask: 0x3ff84ffff, first: 0x13c, last: 0x13c, counters: 0x4ffffffff },
     Limit { mask: 0x3ff84ffff, first: 0x73, last: 0x73, counters: 0x10ffffffff },
+    Limit { mask: 0x3ff84ffff, first: 0x500, last: 0x500, counters: 0x1000000000 },
     Limit { mask: 0x3ff84ffff, first: 0x19c, last: 0x19c, counters: 0x20ffffffff },
+    Limit { mask: 0x3ff84ffff, first: 0x600, last: 0x600, counters: 0x2000000000 },
     Limit { mask: 0x3ff84ffff, first: 0x2c2, last: 0x2c2, counters: 0x40ffffffff },
+    Limit { mask: 0x3ff84ffff, first: 0x700, last: 0x700, counters: 0x4000000000 },
+];
+
+pub const ARW: &[Limit] = &[
+    Limit { mask: 0x3ff84ffff, first: 0xc0, last: 0xc0, counters: 0x1ffffffff },
+    Limit { mask: 0x3ff84ffff, first: 0x100, last: 0x100, counters: 0x100000000 },
+    Limit { mask: 0x3ff84ffff, first: 0x3c, last: 0x3c, counters: 0x2ffffffff },
+    Limit { mask: 0x3ff84ffff, first: 0x200, last: 0x200, counters: 0x200000000 },
+    Limit { mask: 0x3ff84ffff, first: 0x300, last: 0x300, counters: 0x400000000 },
+    Limit { mask: 0x3ff84ffff, first: 0x13c, last: 0x13c, counters: 0x4ffffffff },
+    Limit { mask: 0x3ff84ffff, first: 0x73, last: 0x73, counters: 0x10ffffffff },
+    Limit { mask: 0x3ff84ffff, first: 0x500, last: 0x500, counters: 0x1000000000 },
+    Limit { mask: 0x3ff84ffff, first: 0x19c, last: 0x19c, counters: 0x20ffffffff },
+    Limit { mask: 0x3ff84ffff, first: 0x600, last: 0x600, counters: 0x2000000000 },
+    Limit { mask: 0x3ff84ffff, first: 0x2c2, last: 0x2c2, counters: 0x40ffffffff },
+    Limit { mask: 0x3ff84ffff, first: 0x700, last: 0x700, counters: 0x4000000000 },
+    Limit { mask: 0xffff, first: 0x1b7, last: 0x1b7, counters: 0x1 },
+    Limit { mask: 0xffff, first: 0x2b7, last: 0x2b7, counters: 0x2 },
+    Limit { mask: 0xffff, first: 0x4b7, last: 0x4b7, counters: 0x4 },
+    Limit { mask: 0xffff, first: 0x8b7, last: 0x8b7, counters: 0x8 },
+    Limit { mask: 0xffff, first: 0x175, last: 0x175, counters: 0x1 },
+    Limit { mask: 0xffff, first: 0x275, last: 0x275, counters: 0x2 },
+    Limit { mask: 0xffff, first: 0x21d3, last: 0x21d3, counters: 0x1 },
+    Limit { mask: 0xffff, first: 0x22d3, last: 0x22d3, counters: 0x1 },
 ];
 
 pub const SKL: &[Limit] = &[
@@ -175,6 +205,7 @@ pub const ICL: &[Limit] = &[
     Limit { mask: 0x3ff84ffff, first: 0x1c0, last: 0x1c0, counters: 0x1ffffffff },
     Limit { mask: 0x3ff84ffff, first: 0x100, last: 0x100, counters: 0x100000000 },
     Limit { mask: 0x3ff84ffff, first: 0x3c, last: 0x3c, counters: 0x2ffffffff },
+    Limit { mask: 0x3ff84ffff, first: 0x200, last: 0x200, counters: 0x200000000 },
     Limit { mask: 0x3ff84ffff, first: 0x300, last: 0x300, counters: 0x400000000 },
     Limit { mask: 0x3ff84ffff, first: 0x400, last: 0x400, counters: 0x800000000 },
     Limit { mask: 0xff, first: 0x3, last: 0xa, counters: 0xf },
@@ -213,6 +244,7 @@ pub const GLC: &[Limit] = &[
     Limit { mask: 0x3ff84ffff, first: 0xc0, last: 0xc0, counters: 0x1ffffffff },
     Limit { mask: 0x3ff84ffff, first: 0x100, last: 0x100, counters: 0x100000000 },
     Limit { mask: 0x3ff84ffff, first: 0x3c, last: 0x3c, counters: 0x2ffffffff },
+    Limit { mask: 0x3ff84ffff, first: 0x200, last: 0x200, counters: 0x200000000 },
     Limit { mask: 0x3ff84ffff, first: 0x300, last: 0x300, counters: 0x400000000 },
     Limit { mask: 0x3ff84ffff, first: 0x13c, last: 0x13c, counters: 0x4ffffffff },
     Limit { mask: 0x3ff84ffff, first: 0x400, last: 0x400, counters: 0x800000000 },
@@ -221,9 +253,13 @@ pub const GLC: &[Limit] = &[
     Limit { mask: 0xff, first: 0x1, last: 0x8f, counters: 0xf },
     Limit { mask: 0xffff, first: 0x1a3, last: 0x1a3, counters: 0xf },
     Limit { mask: 0xffff, first: 0x2a3, last: 0x2a3, counters: 0xf },
+    Limit { mask: 0xffff, first: 0x5a3, last: 0x5a3, counters: 0xf },
+    Limit { mask: 0xffff, first: 0x6a3, last: 0x6a3, counters: 0xf },
     Limit { mask: 0xffff, first: 0x8a3, last: 0x8a3, counters: 0xf },
+    Limit { mask: 0xffff, first: 0xca3, last: 0xca3, counters: 0xf },
     Limit { mask: 0xffff, first: 0x4a4, last: 0x4a4, counters: 0x1 },
     Limit { mask: 0xffff, first: 0x8a4, last: 0x8a4, counters: 0x1 },
+    Limit { mask: 0xffff, first: 0x1cd, last: 0x1cd, counters: 0xfe },
     Limit { mask: 0xffff, first: 0x2cd, last: 0x2cd, counters: 0x1 },
     Limit { mask: 0xff, first: 0xce, last: 0xce, counters: 0x1 },
     Limit { mask: 0xff, first: 0xd0, last: 0xdf, counters: 0xf },
@@ -244,12 +280,11 @@ pub const LNC: &[Limit] = &[
     Limit { mask: 0x3ff84ffff, first: 0xc0, last: 0xc0, counters: 0x1ffffffff },
     Limit { mask: 0x3ff84ffff, first: 0x100, last: 0x100, counters: 0x100000000 },
     Limit { mask: 0x3ff84ffff, first: 0x3c, last: 0x3c, counters: 0x2ffffffff },
+    Limit { mask: 0x3ff84ffff, first: 0x200, last: 0x200, counters: 0x200000000 },
     Limit { mask: 0x3ff84ffff, first: 0x300, last: 0x300, counters: 0x400000000 },
     Limit { mask: 0x3ff84ffff, first: 0x13c, last: 0x13c, counters: 0x4ffffffff },
     Limit { mask: 0x3ff84ffff, first: 0x400, last: 0x400, counters: 0x800000000 },
     Limit { mask: 0xff, first: 0x20, last: 0x20, counters: 0xf },
-    Limit { mask: 0xffff, first: 0x12a, last: 0x12a, counters: 0xf },
-    Limit { mask: 0xffff, first: 0x12b, last: 0x12b, counters: 0xf },
     Limit { mask: 0xffff, first: 0x148, last: 0x148, counters: 0x4 },
     Limit { mask: 0xffff, first: 0x175, last: 0x175, counters: 0x4 },
     Limit { mask: 0xff, first: 0x2e, last: 0x2e, counters: 0x3ff },
@@ -264,12 +299,62 @@ pub const LNC: &[Limit] = &[
     Limit { mask: 0xffff, first: 0x2cd, last: 0x2cd, counters: 0x3 },
     Limit { mask: 0xffff, first: 0x87d0, last: 0x87d0, counters: 0x3ff },
     Limit { mask: 0xff, first: 0xd0, last: 0xdf, counters: 0xf },
-    Limit { mask: 0xffff, first: 0xe0, last: 0xe0, counters: 0xf },
 ];
 
 pub const LNC_REGISTERS: &[Register] = &[
     Register { event: 0x12a, address: 0x1a6, valid: 0xfffffffffff },
     Register { event: 0x12b, address: 0x1a7, valid: 0xfffffffffff },
+    Register { event: 0x1cd, address: 0x3f6, valid: 0xffff },
+    Register { event: 0x2c6, address: 0x3f7, valid: 0x9 },
+    Register { event: 0x3c6, address: 0x3f7, valid: 0x7fff1f },
+    Register { event: 0x40ad, address: 0x3f7, valid: 0xf },
+    Register { event: 0x4c2, address: 0x3f7, valid: 0x8 },
+];
+
+pub const PNC: &[Limit] = &[
+    Limit { mask: 0x3ff84ffff, first: 0xc0, last: 0xc0, counters: 0x1ffffffff },
+    Limit { mask: 0x3ff84ffff, first: 0x100, last: 0x100, counters: 0x100000000 },
+    Limit { mask: 0x3ff84ffff, first: 0x3c, last: 0x3c, counters: 0x2ffffffff },
+    Limit { mask: 0x3ff84ffff, first: 0x200, last: 0x200, counters: 0x200000000 },
+    Limit { mask: 0x3ff84ffff, first: 0x300, last: 0x300, counters: 0x400000000 },
+    Limit { mask: 0x3ff84ffff, first: 0x13c, last: 0x13c, counters: 0x4ffffffff },
+    Limit { mask: 0x3ff84ffff, first: 0x400, last: 0x400, counters: 0x800000000 },
+    Limit { mask: 0xff, first: 0x20, last: 0x20, counters: 0xf },
+    Limit { mask: 0xff, first: 0x79, last: 0x79, counters: 0xf },
+    Limit { mask: 0xffff, first: 0x275, last: 0x275, counters: 0xf },
+    Limit { mask: 0xffff, first: 0x176, last: 0x176, counters: 0xf },
+    Limit { mask: 0xffff, first: 0x4a4, last: 0x4a4, counters: 0x1 },
+    Limit { mask: 0xffff, first: 0x8a4, last: 0x8a4, counters: 0x1 },
+    Limit { mask: 0xffff, first: 0x1cd, last: 0x1cd, counters: 0xfc },
+    Limit { mask: 0xffff, first: 0x2cd, last: 0x2cd, counters: 0x3 },
+    Limit { mask: 0xff, first: 0xd0, last: 0xd0, counters: 0xf },
+    Limit { mask: 0xff, first: 0xd1, last: 0xd1, counters: 0xf },
+    Limit { mask: 0xff, first: 0xd4, last: 0xd4, counters: 0xf },
+    Limit { mask: 0xff, first: 0xd6, last: 0xd6, counters: 0xf },
+    Limit { mask: 0xff, first: 0xdf, last: 0xdf, counters: 0xf },
+    Limit { mask: 0xff, first: 0xce, last: 0xce, counters: 0x1 },
+    Limit { mask: 0xffff, first: 0x1b1, last: 0x1b1, counters: 0x8 },
+    Limit { mask: 0xffff, first: 0x1b2, last: 0x1b2, counters: 0xf },
+    Limit { mask: 0xffff, first: 0x2b2, last: 0x2b2, counters: 0xf },
+    Limit { mask: 0xffff, first: 0x847, last: 0x847, counters: 0xf },
+    Limit { mask: 0xffff, first: 0x446, last: 0x446, counters: 0xf },
+    Limit { mask: 0xffff, first: 0x846, last: 0x846, counters: 0xf },
+    Limit { mask: 0xffff, first: 0x148, last: 0x148, counters: 0xf },
+];
+
+pub const PNC_REGISTERS: &[Register] = &[
+    Register { event: 0x12a, address: 0x3e0, valid: 0x40ffffff0000ffff },
+    Register { event: 0x22a, address: 0x3e1, valid: 0x40ffffff0000ffff },
+    Register { event: 0x42a, address: 0x3e2, valid: 0x40ffffff0000ffff },
+    Register { event: 0x82a, address: 0x3e3, valid: 0x40ffffff0000ffff },
+    Register { event: 0x14f, address: 0x3e0, valid: 0x40ffffff0000ffff },
+    Register { event: 0x24f, address: 0x3e1, valid: 0x40ffffff0000ffff },
+    Register { event: 0x44f, address: 0x3e2, valid: 0x40ffffff0000ffff },
+    Register { event: 0x84f, address: 0x3e3, valid: 0x40ffffff0000ffff },
+    Register { event: 0x1d6, address: 0x3e0, valid: 0x40ffffff0000ffff },
+    Register { event: 0x2d6, address: 0x3e1, valid: 0x40ffffff0000ffff },
+    Register { event: 0x4d6, address: 0x3e2, valid: 0x40ffffff0000ffff },
+    Register { event: 0x8d6, address: 0x3e3, valid: 0x40ffffff0000ffff },
     Register { event: 0x1cd, address: 0x3f6, valid: 0xffff },
     Register { event: 0x2c6, address: 0x3f7, valid: 0x9 },
     Register { event: 0x3c6, address: 0x3f7, valid: 0x7fff1f },
@@ -323,6 +408,42 @@ pub const GLC_CACHES: &[(u32, u32)] = &[
     (0x10005, 0x4c5),
     (0x6, 0x12a),
     (0x10006, 0x12a),
+];
+
+pub const ADL_GLC_CACHES: &[(u32, u32)] = &[
+    (0x0, 0x81d0),
+    (0x10000, 0xe124),
+    (0x100, 0x82d0),
+    (0x10001, 0xe424),
+    (0x2, 0x12a),
+    (0x10002, 0x12a),
+    (0x102, 0x12a),
+    (0x10102, 0x12a),
+    (0x3, 0x81d0),
+    (0x10003, 0xe12),
+    (0x103, 0x82d0),
+    (0x10103, 0xe13),
+    (0x10004, 0xe11),
+    (0x5, 0x4c4),
+    (0x10005, 0x4c5),
+];
+
+pub const PNC_CACHES: &[(u32, u32)] = &[
+    (0x0, 0x81d0),
+    (0x10000, 0xe124),
+    (0x100, 0x82d0),
+    (0x10001, 0xe424),
+    (0x2, 0x12a),
+    (0x10002, 0x12a),
+    (0x102, 0x12a),
+    (0x10102, 0x12a),
+    (0x3, 0x81d0),
+    (0x10003, 0xe12),
+    (0x103, 0x82d0),
+    (0x10103, 0xe13),
+    (0x10004, 0xe11),
+    (0x5, 0x4c4),
+    (0x10005, 0x4c5),
 ];
 
 pub const SKL_CACHES: &[(u32, u32)] = &[
@@ -573,14 +694,24 @@ pub const TNT_REGISTERS: &[Register] = &[
 ];
 
 pub const GRT_REGISTERS: &[Register] = &[
-    Register { event: 0x1b7, address: 0x1a6, valid: 0x3fffffffff },
-    Register { event: 0x2b7, address: 0x1a7, valid: 0x3fffffffff },
+    Register { event: 0x1b7, address: 0x1a6, valid: 0x8003f03fffffffff },
+    Register { event: 0x2b7, address: 0x1a7, valid: 0x3f03fffffffff },
     Register { event: 0x5d0, address: 0x3f6, valid: 0xffff },
 ];
 
 pub const CMT_REGISTERS: &[Register] = &[
     Register { event: 0x1b7, address: 0x1a6, valid: 0x800ff3ffffffffff },
     Register { event: 0x2b7, address: 0x1a7, valid: 0xff3ffffffffff },
+    Register { event: 0x5d0, address: 0x3f6, valid: 0xffff },
+    Register { event: 0x127, address: 0x1328, valid: 0xffffffffffffffff },
+    Register { event: 0x227, address: 0x1329, valid: 0xffffffffffffffff },
+];
+
+pub const ARW_REGISTERS: &[Register] = &[
+    Register { event: 0x1b7, address: 0x3e0, valid: 0xc0ffffffffffffff },
+    Register { event: 0x2b7, address: 0x3e1, valid: 0xc0ffffffffffffff },
+    Register { event: 0x4b7, address: 0x3e2, valid: 0xc0ffffffffffffff },
+    Register { event: 0x8b7, address: 0x3e3, valid: 0xc0ffffffffffffff },
     Register { event: 0x5d0, address: 0x3f6, valid: 0xffff },
     Register { event: 0x127, address: 0x1328, valid: 0xffffffffffffffff },
     Register { event: 0x227, address: 0x1329, valid: 0xffffffffffffffff },
@@ -615,6 +746,16 @@ pub const GLM_PEBS: &[Limit] = &[
 pub const GRT_PEBS: &[Limit] = &[
     Limit { mask: 0x3ffacffff, first: 0x5d0, last: 0x5d0, counters: 0x3 },
     Limit { mask: 0x3ffacffff, first: 0x6d0, last: 0x6d0, counters: 0x3f },
+];
+
+pub const CMT_PEBS: &[Limit] = &[
+    Limit { mask: 0x3ffacffff, first: 0x5d0, last: 0x5d0, counters: 0x3 },
+    Limit { mask: 0x3ffacffff, first: 0x6d0, last: 0x6d0, counters: 0xff },
+];
+
+pub const DKT_PEBS: &[Limit] = &[
+    Limit { mask: 0x3ffacffff, first: 0x5d0, last: 0x5d0, counters: 0xff },
+    Limit { mask: 0x3ffacffff, first: 0x6d0, last: 0x6d0, counters: 0xff },
 ];
 
 pub const NEHALEM_PEBS: &[Limit] = &[
@@ -730,9 +871,6 @@ pub const SKL_PEBS: &[Limit] = &[
 ];
 
 pub const ICL_PEBS: &[Limit] = &[
-    Limit { mask: 0x3ffacffff, first: 0x1c0, last: 0x1c0, counters: 0x100000000 },
-    Limit { mask: 0x3ffacffff, first: 0x100, last: 0x100, counters: 0x100000000 },
-    Limit { mask: 0x3ffacffff, first: 0x400, last: 0x400, counters: 0x800000000 },
     Limit { mask: 0x3ffacffff, first: 0x1cd, last: 0x1cd, counters: 0xff },
     Limit { mask: 0x3ffacffff, first: 0x11d0, last: 0x11d0, counters: 0xf },
     Limit { mask: 0x3ffacffff, first: 0x12d0, last: 0x12d0, counters: 0xf },
@@ -746,8 +884,6 @@ pub const ICL_PEBS: &[Limit] = &[
 ];
 
 pub const GLC_PEBS: &[Limit] = &[
-    Limit { mask: 0x3ffacffff, first: 0x100, last: 0x100, counters: 0x100000000 },
-    Limit { mask: 0x3ffacffff, first: 0x400, last: 0x400, counters: 0x800000000 },
     Limit { mask: 0x3ffac00ff, first: 0xc0, last: 0xc0, counters: 0xfe },
     Limit { mask: 0x3ffacffff, first: 0x1cd, last: 0x1cd, counters: 0xfe },
     Limit { mask: 0x3ffacffff, first: 0x2cd, last: 0x2cd, counters: 0x1 },
@@ -763,10 +899,13 @@ pub const GLC_PEBS: &[Limit] = &[
 ];
 
 pub const LNC_PEBS: &[Limit] = &[
-    Limit { mask: 0x3ffacffff, first: 0x100, last: 0x100, counters: 0x100000000 },
-    Limit { mask: 0x3ffacffff, first: 0x400, last: 0x400, counters: 0x800000000 },
     Limit { mask: 0x3ffacffff, first: 0x12a, last: 0x12a, counters: 0x1 },
     Limit { mask: 0x3ffacffff, first: 0x12b, last: 0x12b, counters: 0x1 },
     Limit { mask: 0x3ffacffff, first: 0x1cd, last: 0x1cd, counters: 0x3fc },
+    Limit { mask: 0x3ffacffff, first: 0x2cd, last: 0x2cd, counters: 0x3 },
+];
+
+pub const PNC_PEBS: &[Limit] = &[
+    Limit { mask: 0x3ffacffff, first: 0x1cd, last: 0x1cd, counters: 0xfc },
     Limit { mask: 0x3ffacffff, first: 0x2cd, last: 0x2cd, counters: 0x3 },
 ];

@@ -79,11 +79,26 @@ fn amds_and_arms_slots_are_those_of_linuxs_formulas() {
                de_src_op_disp.all=2437,de_no_dispatch_per_slot.backend_stalls=1777,\
                de_no_dispatch_per_slot.smt_contention=619";
     let arm = "cpu_cycles=1009,stall_slot=3301,stall_slot_frontend=1607,stall_slot_backend=1694,\
-               op_retired=1511,op_spec=1741,br_mis_pred=13";
+               op_retired=1511,op_spec=1741,br_mis_pred=13,stall_frontend_flush=47,cpu_slot=5051,\
+               stall_slot_frontend_without_mispred=1499";
     let neoverse = "arm64/sbsa.json arm64/arm/neoverse-n2-v2/metrics.json";
     for (cpu, slots, counts, files) in [
         ("zen4", "0", zen, "x86/amdzen4/pipeline.json"),
         ("zen5", "0", zen, "x86/amdzen5/pipeline.json"),
+        ("zen6", "0", zen, "x86/amdzen6/pipeline.json"),
+        (
+            "0x410fd8e0",
+            "5",
+            arm,
+            "arm64/sbsa.json arm64/arm/neoverse-n3/metrics.json",
+        ),
+        (
+            "0x410fd830",
+            "10",
+            arm,
+            "arm64/sbsa.json arm64/arm/neoverse-v3/metrics.json",
+        ),
+        ("0x4e0f0100", "0", arm, "arm64/nvidia/t410/metrics.json"),
         (
             "0x410fd400",
             "8",
@@ -109,6 +124,41 @@ fn amds_and_arms_slots_are_those_of_linuxs_formulas() {
             assert!(
                 (value - theirs).abs() < 1e-9,
                 "{cpu} {name}: {value} against {theirs}"
+            );
+        }
+    }
+}
+
+/// Linux's formulas for small cores divide these events by the slots, which are their sum.
+#[test]
+fn small_cores_count_the_slots_of_their_tables() {
+    for (cpu, pmu) in [
+        ("arrowlake", "cpu_atom"),
+        ("arrowlake-h", "cpu_atom"),
+        ("pantherlake", "cpu_atom"),
+        ("novalake", "cpu_atom"),
+        ("clearwaterforest", "cpu"),
+    ] {
+        let catalog = Catalog::of_cpu(CpuId::parse(cpu).unwrap());
+        let mut groups = Vec::new();
+        let metrics = catalog.add_metrics(&["TopdownL1".into()], &mut groups, Setting::default());
+        let metrics = metrics.unwrap();
+        assert_eq!(metrics.len(), 4 * catalog.core_pmus().len(), "{cpu}");
+        let events: Vec<_> = groups.iter().flat_map(|group| &group.events).collect();
+        for (metric, name) in [
+            ("frontend_bound", "fe_bound"),
+            ("bad_speculation", "bad_speculation"),
+            ("retiring", "retiring"),
+            ("backend_bound", "be_bound"),
+        ] {
+            let named = catalog
+                .parse(&format!("{pmu}/topdown_{name}.all_p/"))
+                .unwrap();
+            let mut shown = metrics.iter().filter(|it| it.name == metric);
+            let wanted = named[0].events[0].encoding();
+            assert!(
+                shown.any(|it| events[it.shown_at].encoding() == wanted),
+                "{cpu} {metric}"
             );
         }
     }

@@ -26,6 +26,14 @@ fn a_cpu_is_named_in_any_ordinary_way() {
         ("GenuineIntel,6,143,8", "sapphirerapids"),
         ("AuthenticAMD-25-21-0", "amdzen3"),
         ("AuthenticAMD-25-61", "amdzen4"),
+        ("AuthenticAMD-26-2F", "amdzen5"),
+        ("AuthenticAMD-26-30", "amdzen6"),
+        ("AuthenticAMD-26-44", "amdzen5"),
+        ("AuthenticAMD-26-50", "amdzen6"),
+        ("AuthenticAMD-26-7F", "amdzen5"),
+        ("AuthenticAMD-26-80", "amdzen6"),
+        ("GenuineIntel,18,3,0", "novalake"),
+        ("Arrow Lake H", "arrowlake-h"),
         ("0x00000000413fd0c1", "neoverse-n1"),
         ("Intel Core 2", "core2"),
         ("core", "core2"),
@@ -49,6 +57,60 @@ fn a_cpu_is_named_in_any_ordinary_way() {
     }
     let error = CpuId::parse("skylkae").unwrap_err().to_string();
     assert!(error.contains("did you mean 'skylake'"), "{error}");
+}
+
+#[test]
+fn an_unknown_cpu_has_no_other_cpus_names() {
+    for id in [
+        "GenuineIntel-6-1",
+        "GenuineIntel-18-2",
+        "GenuineIntel-18-8F",
+        "GenuineIntel-19-3",
+        "AuthenticAMD-27-0",
+        "HygonGenuine-23-1",
+        "0x410fd840",
+    ] {
+        assert!(Model::of(&CpuId::parse(id).unwrap()).is_none(), "{id}");
+        for name in ["inst_retired.any", "ex_ret_ops", "l1d_cache_refill"] {
+            assert!(cpu(id).parse(name).is_err(), "{id} {name}");
+        }
+    }
+}
+
+#[test]
+fn names_that_linux_dropped_still_work() {
+    for (name, text, expected) in [
+        ("zen5", "ls_any_fills_from_sys.all_dram_io", [0x4844, 0]),
+        (
+            "lunarlake",
+            "mem_uops_retired.load_latency_gt_2048",
+            [0x5d0, 2048],
+        ),
+        ("cortex-a510", "pmu_ovfs", [0x400d, 0]),
+    ] {
+        assert_eq!(configs(&event(&cpu(name), text)), expected, "{name}");
+    }
+}
+
+#[test]
+fn the_second_unit_mask_and_eq_lie_above_bit_32() {
+    for (text, config) in [
+        ("cpu_core/mem_load_retired.l1_hit/", 0x100_0000_01d1),
+        ("cpu_core/mem_load_retired.l1_hit_l1/", 0x100_0000_00d1),
+        ("cpu_core/event=0xd1,umask=0x8102/", 0x8100_0000_02d1),
+        ("cpu_core/mem_load_retired.l1_hit,umask=1/", 0x1d1),
+        ("cpu_core/uops_issued.any,cmask=2,eq/", 0x10_0200_01ae),
+    ] {
+        for name in ["lunarlake", "arrowlake", "pantherlake"] {
+            assert_eq!(
+                configs(&event(&cpu(name), text))[0],
+                config,
+                "{name} {text}"
+            );
+        }
+    }
+    let crestmont = cpu("arrowlake-h").parse("cpu_lowpower/event=0xd1,umask=0x100/");
+    assert!(crestmont.unwrap_err().to_string().contains("at most 0xff"));
 }
 
 #[test]
@@ -98,21 +160,30 @@ fn what_both_spellings_use_is_told_apart() {
 
 #[test]
 fn a_hybrid_cpu_has_a_table_for_each_kind_of_core() {
-    let catalog = cpu("alderlake");
-    let outline = |text| -> Vec<_> {
-        let groups = catalog.parse(text).unwrap().into_iter();
+    let outline = |name, text| -> Vec<_> {
+        let groups = cpu(name).parse(text).unwrap().into_iter();
         let events = groups.flat_map(|group| group.events);
         events
             .map(|it| format!("{} {:x}", it.name, configs(&it)[0]))
             .collect()
     };
     assert_eq!(
-        outline("ld_blocks.4k_alias,ld_blocks.store_forward:u,br_inst_retired.cond:p"),
+        outline(
+            "alderlake",
+            "ld_blocks.4k_alias,ld_blocks.store_forward:u,br_inst_retired.cond:p"
+        ),
         [
             "cpu_atom/ld_blocks.4k_alias/ 403",
             "cpu_core/ld_blocks.store_forward/u 8203",
             "cpu_core/br_inst_retired.cond/p 11c4",
             "cpu_atom/br_inst_retired.cond/p 7ec4",
+        ]
+    );
+    assert_eq!(
+        outline("arrowlake-h", "topdown_retiring.all_p"),
+        [
+            "cpu_atom/topdown_retiring.all_p/ 2c2",
+            "cpu_lowpower/topdown_retiring.all_p/ 72",
         ]
     );
 }

@@ -108,6 +108,10 @@ fn register(arguments: &[String]) -> Result<String> {
     let address = match name {
         "MSR_OFFCORE_RSP_0" => 0x1a6,
         "MSR_OFFCORE_RSP_1" => 0x1a7,
+        "MSR_OMR_0" => 0x3e0,
+        "MSR_OMR_1" => 0x3e1,
+        "MSR_OMR_2" => 0x3e2,
+        "MSR_OMR_3" => 0x3e3,
         "MSR_PEBS_LD_LAT_THRESHOLD" => 0x3f6,
         "MSR_PEBS_FRONTEND" => 0x3f7,
         "MSR_SNOOP_RSP_0" => 0x1328,

@@ -60,7 +60,7 @@ fn words_select_kinds_and_names() {
 
 #[test]
 fn every_listed_event_can_be_given_back() {
-    for cpu in ["core2", "skylake", "alderlake", "zen4", "neoverse-v2"] {
+    for cpu in "core2 skylake alderlake arrowlake-h novalake zen4 neoverse-v2".split(' ') {
         let catalog =
             corescope_events::Catalog::of_cpu(corescope_events::CpuId::parse(cpu).unwrap());
         let listing = json_of(&format!("list --json --deprecated --cpu {cpu}"));
@@ -156,7 +156,8 @@ GenuineIntel-6-FE,V1,/NEW/events/new_core.json,core,,,\r";
 const PERFMON_EVENTS: &str = r#"{"Header": {}, "Events": [
     {"EventName": "NOVEL.SOLO", "EventCode": "0x11", "UMask": "0x01", "Counter": "0,1,2,3,4,5", "TakenAlone": "1",
      "BriefDescription": "Runs \u001b[31malone"},
-    {"EventName": "NOVEL.PICKY", "EventCode": "0x12", "UMask": "0x02", "Counter": "5", "CounterMask": "3", "Invert": "1"}
+    {"EventName": "NOVEL.PICKY", "EventCode": "0x12", "UMask": "0x02", "Counter": "5", "CounterMask": "3", "Invert": "1"},
+    {"EventName": "NOVEL.EXACT", "EventCode": "0x13", "UMask": "0x02", "UMaskExt": "0x81", "CounterMask": "3", "Equal": "1"}
 ]}"#;
 
 pub fn perfmon() -> tempfile::TempDir {
@@ -178,6 +179,8 @@ fn a_folder_adds_a_newer_cpu_with_its_limits() {
         listed.contains("novel.solo") && !listed.contains('\x1b'),
         "{listed}"
     );
+    let exact = json_of(&format!("list --json {new} novel.exact"));
+    assert_eq!(exact[0]["config"], json!(0x8110_0300_0213_u64));
     let plan = json_of(&format!("plan --json {new} NOVEL:PICKY novel.solo"));
     let picky = &plan["groups"][0]["events"][0];
     assert_eq!(
@@ -207,7 +210,7 @@ fn a_wrong_folder_is_explained() {
         &refusal(file_tree([("cache.json", "[{")]).path()),
         "cache.json",
     );
-    let wide = r#"[{"EventName": "A.B", "EventCode": "1", "UMask": "0x100"}]"#;
+    let wide = r#"[{"EventName": "A.B", "EventCode": "1", "UMask": "0x10000"}]"#;
     assert_has(
         &refusal(file_tree([("cache.json", wide)]).path()),
         "A.B: UMask",

@@ -132,6 +132,10 @@ fn the_inputs_of_a_ratio_share_a_group() {
 #[test]
 fn each_rule_of_the_drivers_is_kept() {
     let offcore = |value| format!("cpu/event=0xb7,umask=1,offcore_rsp={value}/");
+    let offmodule = |values: std::ops::Range<u32>| {
+        let event = |value| format!("cpu_atom/event=0xb7,umask=1,offmodule_rsp={value}/");
+        format!("novalake {}", Vec::from_iter(values.map(event)).join(" "))
+    };
     for (arguments, expected, reason) in [
         (
             "core2 cycles r01c4 r02c4".into(),
@@ -157,6 +161,36 @@ fn each_rule_of_the_drivers_is_kept() {
             format!("skylake {} {} {}", offcore(1), offcore(2), offcore(4)),
             "general0=1b7 general1=1b7 | general0=1b7",
             "off-core response registers",
+        ),
+        (
+            offmodule(1..5),
+            "general0=1b7 general1=1b7 general2=1b7 general3=1b7",
+            "",
+        ),
+        (
+            offmodule(1..6),
+            "general0=1b7 general1=1b7 general2=1b7 general3=1b7 | general0=1b7",
+            "four off-module response registers",
+        ),
+        (
+            "clearwaterforest -M TopdownL1".into(),
+            "fixed5=19c fixed4=73 fixed6=2c2 general0=2a4",
+            "",
+        ),
+        (
+            "novalake cpu_core/mem_load_retired.l2_miss/p cpu_core/mem-loads/pp".into(),
+            "general0=8000000000d1p general2=1cdpp",
+            "",
+        ),
+        (
+            "lunarlake cpu_atom/mem-loads/p cpu_atom/mem-loads/kp cpu_atom/mem-loads/up".into(),
+            "general0=5d0p general1=5d0p | general0=5d0p",
+            "only general0-1",
+        ),
+        (
+            "pantherlake cpu_atom/mem-loads/p cpu_atom/mem-loads/kp cpu_atom/mem-loads/up".into(),
+            "general0=5d0p general1=5d0p general2=5d0p",
+            "",
         ),
         (
             "skylake frontend_retired.l2_miss frontend_retired.dsb_miss".into(),
@@ -256,6 +290,10 @@ fn what_is_impossible_or_doubtful_is_said() {
         ("skylake l1d.replacement:pp", "yield no samples"),
         (
             "skylake mem_trans_retired.load_latency_gt_4",
+            "without ':p'",
+        ),
+        (
+            "pantherlake mem_trans_retired.load_latency_gt_4",
             "without ':p'",
         ),
         ("neoverse-n1 cycles:pp", "without precision"),

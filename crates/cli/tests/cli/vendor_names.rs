@@ -1,16 +1,21 @@
 //! Every name that we share with perf or libpfm4, against their encodings.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::process::Command;
 
-use corescope_events::listing::Kind;
-use corescope_events::{Catalog, CpuId, Event, MODELS};
-use corescope_testkit::{Guest, Libpfm, file_tree, repository, stdout_of};
+use corescope_events::listing::{Kind, Listed};
+use corescope_events::{Catalog, CpuId, Event, MODELS, Model};
+use corescope_testkit::{
+    Guest, Libpfm, file_tree, have, may_count, newest_perf, pmu_events, repository, stdout_of,
+};
+use tempfile::TempDir;
 
-use crate::lab::Lab;
+use crate::support::workload;
 
 const FORMATS: [(&str, &str); 10] = [
     ("event", "config:0-7,32-35"),
-    ("umask", "config:8-15"),
+    ("umask", "config:8-15,40-47"),
     ("edge", "config:18"),
     ("any", "config:21"),
     ("inv", "config:23"),
@@ -36,11 +41,18 @@ fn configs(event: &Event) -> [u64; 2] {
     [config, config1]
 }
 
-/// The names of the vendor's table, each with its PMU.
-fn vendor_names(catalog: &Catalog) -> Vec<(String, String)> {
+fn vendor_entries(catalog: &Catalog) -> impl Iterator<Item = Listed> {
     let entries = catalog.list(&["vendor".into()]).entries.into_iter();
-    let entries = entries.filter(|entry| entry.kind == Kind::Vendor);
-    entries.map(|it| (it.pmu.unwrap(), it.name)).collect()
+    entries.filter(|entry| entry.kind == Kind::Vendor)
+}
+
+/// Only a deprecated name may be missing from the peer's, which are each a PMU and a name.
+fn assert_has_no_others(catalog: &Catalog, cpu: &str, peers: &[(&str, &str)]) {
+    let peers = BTreeSet::from_iter(peers);
+    for entry in vendor_entries(catalog).filter(|entry| !entry.is_deprecated) {
+        let name = (entry.pmu.as_deref().unwrap(), entry.name.as_str());
+        assert!(peers.contains(&name), "{cpu}: {name:?}");
+    }
 }
 
 #[derive(Default)]
@@ -80,62 +92,131 @@ impl Comparison {
     }
 }
 
+/// perf 7.3 files the events of `cpu_lowpower` under this name, and so has none for the real PMU.
+fn perfs_pmu(pmu: &str) -> &str {
+    match pmu {
+        "cpu_lowpower" => "uncore_cpu_lowpower",
+        _ => pmu,
+    }
+}
+
+fn sysfs_for_perf(model: &Model) -> TempDir {
+    let mut files = Vec::new();
+    for (pmu, kind) in model.pmus().iter().zip(["4", "10", "11"]) {
+        let folder = format!("bus/event_source/devices/{}", perfs_pmu(pmu));
+        files.push((format!("{folder}/type"), kind));
+        files.extend(FORMATS.map(|(name, bits)| (format!("{folder}/format/{name}"), bits)));
+        files.extend((*pmu != "cpu").then(|| (format!("{folder}/cpus"), "0")));
+    }
+    file_tree(files)
+}
+
+/// The PMU, the name and the attr's configs of each event that perf has for a CPU.
+fn perfs_events(
+    program: &Path,
+    fake_pmu: &Path,
+    model: &Model,
+) -> Vec<(&'static str, String, [u64; 2])> {
+    let sysfs = sysfs_for_perf(model);
+    let log = sysfs.path().join("attrs");
+    let perf = |arguments: &str| {
+        let mut perf = Command::new(program);
+        perf.args(arguments.split(' '))
+            .env("LD_PRELOAD", fake_pmu)
+            .env("SYSFS_PATH", sysfs.path())
+            .env("PERF_CPUID", model.ids().next().unwrap().to_string())
+            .env("FAKE_PMU_LOG", &log)
+            .env("FAKE_PMU_PRECISION", "3");
+        stdout_of(&mut perf)
+    };
+    // Each name has its terms on the next line. The JSON list would omit deprecated events.
+    let listing = perf("list --deprecated --details --no-desc pmu");
+    let lines: Vec<_> = listing.lines().map(str::trim).collect();
+    let known = lines.windows(2).filter_map(|pair| {
+        let (unit, _) = pair[1].split_once("/event=")?;
+        let pmu = model.pmus().iter().find(|it| perfs_pmu(it) == unit)?;
+        Some((*pmu, pair[0].split(' ').next()?))
+    });
+    let known: Vec<_> = known.collect();
+    // The list has probed some events.
+    std::fs::write(&log, "").unwrap();
+    // Each event takes a descriptor, of which 1,024 is a usual limit.
+    for chunk in known.chunks(900) {
+        let names = chunk
+            .iter()
+            .map(|(pmu, name)| format!("{}/{name}/", perfs_pmu(pmu)));
+        perf(&format!("stat -e {} true", Vec::from_iter(names).join(",")));
+    }
+    let log = std::fs::read_to_string(log).unwrap();
+    assert_eq!(log.lines().count(), known.len(), "{}", model.name);
+    let event = |((pmu, name), line): ((_, &str), &str)| {
+        let field = |key| line.split(' ').find_map(|it| it.strip_prefix(key));
+        let configs = ["config=", "config1="].map(|key| field(key).unwrap().parse().unwrap());
+        (pmu, name.to_owned(), configs)
+    };
+    known.into_iter().zip(log.lines()).map(event).collect()
+}
+
 #[test]
 fn x86_names_encode_as_in_perf() {
-    let Some(lab) = Lab::with_perf() else { return };
-    lab.build("fake_pmu", &["-shared", "-fPIC"]);
+    let Some(program) = newest_perf().filter(|_| may_count() && have(&["gcc"])) else {
+        return;
+    };
+    let folder = TempDir::new().unwrap();
+    let fake_pmu = workload("fake_pmu", &["-shared", "-fPIC"], folder.path());
+    let is_x86 = |model: &&Model| matches!(model.ids().next(), Some(CpuId::X86 { .. }));
     let mut comparison = Comparison::default();
-    for model in MODELS {
-        let id = model.ids().next().unwrap();
-        if matches!(id, CpuId::Arm(_)) {
-            continue;
-        }
-        let mut files = Vec::new();
-        for (pmu, kind) in model.pmus().iter().zip(["4", "10"]) {
-            let folder = format!("bus/event_source/devices/{pmu}");
-            files.push((format!("{folder}/type"), kind));
-            files.extend(FORMATS.map(|(name, bits)| (format!("{folder}/format/{name}"), bits)));
-            files.extend((*pmu != "cpu").then(|| (format!("{folder}/cpus"), "0")));
-        }
-        let sysfs = file_tree(files);
-        let perf = |arguments: &str| {
-            let mut perf = lab.shell(&format!("LD_PRELOAD=./fake_pmu perf {arguments}"));
-            perf.env("SYSFS_PATH", sysfs.path())
-                .env("PERF_CPUID", id.to_string());
-            stdout_of(
-                perf.env("FAKE_PMU_LOG", "attrs")
-                    .env("FAKE_PMU_PRECISION", "3"),
-            )
-        };
-        let listing = perf("list --deprecated --no-desc pmu");
-        let known: BTreeSet<_> = listing
-            .lines()
-            .filter_map(|it| it.split_whitespace().next())
-            .collect();
-        let catalog = catalog(model.name);
-        let mut shared = vendor_names(&catalog);
-        shared.retain(|(_, name)| known.contains(&**name));
-        for chunk in shared.chunks(400) {
-            let names: Vec<_> = chunk
-                .iter()
-                .map(|(pmu, name)| format!("{pmu}/{name}/"))
-                .collect();
-            std::fs::write(lab.path("attrs"), "").unwrap();
-            perf(&format!("stat -e {} true", names.join(",")));
-            let log = std::fs::read_to_string(lab.path("attrs")).unwrap();
-            assert_eq!(log.lines().count(), names.len(), "{}", model.name);
-            for ((name, line), (pmu, bare)) in names.iter().zip(log.lines()).zip(chunk) {
-                let fields: BTreeMap<_, _> = line
-                    .split(' ')
-                    .filter_map(|it| it.split_once('='))
-                    .collect();
-                let theirs = ["config", "config1"].map(|key| fields[key].parse().unwrap());
-                let shown = if pmu == "cpu" { bare } else { name };
-                comparison.add(model.name, shown, configs(&event(&catalog, name)), theirs);
+    std::thread::scope(|scope| {
+        // Most of the time goes to starting perf, so several run at once.
+        for models in Vec::from_iter(MODELS.iter().filter(is_x86)).chunks(4) {
+            let start = |model: &&'static Model| {
+                let (program, fake_pmu, model) = (&program, &fake_pmu, *model);
+                (
+                    model.name,
+                    scope.spawn(move || perfs_events(program, fake_pmu, model)),
+                )
+            };
+            for (cpu, thread) in Vec::from_iter(models.iter().map(start)) {
+                let (catalog, events) = (catalog(cpu), thread.join().unwrap());
+                let names = Vec::from_iter(events.iter().map(|it| (it.0, &*it.1)));
+                assert_has_no_others(&catalog, cpu, &names);
+                for (pmu, bare, theirs) in &events {
+                    let name = format!("{pmu}/{bare}/");
+                    let shown = if *pmu == "cpu" { bare } else { &name };
+                    comparison.add(cpu, shown, configs(&event(&catalog, &name)), *theirs);
+                }
             }
         }
+    });
+    comparison.assert_as_listed("perf", 45, 21_000);
+}
+
+/// perf for x86 has no tables for Arm, so this asks the program that writes perf's tables.
+#[test]
+fn arm_names_encode_as_in_perfs_build() {
+    let Some(folder) = pmu_events().filter(|_| have(&["python3"])) else {
+        return;
+    };
+    let mut python = Command::new("python3");
+    python.arg(repository().join("tests/oracles/jevents_terms.py"));
+    let listing = stdout_of(python.arg(folder).arg("arm64"));
+    let lines: Vec<Vec<_>> = listing.lines().map(|it| it.split(' ').collect()).collect();
+    let mut comparison = Comparison::default();
+    for events in lines.chunk_by(|a, b| a[0] == b[0]) {
+        let id = events[0][0];
+        let (catalog, pmu) = (catalog(id), "armv8_pmuv3_0");
+        assert_has_no_others(
+            &catalog,
+            id,
+            &Vec::from_iter(events.iter().map(|it| (pmu, it[1]))),
+        );
+        for line in events {
+            let [ours, theirs] =
+                [line[1], line[2]].map(|it| configs(&event(&catalog, &format!("{pmu}/{it}/"))));
+            comparison.add(id, line[1], ours, theirs);
+        }
     }
-    comparison.assert_as_listed("perf", 30, 14_000);
+    comparison.assert_as_listed("jevents", 35, 4_000);
 }
 
 #[test]
@@ -143,8 +224,11 @@ fn arm_names_encode_as_in_perf() {
     let Some(mut guest) = Guest::new() else {
         return;
     };
+    // The guest's perf 6.1 has no tables for these.
+    let newer = "neoverse-v2 neoverse-n3 neoverse-v3 ampereone ampereonex monaka t410";
     let ids = MODELS
         .iter()
+        .filter(|model| !newer.split(' ').any(|name| name == model.name))
         .map(|model| (model.name, model.ids().next().unwrap()));
     let ids: Vec<_> = ids.filter(|(_, id)| matches!(id, CpuId::Arm(_))).collect();
     for (name, id) in &ids {
@@ -154,7 +238,7 @@ fn arm_names_encode_as_in_perf() {
     let mut comparison = Comparison::default();
     for (model, _) in ids {
         let catalog = catalog(model);
-        let ours: BTreeSet<_> = vendor_names(&catalog).into_iter().map(|it| it.1).collect();
+        let ours: BTreeSet<_> = vendor_entries(&catalog).map(|it| it.name).collect();
         let listing = output.succeeded(model).stdout;
         let mut name = "";
         for line in listing.lines() {
@@ -167,7 +251,7 @@ fn arm_names_encode_as_in_perf() {
             }
         }
     }
-    comparison.assert_as_listed("perf-arm64", 15, 1_500);
+    comparison.assert_as_listed("perf-arm64", 24, 2_400);
 }
 
 #[test]

@@ -6,6 +6,8 @@
 pub const FIRST_FIXED: u32 = 32;
 pub const FIRST_METRIC: u32 = 48;
 pub const GENERAL: u64 = (1 << FIRST_FIXED) - 1;
+/// Fixed counters 4 to 6, which count top-down slots on Skymont and later small cores.
+pub(super) const TOPDOWN_COUNTERS: u64 = 0b111 << (FIRST_FIXED + 4);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Vendor {
@@ -87,9 +89,10 @@ pub(super) const fn counters(general: u32, fixed: u32) -> u64 {
 }
 
 impl Design {
+    /// CPUID's number of fixed counters stops at the first gap, so those beyond the gap stay.
     pub fn with_counters(self, general: u32, fixed: u32) -> Self {
         Self {
-            counters: counters(general, fixed),
+            counters: counters(general, fixed) | self.counters & TOPDOWN_COUNTERS,
             ..self
         }
     }

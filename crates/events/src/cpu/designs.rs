@@ -1,6 +1,6 @@
 //! Each kind of core. The lists of limits are generated from the kernel's source.
 
-use super::design::{Design, FIRST_FIXED, Finest, Limit, Pebs, Vendor, counters};
+use super::design::{Design, FIRST_FIXED, Finest, Limit, Pebs, TOPDOWN_COUNTERS, Vendor, counters};
 use super::id::{AMD, INTEL};
 use super::{CpuId, GENERAL, limits as kernel};
 
@@ -15,6 +15,12 @@ const X86_FORMATS: Files = &[
 ];
 const ANY_THREAD: Files = &[("format/any", "config:21")];
 const OFFCORE: Files = &[("format/offcore_rsp", "config1:0-63")];
+const OFFMODULE: Files = &[("format/offmodule_rsp", "config1:0-63")];
+/// The unit mask has a second byte, and `eq` makes the counter mask an exact match.
+const WIDE_FORMATS: Files = &[
+    ("format/umask", "config:8-15,40-47"),
+    ("format/eq", "config:36"),
+];
 const SNOOP: Files = &[("format/snoop_rsp", "config1:0-63")];
 const FRONTEND: Files = &[("format/frontend", "config1:0-23")];
 const TRANSACTIONS: Files = &[
@@ -226,12 +232,37 @@ pub const REDWOOD_COVE: Design = Design {
     ..GOLDEN_COVE
 };
 
+pub const HYBRID_GOLDEN_COVE: Design = Design {
+    caches: kernel::ADL_GLC_CACHES,
+    ..GOLDEN_COVE
+};
+
+pub const HYBRID_REDWOOD_COVE: Design = Design {
+    caches: kernel::ADL_GLC_CACHES,
+    ..REDWOOD_COVE
+};
+
+/// The driver treats Cougar Cove the same.
+#[rustfmt::skip]
 pub const LION_COVE: Design = Design {
     counters: counters(10, 4),
     limits: kernel::LNC,
     precise_limits: kernel::LNC_PEBS,
     registers: kernel::LNC_REGISTERS,
-    ..REDWOOD_COVE
+    files: &[X86_FORMATS, WIDE_FORMATS, OFFCORE, TRANSACTIONS, FRONTEND, LOADS, SAMPLED_STORES, TOPDOWN_1, TOPDOWN_2],
+    ..HYBRID_REDWOOD_COVE
+};
+
+/// Coyote Cove has the same counters and limits.
+#[rustfmt::skip]
+pub const PANTHER_COVE: Design = Design {
+    counters: counters(8, 4),
+    limits: kernel::PNC,
+    precise_limits: kernel::PNC_PEBS,
+    registers: kernel::PNC_REGISTERS,
+    caches: kernel::PNC_CACHES,
+    files: &[X86_FORMATS, WIDE_FORMATS, OFFMODULE, TRANSACTIONS, FRONTEND, LOADS, SAMPLED_STORES, TOPDOWN_1, TOPDOWN_2],
+    ..LION_COVE
 };
 
 pub const BONNELL: Design = Design {
@@ -294,18 +325,38 @@ pub const GRACEMONT: Design = Design {
 #[rustfmt::skip]
 pub const CRESTMONT: Design = Design {
     counters: counters(8, 3),
+    precise_limits: kernel::CMT_PEBS,
     registers: kernel::CMT_REGISTERS,
     finest: Finest::Only(FIXED_0 | 0b11, 0b11),
     files: &[X86_FORMATS, OFFCORE, SNOOP, ATOM_MEMORY, ATOM_TOPDOWN, CRESTMONT_TOPDOWN],
     ..GRACEMONT
 };
 
+/// Beside other cores, the driver gives it Gracemont's top-down events.
+pub const HYBRID_CRESTMONT: Design = Design {
+    files: &[X86_FORMATS, OFFCORE, SNOOP, ATOM_MEMORY, ATOM_TOPDOWN],
+    ..CRESTMONT
+};
+
 #[rustfmt::skip]
 pub const SKYMONT: Design = Design {
-    counters: counters(8, 3) | 0b111 << (FIRST_FIXED + 4),
+    counters: counters(8, 3) | TOPDOWN_COUNTERS,
     limits: kernel::SKT,
-    files: &[X86_FORMATS, OFFCORE, SNOOP, ATOM_MEMORY, ATOM_TOPDOWN, SKYMONT_TOPDOWN],
+    files: &[X86_FORMATS, WIDE_FORMATS, OFFCORE, SNOOP, ATOM_MEMORY, ATOM_TOPDOWN, SKYMONT_TOPDOWN],
     ..CRESTMONT
+};
+
+pub const DARKMONT: Design = Design {
+    precise_limits: kernel::DKT_PEBS,
+    ..SKYMONT
+};
+
+#[rustfmt::skip]
+pub const ARCTIC_WOLF: Design = Design {
+    limits: kernel::ARW,
+    registers: kernel::ARW_REGISTERS,
+    files: &[X86_FORMATS, WIDE_FORMATS, OFFMODULE, SNOOP, ATOM_MEMORY, ATOM_TOPDOWN, SKYMONT_TOPDOWN],
+    ..DARKMONT
 };
 
 pub const ZEN: Design = Design {

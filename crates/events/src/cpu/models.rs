@@ -8,10 +8,10 @@ use super::{CpuId, Design};
 
 #[derive(Debug)]
 pub struct Model {
-    /// Where the kernel has a table for it alone, that table's name.
+    /// Where the kernel has a table for it alone, usually that table's name.
     pub name: &'static str,
     ids: Ids,
-    /// The big core first, if there are two kinds.
+    /// From the biggest kind of core to the smallest.
     pub(crate) cores: &'static [Design],
     /// The name of its table in libpfm4, or nothing.
     pub libpfm: &'static str,
@@ -23,12 +23,14 @@ enum Ids {
     Intel(&'static [u32]),
     /// One of those, and its steppings.
     Steppings(u32, RangeInclusive<u32>),
+    /// Another of Intel's families, and its models.
+    IntelFamily(u32, &'static [u32]),
     /// A family, and its first and last models.
     Amd(u32, &'static [(u32, u32)]),
     Arm(&'static [u32]),
 }
 
-use Ids::{Amd, Arm, Intel, Steppings};
+use Ids::{Amd, Arm, Intel, IntelFamily, Steppings};
 
 const fn model(
     name: &'static str,
@@ -76,10 +78,14 @@ pub static MODELS: &[Model] = &[
     model("sapphirerapids", Intel(&[0x8f]), &[GOLDEN_COVE], "spr"),
     model("emeraldrapids", Intel(&[0xcf]), &[GOLDEN_COVE], "spr"),
     model("graniterapids", Intel(&[0xad, 0xae]), &[REDWOOD_COVE], ""),
-    model("alderlake", Intel(&[0x97, 0x9a, 0xb7, 0xba, 0xbf]), &[GOLDEN_COVE, GRACEMONT], ""),
-    model("meteorlake", Intel(&[0xaa, 0xac, 0xb5]), &[REDWOOD_COVE, CRESTMONT], ""),
+    model("diamondrapids", IntelFamily(19, &[0x01]), &[PANTHER_COVE], ""),
+    model("alderlake", Intel(&[0x97, 0x9a, 0xb7, 0xba, 0xbf]), &[HYBRID_GOLDEN_COVE, GRACEMONT], ""),
+    model("meteorlake", Intel(&[0xaa, 0xac, 0xb5]), &[HYBRID_REDWOOD_COVE, HYBRID_CRESTMONT], ""),
     model("lunarlake", Intel(&[0xbd]), &[LION_COVE, SKYMONT], ""),
     model("arrowlake", Intel(&[0xc6]), &[LION_COVE, SKYMONT], ""),
+    model("arrowlake-h", Intel(&[0xc5]), &[LION_COVE, SKYMONT, HYBRID_CRESTMONT], ""),
+    model("pantherlake", Intel(&[0xcc, 0xd5, 0xe5]), &[LION_COVE, DARKMONT], ""),
+    model("novalake", IntelFamily(18, &[0x01, 0x03]), &[PANTHER_COVE, ARCTIC_WOLF], ""),
     model("bonnell", Intel(&[0x1c, 0x26, 0x27, 0x35, 0x36]), &[BONNELL], "atom"),
     model("silvermont", Intel(&[0x37, 0x4a, 0x4c, 0x4d, 0x5a]), &[SILVERMONT], "slm"),
     model("knightslanding", Intel(&[0x57, 0x85]), &[KNIGHTS_LANDING], "knl"),
@@ -90,11 +96,13 @@ pub static MODELS: &[Model] = &[
     model("alderlaken", Intel(&[0xbe]), &[GRACEMONT], ""),
     model("sierraforest", Intel(&[0xaf]), &[CRESTMONT], ""),
     model("grandridge", Intel(&[0xb6]), &[CRESTMONT], ""),
+    model("clearwaterforest", Intel(&[0xdd]), &[DARKMONT], ""),
     model("amdzen1", Amd(23, &[(0, 0x2f)]), &[ZEN], "amd64_fam17h_zen1"),
     model("amdzen2", Amd(23, &[(0x30, 0xff)]), &[ZEN], "amd64_fam17h_zen2"),
     model("amdzen3", Amd(25, &[(0, 0xf), (0x20, 0x2f), (0x40, 0x5f)]), &[ZEN], "amd64_fam19h_zen3"),
     model("amdzen4", Amd(25, &[(0x10, 0x1f), (0x30, 0x3f), (0x60, 0xff)]), &[ZEN], "amd64_fam19h_zen4"),
-    model("amdzen5", Amd(26, &[(0, 0xff)]), &[ZEN], ""),
+    model("amdzen5", Amd(26, &[(0, 0x2f), (0x40, 0x4f), (0x60, 0x7f)]), &[ZEN], ""),
+    model("amdzen6", Amd(26, &[(0x50, 0x5f), (0x30, 0x3f), (0x80, 0xff)]), &[ZEN], ""),
     arm("cortex-a34", &[0x410f_d020]),
     arm("cortex-a35", &[0x410f_d040]),
     arm("cortex-a53", &[0x410f_d030, 0x420f_1000]),
@@ -114,13 +122,21 @@ pub static MODELS: &[Model] = &[
     arm("neoverse-e1", &[0x410f_d4a0]),
     arm("neoverse-n1", &[0x410f_d0c0]),
     arm("neoverse-n2", &[0x410f_d490]),
+    arm("neoverse-n3", &[0x410f_d8e0]),
     arm("neoverse-v1", &[0x410f_d400]),
     arm("neoverse-v2", &[0x410f_d4f0]),
+    arm("neoverse-v3", &[0x410f_d830]),
+    arm("emag", &[0x500f_0000]),
     arm("ampereone", &[0xc00f_ac30]),
     arm("ampereonex", &[0xc00f_ac40]),
+    arm("thunderx2", &[0x430f_0af0, 0x420f_5160]),
+    arm("a64fx", &[0x460f_0010]),
+    arm("monaka", &[0x460f_0030]),
+    arm("hip08", &[0x480f_d010]),
+    arm("t410", &[0x4e0f_0100]),
 ];
 
-const OTHER_NAMES: [(&str, &str); 19] = [
+const OTHER_NAMES: [(&str, &str); 24] = [
     ("penryn", "core2"),
     ("nehalem", "nehalemep"),
     ("westmere", "westmereep-sp"),
@@ -129,6 +145,7 @@ const OTHER_NAMES: [(&str, &str); 19] = [
     ("cometlake", "skylake"),
     ("cascadelake", "cascadelakex"),
     ("raptorlake", "alderlake"),
+    ("wildcatlake", "pantherlake"),
     ("tremont", "snowridgex"),
     ("zen", "amdzen1"),
     ("tgl", "tigerlake"),
@@ -137,9 +154,13 @@ const OTHER_NAMES: [(&str, &str); 19] = [
     ("mtl", "meteorlake"),
     ("lnl", "lunarlake"),
     ("arl", "arrowlake"),
+    ("ptl", "pantherlake"),
+    ("nvl", "novalake"),
     ("emr", "emeraldrapids"),
     ("gnr", "graniterapids"),
+    ("dmr", "diamondrapids"),
     ("srf", "sierraforest"),
+    ("cwf", "clearwaterforest"),
 ];
 
 impl Model {
@@ -175,6 +196,9 @@ impl Model {
         match &self.ids {
             Intel(models) => Box::new(models.iter().map(move |it| x86(INTEL, 6, *it, 0))),
             Steppings(model, all) => Box::new(all.clone().map(move |it| x86(INTEL, 6, *model, it))),
+            IntelFamily(family, models) => {
+                Box::new(models.iter().map(move |it| x86(INTEL, *family, *it, 0)))
+            }
             Amd(family, ranges) => {
                 let models = ranges.iter().flat_map(|(first, last)| *first..=*last);
                 Box::new(models.map(move |model| x86(AMD, *family, model, 0)))
@@ -183,12 +207,12 @@ impl Model {
         }
     }
 
-    /// The names that sysfs gives the PMUs of its cores.
+    /// The names that sysfs gives the PMUs of its cores, in the order of `cores`.
     pub fn pmus(&self) -> &'static [&'static str] {
         match (&self.ids, self.cores) {
             (Arm(_), _) => &["armv8_pmuv3_0"],
             (_, [_]) => &["cpu"],
-            _ => &["cpu_core", "cpu_atom"],
+            (_, cores) => &["cpu_core", "cpu_atom", "cpu_lowpower"][..cores.len()],
         }
     }
 }
@@ -209,6 +233,7 @@ impl Ids {
         match (self, vendor, family) {
             (Intel(models), INTEL, 6) => models.contains(model),
             (Steppings(own, steppings), INTEL, 6) => own == model && steppings.contains(stepping),
+            (IntelFamily(own, models), INTEL, _) => *own == family && models.contains(model),
             (Amd(own, ranges), AMD, _) => {
                 *own == family && ranges.iter().any(|it| (it.0..=it.1).contains(model))
             }

@@ -14,6 +14,8 @@ const BAD_SPECULATION: &str = "bad_speculation";
 const RETIRING: &str = "retiring";
 const BACKEND: &str = "backend_bound";
 const CONTENTION: &str = "smt_contention";
+const MISPREDICTED: &str = "br_mis_pred";
+const FLUSH_CYCLES: &str = "stall_frontend_flush";
 
 /// A name, whether it is a percentage, and what is divided by what.
 #[rustfmt::skip]
@@ -70,16 +72,19 @@ pub fn topdown(core: &Core) -> Vec<Definition> {
         _ if lists("topdown-be-bound") => counted_by_kind(),
         _ if lists("topdown-recovery-bubbles") => intel_by_bubbles(),
         ("amdzen4", _) => zen(6.0),
-        ("amdzen5", _) => zen(8.0),
-        ("neoverse-v1", _) => arm(8.0, [4.0, 0.0], 0.0),
-        ("neoverse-v2", _) => arm(8.0, [1.0, 3.0], 0.0),
+        ("amdzen5" | "amdzen6", _) => zen(8.0),
+        ("neoverse-v1", _) => arm(8.0, MISPREDICTED, [4.0, 0.0], 0.0),
+        ("neoverse-v2", _) => arm(8.0, MISPREDICTED, [1.0, 3.0], 0.0),
+        ("neoverse-n3", _) => arm(5.0, FLUSH_CYCLES, [1.0, 0.0], 0.0),
+        ("neoverse-v3", _) => arm(10.0, FLUSH_CYCLES, [1.0, 0.0], 0.0),
+        ("t410", _) => nvidia(),
         // Before r0p3, it counts one front-end stall too many in each cycle.
         ("neoverse-n2", _) => {
             let is_early = matches!(core.id, Some(CpuId::Arm(midr)) if midr & 0x00f0_000f < 3);
-            arm(5.0, [1.0, 3.0], f64::from(u8::from(is_early)))
+            arm(5.0, MISPREDICTED, [1.0, 3.0], f64::from(u8::from(is_early)))
         }
         (_, Some(slots @ 1..)) if lists("stall_slot") && lists("op_retired") => {
-            arm(slots as f64, [0.0; 2], 0.0)
+            arm(slots as f64, MISPREDICTED, [0.0; 2], 0.0)
         }
         _ => Vec::new(),
     }
@@ -143,15 +148,15 @@ fn zen(width: f64) -> Vec<Definition> {
     ]
 }
 
-/// A mispredicted branch stalls the front end and the back end for `recovery` cycles, which
+/// Each count of `flushes` stalls the front end and the back end for `recovery` cycles, which
 /// belong to bad speculation. `excess` front-end stalls in each cycle never happened.
-fn arm(width: f64, recovery: [f64; 2], excess: f64) -> Vec<Definition> {
-    let (cycles, mispredicted) = ("cpu_cycles", "br_mis_pred");
+fn arm(width: f64, flushes: &'static str, recovery: [f64; 2], excess: f64) -> Vec<Definition> {
+    let cycles = "cpu_cycles";
     let stalled = |name, event, recovery: f64, excess: f64| {
         let formula = move |it: &[f64]| (it[1] / it[0] - excess) / width - recovery * it[2] / it[0];
-        share(name, &[cycles, event, mispredicted], 1, formula)
+        share(name, &[cycles, event, flushes], 1, formula)
     };
-    let inputs = [cycles, "stall_slot", "op_retired", "op_spec", mispredicted];
+    let inputs = [cycles, "stall_slot", "op_retired", "op_spec", flushes];
     let issuing = move |it: &[f64]| 1.0 - (it[1] / it[0] - excess) / width;
     let wasted = move |it: &[f64]| {
         (1.0 - it[2] / it[3]) * issuing(it) + (recovery[0] + recovery[1]) * it[4] / it[0]
@@ -163,5 +168,25 @@ fn arm(width: f64, recovery: [f64; 2], excess: f64) -> Vec<Definition> {
             it[2] / it[3] * issuing(it)
         }),
         stalled(BACKEND, "stall_slot_backend", recovery[1], 0.0),
+    ]
+}
+
+/// This core counts its slots, because SMT halves their number.
+fn nvidia() -> Vec<Definition> {
+    let inputs @ [slots, _, _, _, frontend, backend] = [
+        "cpu_slot",
+        "stall_slot",
+        "op_retired",
+        "op_spec",
+        "stall_slot_frontend_without_mispred",
+        "stall_slot_backend",
+    ];
+    let retiring = |it: &[f64]| it[2] / it[3] * (1.0 - it[1] / it[0]);
+    let rest = move |it: &[f64]| 1.0 - retiring(it) - (it[4] + it[5]) / it[0];
+    vec![
+        share(FRONTEND, &[slots, frontend], 1, |it| it[1] / it[0]),
+        share(BAD_SPECULATION, &inputs, 3, rest),
+        share(RETIRING, &inputs[..4], 2, retiring),
+        share(BACKEND, &[slots, backend], 1, |it| it[1] / it[0]),
     ]
 }

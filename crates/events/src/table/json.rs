@@ -7,8 +7,7 @@ use crate::cpu::FIRST_FIXED;
 use crate::syntax::number;
 
 /// Each field's place in `config`, and its width.
-const FIELDS: [(&str, u32, u32); 7] = [
-    ("UMask", 8, 8),
+const FIELDS: [(&str, u32, u32); 6] = [
     ("EdgeDetect", 18, 1),
     ("AnyThread", 21, 1),
     ("Invert", 23, 1),
@@ -32,6 +31,27 @@ const FIXED_TOPDOWN_EVENTS: [(&str, u64); 3] = [
     ("topdown_bad_speculation.all", 0x73),
     ("topdown_fe_bound.all", 0x19c),
     ("topdown_retiring.all", 0x2c2),
+];
+
+/// Linux 7.3's files leave out a unit mask whose first byte is 0. These are those of the later
+/// files: Arrow Lake's 1.21, Panther Lake's 1.08 and Nova Lake's 1.04.
+const LOST_UNIT_MASKS: [(&str, u64); 10] = [
+    ("br_inst_retired.cond_taken_fwd", 0x100),
+    ("br_inst_retired.far_branch", 0x100),
+    ("br_misp_retired.all_branches_cost", 0x8000),
+    ("br_misp_retired.all_branches_tpebs", 0x8000),
+    ("br_misp_retired.cond_taken_fwd", 0x100),
+    ("mem_load_l3_miss_retired.memside_cache", 0x100),
+    ("mem_load_retired.l1_hit_l1", 0x100),
+    ("mem_load_retired.l2_miss", 0x8000),
+    ("mem_store_retired.memside_cache", 0x400),
+    ("uops_retired.x87", 0x100),
+];
+
+const LOAD_LATENCY_REGISTER: u16 = 0x3f6;
+const STORE_LATENCY_EVENTS: [&str; 2] = [
+    "mem_trans_retired.store_sample",
+    "mem_uops_retired.store_latency",
 ];
 
 /// An event's fields, over those of the standard event that it refers to.
@@ -85,6 +105,12 @@ impl Fields<'_> {
             return Ok(*config);
         }
         let mut config = code & 0xff | code >> 8 << 32;
+        // perf's files have the second byte of the unit mask here, and Intel's in `UMaskExt`.
+        let unit_mask = match LOST_UNIT_MASKS.iter().find(|it| it.0 == name) {
+            Some((_, lost)) if self.text("UMask").is_none() => *lost,
+            _ => self.number("UMask", 16)?,
+        };
+        config |= (unit_mask & 0xff) << 8 | unit_mask >> 8 << 40;
         for (key, place, bits) in FIELDS {
             config |= self.number(key, bits)? << place;
         }
@@ -98,6 +124,9 @@ impl Fields<'_> {
         let registers: Vec<_> = addresses.filter(|address| *address != 0).collect();
         let description = self.text("BriefDescription");
         let description = description.or_else(|| self.text("PublicDescription"));
+        // Latency events work only with PEBS, which the files from Ice Lake on do not say.
+        let is_latency =
+            registers == [LOAD_LATENCY_REGISTER] || STORE_LATENCY_EVENTS.contains(&&*name);
         Ok(Entry {
             config: self.config(&name, is_arm)?,
             config1: match registers.is_empty() {
@@ -105,6 +134,7 @@ impl Fields<'_> {
                 false => self.number("MSRValue", 64)?,
             },
             precision: match self.number("PEBS", 2)?.max(self.number("Precise", 1)?) {
+                _ if is_latency => Precision::Required,
                 0 => Precision::Unlisted,
                 1 => Precision::Optional,
                 _ => Precision::Required,
