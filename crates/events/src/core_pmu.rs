@@ -13,6 +13,8 @@ use crate::{CpuId, Event, Model};
 
 /// Where the front-end register holds its threshold.
 const FRONTEND_THRESHOLD: u64 = 0xfff << 8;
+/// The upper half of Intel's unit mask, from Lunar Lake on.
+const WIDE_UMASK: u64 = 0xff << 40;
 
 pub struct Core {
     pub pmu: Pmu,
@@ -213,6 +215,14 @@ impl Core {
                 return invalid("'fe_thres' is for the FRONTEND_RETIRED events with a threshold");
             }
             config1 = config1 & !FRONTEND_THRESHOLD | cycles << 8;
+        }
+        // The kernel would clear the bits, and count another event.
+        let hidden = config & WIDE_UMASK & !self.pmu.config_bits("umask");
+        if hidden != 0 && self.design.is_some_and(|it| it.vendor == Vendor::Intel) {
+            return invalid(
+                "it needs a 16-bit unit mask, which this kernel or hypervisor does not offer; \
+                 that takes Linux 6.11, and in a virtual machine a PMU of version 6",
+            );
         }
         let mut event = self.raw_event(name, [config, config1])?;
         event.precision = found.precision;

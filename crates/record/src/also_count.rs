@@ -16,7 +16,9 @@ use crate::events::{Instance, OpenEvent, OpenEvents, is_much_shorter};
 struct Account {
     /// Positions among the samplers, and among the instances of each. The sampled event is first.
     members: Vec<(usize, usize)>,
+    /// Of every member's count, the sampled event's included.
     shares: Shares,
+    /// The sampled event's total in the file.
     periods: u64,
     /// Whether it has samples in this round, and has been read for them.
     is_read: bool,
@@ -56,7 +58,7 @@ impl AlsoCount {
             for members in members_at.into_values().filter(|it| it[0].0 == team.start) {
                 let id = events.samplers[team.start].instances[members[0].1].id;
                 let account = Account {
-                    shares: Shares::new(members.len() - 1),
+                    shares: Shares::new(members.len()),
                     members,
                     periods: 0,
                     is_read: false,
@@ -124,7 +126,7 @@ impl AlsoCount {
     ) -> Result<(), Error> {
         for (&id, account) in &mut self.accounts {
             account.read(&open.samplers)?;
-            if account.shares.given() != account.shares.totals {
+            if account.shares.given()[1..] != account.shares.totals[1..] {
                 let (event, instance) = account.members[0];
                 let mut sample = Sample::default();
                 (sample.id, sample.time) = (Some(id), Some(self.latest_time));
@@ -160,10 +162,10 @@ impl Account {
             if !has_counter || is_much_shorter(ran_for, sampled_for) {
                 return Err(Error::NoCounter(events[event].name.clone()));
             }
-            match position {
-                0 => sampled_for = ran_for,
-                _ => self.shares.totals[position - 1] = value,
+            if position == 0 {
+                sampled_for = ran_for;
             }
+            self.shares.totals[position] = value;
         }
         Ok(())
     }
@@ -176,9 +178,14 @@ impl Account {
         attr: &Attr,
         out: &mut Vec<u8>,
     ) {
-        self.periods += period;
         self.shares.serve(period).for_each(drop);
-        let values = std::iter::once(&self.periods).chain(self.shares.given());
+        // Whenever the kernel adjusts a period, the periods that it states drift from the count,
+        // and would spoil each ratio. Readers drop a sample that adds nothing to the total.
+        self.periods = match attr.flags.contains(AttrFlags::FREQ) && period > 0 {
+            true => self.shares.given()[0].max(self.periods + 1),
+            false => self.periods + period,
+        };
+        let values = std::iter::once(&self.periods).chain(&self.shares.given()[1..]);
         let ids = self
             .members
             .iter()

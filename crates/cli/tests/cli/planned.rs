@@ -196,3 +196,17 @@ fn a_real_kernel_has_the_last_word() {
     assert_has(&text("turns"), "the events take turns");
     assert!(!text("no-turns").contains("turns"));
 }
+
+#[test]
+fn a_name_whose_unit_mask_the_kernel_would_cut_is_refused() {
+    const NARROW: Files = &[
+        ("cpu_core/format/event", "config:0-7"),
+        ("cpu_core/format/umask", "config:8-15"),
+    ];
+    let Some(machine) = Machine::for_stat("GenuineIntel-6-BD-1", &[HYBRID, NARROW]) else {
+        return;
+    };
+    let refusal = machine.remarks("-e cpu_core/br_inst_retired.cond_taken_fwd/", false);
+    assert_has(&refusal, "needs a 16-bit unit mask");
+    machine.remarks("-e cpu_core/br_inst_retired.cond_ntaken/", true);
+}

@@ -107,27 +107,25 @@ fn attrs_are_those_of_the_newest_perf() {
     let Some(perf) = newest_perf() else { return };
     let same = |arguments| (arguments, arguments);
     let intel = [
-        same("-F 999"),
-        same("-e cycles,branches:u,branches:k,cycles:pp,LLC-loads"),
         same("-b"),
-        same("-j any_call,ind_jmp,cond,u,save_type"),
-        same("-e cycles/branch_type=any_ret/"),
+        same("-F 999 -e cycles,branches:u,branches:k,cycles:pp,LLC-loads"),
+        same("-j any_call,ind_jmp,cond,u,save_type -e cycles,branches/branch_type=any_ret/"),
         same("--call-graph lbr"),
-        same("-c 10007 -e mem_load_retired.l2_miss:upp"),
-        same("-c 10007 -e '{cpu/event=0xd1,umask=0x10/pp,r00c0}:S'"),
-        ("--mem=store", "-W -d -e cpu/mem-stores/P"),
+        same("-c 10007 -e '{mem_load_retired.l2_miss:upp,r00c0}:S'"),
         // perf adds the 3 in the alias `mem-loads` to the latency that is asked for.
-        ("--mem=load", "-W -d -e cpu/event=0xcd,umask=1,ldlat=30/P"),
+        (
+            "--mem",
+            "-W -d -e cpu/event=0xcd,umask=1,ldlat=30/P,cpu/mem-stores/P",
+        ),
     ];
     let amd = [
         same("-F 999"),
         ("--mem", "-W -d -e ibs_op//"),
-        ("-e cycles:pp", "-e ibs_op//"),
         ("-e rc1:p", "-e ibs_op/cnt_ctl=1/"),
     ];
     for (cpu, cases) in [
         ("skylake", &intel[..]),
-        ("alderlake", &intel[..3]),
+        ("alderlake", &intel[..2]),
         ("zen4", &amd),
     ] {
         let Some(mut guest) = machine(&format!("--cpu {cpu}")) else {

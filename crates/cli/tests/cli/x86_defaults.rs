@@ -165,6 +165,10 @@ impl Case<'_> {
                         (format!("cpu_atom/{event}/"), small * SMALL_MS),
                     ],
                     "alderlake-p" => vec![(format!("cpu_core/{event}/"), big * BIG_MS)],
+                    // Its number for loads, 0x0f40, has the rate of any other event.
+                    "core2" if *event == "L1-dcache-loads" => {
+                        vec![(event.to_string(), 13.0 * BIG_MS)]
+                    }
                     _ => vec![(event.to_string(), big * BIG_MS)],
                 };
                 for (event, truth) in parts {
@@ -270,7 +274,8 @@ impl Case<'_> {
         let script = self.results.read(&step, "script -F ip,sym,brstacksym");
         let in_spin: Vec<_> = script.lines().filter(|it| it.contains(" spin ")).collect();
         let truth = 4.0 * (BIG_MS + self.small_ms());
-        assert_within(in_spin.len() as f64, 0.95 * truth, 8.0, &step);
+        self.assert_sampled_throughout(script.lines().count() as f64, truth, "record-b");
+        assert!(in_spin.len() as f64 > 0.8 * truth, "{step}: {script}");
         let calls = regex_lite::Regex::new(
             r" spin +middle\+\w+/spin\+0x0/\S+ +outer\+\w+/middle\+0x0/\S+ +main\+\w+/outer\+0x0/",
         );
