@@ -8,6 +8,10 @@ use crate::error::Error;
 /// In cycles, as in `perf mem`.
 const LEAST_LATENCY: u32 = 30;
 
+pub(crate) const NO_ADDRESSES: &str = "this machine cannot sample the addresses of those accesses, which \
+    takes Intel's PEBS (loads from Nehalem on), AMD's IBS or Arm's SPE, and most virtual machines hide them; \
+    '--mem -e page-faults' shows the first access to each page";
+
 /// The accesses to sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Accesses {
@@ -55,13 +59,8 @@ impl Accesses {
 
     fn operations(self, catalog: &Catalog) -> Result<String, String> {
         let Some(every_operation) = ibs_event(catalog, &[]) else {
-            return spe_pmu(catalog).map(|pmu| self.spe_event(&pmu)).ok_or_else(|| {
-                String::from(
-                    "this machine cannot sample the addresses of those accesses, which takes Intel's PEBS (loads \
-                     from Nehalem on), AMD's IBS or Arm's SPE, and most virtual machines hide them; \
-                     '--mem -e page-faults' shows the first access to each page",
-                )
-            });
+            let spe = spe_pmu(catalog).map(|pmu| self.spe_event(&pmu));
+            return spe.ok_or_else(|| NO_ADDRESSES.to_owned());
         };
         if !(self.loads && self.stores) {
             return Err(String::from(

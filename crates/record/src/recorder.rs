@@ -16,6 +16,7 @@ use crate::error::Error;
 use crate::events::OpenEvents;
 use crate::headers::Headers;
 use crate::lineup::Lineup;
+use crate::memory::NO_ADDRESSES;
 use crate::options::{Options, Regions};
 use crate::output::{self, Written};
 use crate::priority::urgently;
@@ -120,6 +121,14 @@ impl<'a> Recorder<'a> {
             }
             result => result?,
         };
+        // A virtual machine may list the events of `--mem`, and open them only without PEBS.
+        let mut opened = (lineup.groups.iter().flat_map(|it| &it.events)).zip(&events.samplers);
+        if options.events.is_empty()
+            && options.accesses.is_some()
+            && opened.any(|(event, it)| event.modifiers.max_precision && it.attr.precise_ip() == 0)
+        {
+            return Err(Error::Usage(NO_ADDRESSES.to_owned()));
+        }
         if options.wants_branch_records() && !events.has_field(SampleType::BRANCH_STACK) {
             return Err(Error::Usage(String::from(
                 "-b, -j and --call-graph lbr add to samples, and no event here takes them; add one such as cycles",

@@ -16,3 +16,14 @@ fn arm_points_to_spe() {
         assert_has(&machine.remarks("-e cycles:pp", true), "SPE (arm_spe_0)");
     }
 }
+
+#[test]
+fn loads_that_open_only_without_precision_are_refused() {
+    const LISTED: Files = &[("cpu/events/mem-loads", "event=0xcd,umask=0x1")];
+    if let Some(machine) = Machine::new("GenuineIntel-6-55-4", &[CORE, LISTED], 0) {
+        assert_has(
+            &machine.remarks("--mem", false),
+            "cannot sample the addresses",
+        );
+    }
+}

@@ -108,8 +108,8 @@ fn attrs_are_those_of_the_newest_perf() {
     let same = |arguments| (arguments, arguments);
     let intel = [
         same("-b"),
-        same("-F 999 -e cycles,branches:u,branches:k,cycles:pp,LLC-loads"),
-        same("-j any_call,ind_jmp,cond,u,save_type -e cycles,branches/branch_type=any_ret/"),
+        same("-F 999 -e cycles,branches:u,branches:k,cycles:pp,LLC-loads/branch_type=any_ret/"),
+        same("-j any_call,ind_jmp,cond,u,save_type"),
         same("--call-graph lbr"),
         same("-c 10007 -e '{mem_load_retired.l2_miss:upp,r00c0}:S'"),
         // perf adds the 3 in the alias `mem-loads` to the latency that is asked for.
