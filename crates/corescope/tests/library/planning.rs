@@ -79,9 +79,9 @@ fn each_placed_event_stands_for_itself() {
 
 #[test]
 fn a_planned_group_opens() {
-    if !corescope_testkit::may_count() {
+    let Some(_turn) = crate::support::turn() else {
         return;
-    }
+    };
     let plan = Planner::new().plan(["page-faults", "task-clock"]).unwrap();
     let mut group = corescope::Group::new(plan.groups[0].iter().map(|it| &it.event)).unwrap();
     let (_pages, counts) = group.measure(|| vec![1_u8; 64 << 20]).unwrap();
