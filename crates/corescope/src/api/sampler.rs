@@ -25,6 +25,8 @@ pub struct Sampling {
     fields: SampleType,
     flags: AttrFlags,
     branches: Option<BranchFilter>,
+    user_registers: u64,
+    stack_size: u32,
     buffer_size: usize,
 }
 
@@ -37,6 +39,8 @@ impl Sampling {
             fields,
             flags: AttrFlags::SAMPLE_ID_ALL | AttrFlags::WATERMARK,
             branches: None,
+            user_registers: 0,
+            stack_size: 0,
             buffer_size: 256 << 10,
         }
     }
@@ -59,6 +63,21 @@ impl Sampling {
     #[must_use]
     pub fn call_chains(self) -> Self {
         self.with(SampleType::CALLCHAIN, AttrFlags::empty())
+    }
+
+    /// What an unwinder needs: [`Sample::user_registers`], and up to `bytes` of the user's stack in
+    /// [`Sample::user_stack`]. `registers` has a bit for each, numbered as in `asm/perf_regs.h`.
+    /// `bytes` is a multiple of 8 below 64 KiB.
+    ///
+    /// With a precise event, the registers and the stack are of different moments.
+    #[must_use]
+    pub fn stack_copies(self, registers: u64, bytes: u32) -> Self {
+        let fields = SampleType::REGS_USER | SampleType::STACK_USER;
+        Self {
+            user_registers: registers,
+            stack_size: bytes,
+            ..self.with(fields, AttrFlags::empty())
+        }
     }
 
     /// The last taken branches that pass `filter`, in [`Sample::branches`]. This takes a hardware
@@ -248,6 +267,14 @@ impl Sampler {
         if sampling.buffer_size > 1 << 30 {
             return Err(Error::misuse("a ring buffer is at most 1 GiB"));
         }
+        let is_valid_copy = sampling.user_registers != 0
+            && sampling.stack_size < 64 << 10
+            && sampling.stack_size.is_multiple_of(8);
+        if sampling.fields.contains(SampleType::STACK_USER) && !is_valid_copy {
+            return Err(Error::misuse(
+                "a stack copy needs at least one register, and a size that is a multiple of 8 below 64 KiB",
+            ));
+        }
         let size = sampling
             .buffer_size
             .max(rustix::param::page_size())
@@ -262,6 +289,8 @@ impl Sampler {
                 if let Some(filter) = sampling.branches {
                     record_branches(attr, filter);
                 }
+                (attr.sample_regs_user, attr.sample_stack_user) =
+                    (sampling.user_registers, sampling.stack_size);
                 attr.flags |= sampling.flags;
                 attr.flags.set(
                     AttrFlags::EXCLUDE_CALLCHAIN_KERNEL,

@@ -1,7 +1,7 @@
 //! Samplers.
 
 use corescope::perfdata::{ChainItem, Side, chain_items};
-use corescope::{Reads, Record, Sampler, Sampling, Target};
+use corescope::{Cause, Reads, Record, Sampler, Sampling, Target};
 
 use crate::support::*;
 
@@ -216,4 +216,39 @@ fn samples_of_cycles_get_their_instructions() {
             "{sum} of {total}"
         );
     }
+}
+
+#[test]
+fn a_sample_holds_the_registers_and_the_top_of_the_stack() {
+    let Some(_turn) = turn() else { return };
+    let open = |registers, bytes| {
+        Sampler::new(
+            "page-faults:u",
+            Sampling::every(1).stack_copies(registers, bytes),
+        )
+    };
+    for (registers, bytes) in [(0, 64), (1, 60), (1, 64 << 10)] {
+        assert_eq!(
+            open(registers, bytes).unwrap_err().cause(),
+            Cause::InvalidUse
+        );
+    }
+    let (mut sampler, mut pages) = (open(0b11, 2048).unwrap(), Pages::new(10));
+    let local = *b"a local variable";
+    std::hint::black_box(&local);
+    sampler.enable().unwrap();
+    pages.touch(10);
+    sampler.disable().unwrap();
+    std::hint::black_box(&local);
+    let mut holding_it = 0;
+    let visit = |record: Record<'_>| {
+        let Record::Sample(sample) = record else {
+            panic!("{record:?}")
+        };
+        assert_eq!(sample.user_registers.unwrap().values.len(), 2);
+        let mut stack = sample.user_stack.unwrap().windows(local.len());
+        holding_it += usize::from(stack.any(|bytes| bytes == local));
+    };
+    sampler.drain(visit).unwrap();
+    assert!(holding_it >= 10, "{holding_it}");
 }
