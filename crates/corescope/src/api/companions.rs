@@ -1,11 +1,11 @@
 //! The events that are counted beside a sampled one, and each sample's part of them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use corescope_perfdata::{AttrFlags, Sample};
 
 use super::error::{Error, Result, failed_to};
-use super::opened::{Opened, VALUES};
+use super::opened::{Instance, Opened, VALUES};
 use crate::diagnosis::Cause;
 use crate::shares::Shares;
 
@@ -32,7 +32,7 @@ pub(super) enum Companions {
 #[derive(Debug)]
 pub(super) struct Apart {
     pub opened: Opened,
-    /// One for each thread or CPU.
+    /// One for each thread or CPU, and on a hybrid CPU for each core type.
     shares: Vec<Shares>,
     /// Positions in `shares`: by the ID of a sampled instance, and for each counted one.
     of_sampled: HashMap<u64, usize>,
@@ -72,12 +72,19 @@ impl Companions {
 
 impl Apart {
     pub fn new(sampled: &Opened, opened: Opened) -> Result<Self> {
+        let pmus = |opened: &Opened| -> HashSet<_> {
+            opened.instances.iter().map(|it| it.pmu.clone()).collect()
+        };
+        // What a core type counted belongs to its own samples, if both sides have the same types.
+        let by_core_type = pmus(sampled) == pmus(&opened);
+        let place_of = |instance: &Instance| {
+            let pmu = instance.pmu.clone().filter(|_| by_core_type);
+            (instance.site.tid(), instance.site.cpu, pmu)
+        };
         let (mut places, mut of_sampled) = (HashMap::new(), HashMap::new());
         for instance in &sampled.instances {
             let next = places.len();
-            let place = *places
-                .entry((instance.site.tid(), instance.site.cpu))
-                .or_insert(next);
+            let place = *places.entry(place_of(instance)).or_insert(next);
             of_sampled.insert(
                 instance
                     .leader()
@@ -86,12 +93,10 @@ impl Apart {
                 place,
             );
         }
-        let sites = opened.instances.iter().map(|it| &it.site);
+        let counted = opened.instances.iter().map(place_of);
         Ok(Self {
             shares: vec![Shares::new(opened.names.len()); places.len()],
-            of_counted: sites
-                .map(|it| places.get(&(it.tid(), it.cpu)).copied())
-                .collect(),
+            of_counted: counted.map(|it| places.get(&it).copied()).collect(),
             of_sampled,
             opened,
         })

@@ -102,25 +102,37 @@ impl Counter {
     /// kernel allows that: by default on x86-64, and with `kernel.perf_user_access=1` on arm64.
     #[inline]
     pub fn read(&self) -> Result<Count> {
-        match self.page.as_ref().and_then(ControlPage::read_unshared) {
-            Some(now) => Ok(Count::Measured(
-                now.value.wrapping_sub(self.baseline[VALUES]),
-            )),
-            None => self.read_with_times(),
-        }
+        self.read_unshared()
+            .map_or_else(|| self.read_with_times(), Ok)
+    }
+
+    /// The count so far, or `None` where [`read`](Self::read) would make a system call.
+    pub fn read_in_user_space(&self) -> Option<Count> {
+        self.read_unshared().or_else(|| self.read_shared())
+    }
+
+    #[inline(always)]
+    fn read_unshared(&self) -> Option<Count> {
+        let now = self.page.as_ref()?.read_unshared()?;
+        Some(Count::Measured(
+            now.value.wrapping_sub(self.baseline[VALUES]),
+        ))
+    }
+
+    /// Reads the register of an event that has not had its counter all the time.
+    fn read_shared(&self) -> Option<Count> {
+        let now = self.page.as_ref()?.read()?;
+        let since = now.since(&reading(&self.baseline, 0).unwrap_or_default());
+        (now.time_enabled != now.time_running).then(|| match self.opened.is_exact {
+            true => Count::Measured(since.value),
+            false => since.count(),
+        })
     }
 
     #[inline(never)]
     fn read_with_times(&self) -> Result<Count> {
-        if let Some(now) = self
-            .page
-            .as_ref()
-            .and_then(ControlPage::read)
-            .filter(|now| now.time_enabled != now.time_running)
-        {
-            return Ok(now
-                .since(&reading(&self.baseline, 0).unwrap_or_default())
-                .count());
+        if let Some(count) = self.read_shared() {
+            return Ok(count);
         }
         let [mut sums, mut scratch] = [[0; VALUES + 1]; 2];
         self.opened.read(&mut sums, &mut scratch, &self.baseline)?;

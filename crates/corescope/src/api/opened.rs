@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use corescope_events::{Catalog, Sampling};
 use corescope_perfdata::{Attr, AttrFlags, ReadFormat};
+use rustix::thread::{CpuSet, Pid, sched_getaffinity};
 
 use super::error::{Error, Result, failed_to};
 use super::{Event, Target};
@@ -23,9 +24,15 @@ pub(super) const ENABLED: usize = 1;
 pub(super) const RUNNING: usize = 2;
 pub(super) const VALUES: usize = 3;
 
+/// One thread's events for different CPUs or core types are started, stopped and read one after
+/// another. So many nanoseconds may fall between them without any having lost its counter.
+const MAX_SKEW: u64 = 100_000;
+
 #[derive(Debug)]
 pub(super) struct Instance {
     pub site: Site,
+    /// The PMU of its first event that names one. It tells the core types of a hybrid CPU apart.
+    pub pmu: Option<String>,
     /// The leader first.
     pub descriptors: Vec<Descriptor>,
     /// Whether its thread's time is in an instance for another CPU or type of core already.
@@ -34,13 +41,14 @@ pub(super) struct Instance {
 
 #[derive(Debug, Default)]
 pub(super) struct Opened {
+    /// Those of one thread are adjacent.
     pub instances: Vec<Instance>,
     /// The first leader's.
     pub attr: Attr,
     pub names: Vec<String>,
     pub notes: Vec<String>,
     /// It never shares a counter, so time that it missed was spent on CPUs that it leaves out.
-    is_exact: bool,
+    pub is_exact: bool,
 }
 
 impl Instance {
@@ -145,8 +153,9 @@ impl Opened {
         this.is_exact = true;
         let counts_on = |cpu: &u32| variants.iter().any(|variant| serves(variant, *cpu));
         let is_limited = variants[0].iter().any(|event| event.cpus.is_some());
+        let may_leave = |tid| !allowed_cpus(tid).iter().all(counts_on);
         let skips_cpus = target.is_a_task_on_one_cpu()
-            || is_limited && sites[0].tid().is_some() && !online_cpus().iter().all(counts_on);
+            || is_limited && sites.iter().filter_map(Site::tid).any(may_leave);
         for variant in variants {
             let is_served = |site: &&Site| site.cpu.is_none_or(|cpu| serves(variant, cpu));
             for site in sites.iter().filter(is_served) {
@@ -168,6 +177,7 @@ impl Opened {
                             || !attrs.iter().any(|attr| takes_a_counter(attr.kind));
                         this.instances.push(Instance {
                             site: site.clone(),
+                            pmu: variant.iter().find_map(|event| event.pmu.clone()),
                             descriptors: descriptors.map_err(|it| explained(it, variant))?,
                             repeats_time,
                         });
@@ -176,6 +186,7 @@ impl Opened {
                 }
             }
         }
+        this.instances.sort_by_key(|instance| instance.site.tid());
         match vanished {
             _ if !this.instances.is_empty() => Ok(this),
             Some(error) => Err(Error::opening(error)),
@@ -253,15 +264,8 @@ impl Opened {
             .leader()
             .read_words(sums)
             .map_err(failed_to("read the counters"))?;
-        for instance in &self.instances[1..] {
-            is_whole &= instance
-                .leader()
-                .read_words(scratch)
-                .map_err(failed_to("read the counters"))?;
-            scratch[ENABLED] *= u64::from(!instance.repeats_time);
-            sums.iter_mut()
-                .zip(&*scratch)
-                .for_each(|(sum, word)| *sum = sum.wrapping_add(*word));
+        if self.instances.len() > 1 {
+            is_whole &= self.add_other_instances(sums, scratch)?;
         }
         sums.iter_mut()
             .zip(baseline)
@@ -273,6 +277,38 @@ impl Opened {
         sums[RUNNING] *= u64::from(is_whole);
         Ok(())
     }
+
+    /// Adds them to the first instance's read in `sums`, and says whether all have their counters.
+    /// A thread's enabled time is that during which all of its instances were enabled.
+    fn add_other_instances(&self, sums: &mut [u64], scratch: &mut [u64]) -> Result<bool> {
+        let (mut is_whole, mut skew, mut thread_enabled) = (true, 0, sums[ENABLED]);
+        for instance in &self.instances[1..] {
+            is_whole &= instance
+                .leader()
+                .read_words(scratch)
+                .map_err(failed_to("read the counters"))?;
+            if instance.repeats_time {
+                sums[ENABLED] = sums[ENABLED].wrapping_sub(thread_enabled);
+                scratch[ENABLED] = scratch[ENABLED].min(thread_enabled);
+                skew = MAX_SKEW;
+            }
+            thread_enabled = scratch[ENABLED];
+            sums.iter_mut()
+                .zip(&*scratch)
+                .for_each(|(sum, word)| *sum = sum.wrapping_add(*word));
+        }
+        sums[ENABLED] = sums[ENABLED].saturating_sub(skew).max(sums[RUNNING]);
+        Ok(is_whole)
+    }
+}
+
+/// The online CPUs that the thread may run on now.
+fn allowed_cpus(tid: u32) -> Vec<u32> {
+    let mut cpus = online_cpus();
+    if let Ok(allowed) = sched_getaffinity(Pid::from_raw(tid as i32)) {
+        cpus.retain(|&cpu| cpu as usize >= CpuSet::MAX_CPU || allowed.is_set(cpu as usize));
+    }
+    cpus
 }
 
 fn serves(events: &[corescope_events::Event], cpu: u32) -> bool {
