@@ -1,4 +1,4 @@
-//! Hardware events and system-wide modes, on the arm64 guest's PMU.
+//! Hardware events and system-wide modes, on the guests' PMUs.
 
 use std::fs;
 use std::path::PathBuf;
@@ -71,4 +71,22 @@ fn cycles_overflow_and_libperfs_programs_pass() {
     for name in ["evsel", "evlist"] {
         assert!(output.succeeded(name).stdout.ends_with("...OK\n"));
     }
+}
+
+#[test]
+fn x86_counters_overflow_are_multiplexed_and_are_read_by_rdpmc() {
+    let guest = Guest::x86("--cpu skylake --watchdog");
+    let Some((mut guest, library)) = guest.and_then(|it| Some((it, CLibrary::new()?))) else {
+        return;
+    };
+    for name in ["overflow", "simulated_x86"] {
+        guest.add(&library.compile(&program(name), &[]), name);
+    }
+    // Two busy CPUs alternate in the emulator. Interrupts then come in bursts, which share a signal.
+    guest
+        .step("overflow", "taskset -c 1 overflow cycles")
+        .step("reads", "simulated_x86");
+    let output = guest.run();
+    assert!(output.succeeded("overflow").stdout.ends_with("CPUs: 1\n"));
+    output.succeeded("reads");
 }

@@ -399,3 +399,53 @@ fn instruction_counts_are_exact_in_a_guest() {
     );
     assert!(row(&json, "long")["ratios"]["IPC"].as_f64() > Some(0.0));
 }
+
+#[test]
+fn counts_add_up_across_core_types() {
+    let guest = x86_guest("--cpu alderlake");
+    let Some((mut guest, library)) = guest.and_then(|it| Some((it, CLibrary::new()?))) else {
+        return;
+    };
+    let source = repository().join("crates/capi/tests/programs/core_regions.c");
+    guest.add(&library.compile(&source, &[]), "core_regions");
+    let rust = format!(
+        "'{}' --ignored --nocapture --exact regions_in_rust::core_regions_program",
+        std::env::current_exe().unwrap().display()
+    );
+    let record = "corescope record -e cpu-clock -F 1 --region-events cycles,instructions";
+    for (language, program) in [("c", "core_regions"), ("rust", &rust)] {
+        guest.step(language, &format!("{record} -- {program}"));
+        guest.step(&format!("{language}-json"), "corescope regions --json");
+    }
+    let output = guest.run();
+    let truth = [
+        ("first", [10e6, 20e6]),
+        ("second", [20e6, 20e6]),
+        ("both", [30e6, 40e6]),
+    ];
+    for language in ["c", "rust"] {
+        let totals = output.succeeded(language).stdout;
+        let json = output.succeeded(&format!("{language}-json")).stdout;
+        let json: Value = serde_json::from_str(&json).unwrap();
+        for (name, counts) in truth {
+            let prefix = format!("{name} measured ");
+            let own = totals.lines().find_map(|it| it.strip_prefix(&prefix));
+            let own: Vec<_> = own.expect(&totals).split(' ').collect();
+            let recorded = row(&json, name);
+            assert_eq!(
+                [&recorded["scaled_calls"], &recorded["uncounted_calls"]],
+                [0, 0]
+            );
+            for (position, event) in ["cycles", "instructions"].into_iter().enumerate() {
+                let truth = counts[position];
+                assert_near(own[position].parse().unwrap(), truth, 0.01 * truth);
+                // The recorder's events include the kernel's work.
+                assert_near(
+                    recorded["counts"][event].as_f64().unwrap(),
+                    truth,
+                    0.03 * truth,
+                );
+            }
+        }
+    }
+}

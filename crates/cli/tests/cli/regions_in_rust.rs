@@ -99,3 +99,32 @@ fn spans_become_regions_and_links() {
     assert_eq!(row(&json, "connect")["calls"], 1);
     assert_eq!(path(&json), ["fetch", "fetch", "parse", "store"]);
 }
+
+/// As `core_regions.c`.
+#[test]
+#[ignore = "a program for another test"]
+#[cfg(target_arch = "x86_64")]
+fn core_regions_program() {
+    corescope::keep_region_totals(&["cycles:u", "instructions:u"]).unwrap();
+    let both = corescope::region("both");
+    for (cpu, name, microseconds) in [(0, "first", 10_000_u64), (1, "second", 20_000)] {
+        let mut only = rustix::thread::CpuSet::new();
+        only.set(cpu);
+        rustix::thread::sched_setaffinity(None, &only).unwrap();
+        corescope::region!(name);
+        // SAFETY: the loop touches only its own register.
+        unsafe { std::arch::asm!("2: sub {0}, 1", "jnz 2b", inout(reg) microseconds * 250 => _) };
+    }
+    drop(both);
+    for total in corescope::region_totals() {
+        let counts = [total.count(0), total.count(1)];
+        let [
+            corescope::Count::Measured(cycles),
+            corescope::Count::Measured(instructions),
+        ] = counts
+        else {
+            panic!("{}: {counts:?}", total.name());
+        };
+        println!("\n{} measured {cycles} {instructions}", total.name());
+    }
+}

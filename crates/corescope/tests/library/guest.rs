@@ -1,4 +1,4 @@
-//! Runs this very suite, built for arm64, in the guest.
+//! Runs this very suite in the guests: all of it on arm64, and `simulated_x86` on x86.
 
 use corescope_testkit::{Guest, announce_skip};
 
@@ -34,4 +34,38 @@ fn the_whole_suite_passes_on_an_emulated_pmu() {
             "{step:?}"
         );
     }
+}
+
+#[test]
+fn x86_pmus_give_the_simulated_counts() {
+    // The guest's options, the start of the names of its tests, and how many those are.
+    const MACHINES: [(&str, &[&str], usize); 4] = [
+        ("--cpu core2", &["plain_", "core2_"], 4),
+        ("--cpu sapphirerapids --watchdog", &["plain_", "pebs_"], 5),
+        ("--cpu zen4", &["plain_", "ibs_"], 4),
+        ("--cpu alderlake", &["hybrid_"], 4),
+    ];
+    if is_in_guest() {
+        return;
+    }
+    let _turn = turn();
+    std::thread::scope(|threads| {
+        for (options, prefixes, tests) in MACHINES {
+            let Some(mut guest) = Guest::x86(options) else {
+                return;
+            };
+            let filters = prefixes.iter().map(|it| format!(" simulated_x86::{it}"));
+            let suite = "suite --ignored --test-threads 1".to_owned() + &String::from_iter(filters);
+            guest
+                .add(&std::env::current_exe().unwrap(), "suite")
+                .step(options, &suite);
+            threads.spawn(move || {
+                let summary = guest.run().succeeded(options).stdout;
+                assert!(
+                    summary.contains(&format!("ok. {tests} passed")),
+                    "{summary}"
+                );
+            });
+        }
+    });
 }

@@ -1,4 +1,4 @@
-//! The library, against the running kernel. The tests of hardware run in the arm64 guest.
+//! The library, against the running kernel. The tests of hardware run in the guests.
 
 mod attaching;
 mod counting;
@@ -9,4 +9,6 @@ mod planning;
 mod resources;
 mod sampling;
 mod signals;
+#[cfg(target_arch = "x86_64")]
+mod simulated_x86;
 mod support;

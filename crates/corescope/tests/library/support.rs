@@ -92,7 +92,7 @@ impl Drop for Pages {
     }
 }
 
-/// On arm64, exactly two instructions for each iteration.
+/// On arm64 and x86-64, exactly two instructions for each iteration.
 #[inline(never)]
 pub fn spin(iterations: u64) {
     #[cfg(target_arch = "aarch64")]
@@ -100,7 +100,12 @@ pub fn spin(iterations: u64) {
     unsafe {
         std::arch::asm!("2: subs {0}, {0}, 1", "b.ne 2b", inout(reg) iterations => _);
     }
-    #[cfg(not(target_arch = "aarch64"))]
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::asm!("2: sub {0}, 1", "jnz 2b", inout(reg) iterations => _);
+    }
+    #[cfg(not(any(target_arch = "aarch64", target_arch = "x86_64")))]
     (0..iterations).for_each(|step| _ = std::hint::black_box(step));
 }
 
