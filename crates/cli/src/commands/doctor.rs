@@ -8,26 +8,36 @@ use serde_json::{Value, json};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Check counts, overflows, samples and stacks against built-in loops with known answers
+    #[arg(long)]
+    validate: bool,
     /// Print the findings as JSON
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let findings = checkup();
-    let text = match args.json {
-        true => format!(
-            "{:#}\n",
-            json!({"findings": findings.iter().map(to_json).collect::<Value>()})
-        ),
-        false => findings.iter().map(to_text).collect(),
+    let (text, json, is_success) = if args.validate {
+        let report = corescope_validate::validate();
+        (report.to_string(), report.to_json(), report.is_success())
+    } else {
+        let findings = checkup();
+        (
+            findings.iter().map(to_text).collect(),
+            json!({"findings": findings.iter().map(to_json).collect::<Value>()}),
+            findings.iter().all(|it| it.status != Status::Blocked),
+        )
     };
-    match std::io::stdout().write_all(text.as_bytes()) {
+    let output = if args.json {
+        format!("{json:#}\n")
+    } else {
+        text
+    };
+    match std::io::stdout().write_all(output.as_bytes()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
         result => result?,
     }
-    let is_blocked = findings.iter().any(|it| it.status == Status::Blocked);
-    Ok(ExitCode::from(u8::from(is_blocked)))
+    Ok(ExitCode::from(u8::from(!is_success)))
 }
 
 fn word(status: Status) -> &'static str {

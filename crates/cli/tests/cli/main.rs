@@ -72,6 +72,7 @@ mod stat_targets;
 mod stored_symbols;
 mod support;
 mod traced_program;
+mod validate;
 mod vendor_names;
 mod x86_branches;
 mod x86_defaults;
