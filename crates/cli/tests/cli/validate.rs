@@ -1,6 +1,8 @@
 //! `doctor --validate`, on this machine and on the simulated PMUs of the guests.
 
-use corescope_testkit::{Guest, GuestOutput, may_count, stdout_of};
+use std::process::Command;
+
+use corescope_testkit::{Guest, GuestOutput, have, may_count, stdout_of};
 use serde_json::Value;
 
 use crate::support::*;
@@ -40,6 +42,13 @@ const SIMULATED: Exceptions = &[
     ("precise-instruction", CLOCK),
 ];
 const NO_BRANCHES: (&str, &str) = ("branch-records", "has no branch records");
+/// QEMU's Arm PMU has only cycles and instructions.
+const ARM: Exceptions = &[
+    ("branches", "no such event"),
+    ("precise-loop", "Arm's counters"),
+    ("precise-instruction", "Arm's counters"),
+    NO_BRANCHES,
+];
 
 struct Report(Value);
 
@@ -246,21 +255,51 @@ fn arm64_counts_instructions_exactly_and_a_user_without_access_checks_nothing() 
         .step("denied", &format!("nobody {VALIDATE}"))
         .step("allowed", &format!("{allow} && nobody {VALIDATE}"));
     let output = guest.run();
-    let exceptions = [
-        ("user-read", "kernel.perf_user_access"),
-        ("branches", "no such event"),
-        ("precise-loop", "Arm's counters"),
-        ("precise-instruction", "Arm's counters"),
-        NO_BRANCHES,
-    ];
+    let exceptions = [&[("user-read", "kernel.perf_user_access")], ARM].concat();
     let root = Report::of(&output, "root", 0);
     let pmus = [(root.0["machine"]["pmus"].as_str().unwrap(), [6, 7])];
     root.assert_machine(&pmus, &exceptions);
-    Report::of(&output, "allowed", 0).assert_machine(&pmus, &exceptions[1..]);
+    Report::of(&output, "allowed", 0).assert_machine(&pmus, ARM);
     let denied = Report::of(&output, "denied", 1);
     let reason = "perf_event_paranoid is 3";
     denied.assert_rows("software", &SOFTWARE, &SOFTWARE.map(|it| (it, reason)));
     denied.assert_rows(pmus[0].0, &HARDWARE, &HARDWARE.map(|it| (it, reason)));
+}
+
+#[test]
+fn big_little_is_checked_on_each_cluster() {
+    let Some(mut guest) = Guest::new() else {
+        return;
+    };
+    let allow = "sysctl -qw kernel.perf_user_access=1";
+    guest
+        .big_little()
+        .step("root", &format!("{allow} && {VALIDATE}"));
+    let report = Report::of(&guest.run(), "root", 0);
+    for pmu in ["armv8_cortex_a53", "armv8_cortex_a57"] {
+        // QEMU counts by its clock, which runs on whenever the other CPU wakes.
+        let is_disturbed = report.row(pmu, "instructions")["status"] != "pass";
+        let disturbance = &SIMULATED[..usize::from(is_disturbed)];
+        report.assert_rows(pmu, &HARDWARE, &[ARM, disturbance].concat());
+    }
+    report.assert_rows("all", &["migration"], &[]);
+}
+
+#[test]
+fn a_filter_that_kills_is_named_and_nothing_is_opened() {
+    if !have(&["gcc"]) {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let mut confined = Command::new(workload("confine", &[], folder.path()));
+    let output = confined
+        .args(["kill", CORESCOPE, "doctor", "--validate"])
+        .output()
+        .unwrap();
+    assert_eq!(output.status.code(), Some(1), "{output:?}");
+    let table = String::from_utf8_lossy(&output.stdout);
+    assert_has(&table, "[1] a seccomp filter");
+    assert_has(&table, "\n0 passed, 0 failed, ");
 }
 
 #[test]
