@@ -18,8 +18,6 @@ pub struct CoreType {
     pub pmu: Option<String>,
     /// The online CPUs of this type. `None` if the machine has no other type.
     pub cpus: Option<Vec<u32>>,
-    /// Whether the PMU is emulated from a clock, once that has been tried.
-    pub counts_time: OnceLock<bool>,
     instruction_counters: OnceLock<usize>,
 }
 

@@ -3,7 +3,6 @@
 use corescope::Counter;
 
 use crate::core_type::{CoreType, count_group};
-use crate::emulation::unless_emulated;
 use crate::loops::{FAST_INSTRUCTIONS, Loops};
 use crate::outcome::{Comparison, Outcome, Unchecked, value_of};
 
@@ -23,7 +22,7 @@ fn count_fast_loop(core: &CoreType, event: &str, iterations: u64) -> Result<u64,
 fn exact(core: &CoreType, event: &str, in_each_iteration: u64) -> Outcome {
     let measured = count_fast_loop(core, event, ITERATIONS)?;
     let expected = in_each_iteration * ITERATIONS;
-    unless_emulated(core, Comparison::new(expected, EXACT, measured))
+    Ok(Comparison::new(expected, EXACT, measured))
 }
 
 pub fn instructions(core: &CoreType) -> Outcome {
@@ -38,7 +37,7 @@ pub fn branches(core: &CoreType) -> Outcome {
 pub fn double_work(core: &CoreType) -> Outcome {
     let once = count_fast_loop(core, "instructions", ITERATIONS / 2)?;
     let twice = count_fast_loop(core, "instructions", ITERATIONS)?;
-    unless_emulated(core, Comparison::new(2 * once, AGREEING, twice))
+    Ok(Comparison::new(2 * once, AGREEING, twice))
 }
 
 pub fn instruction_counters(core: &CoreType) -> Outcome {

@@ -1,22 +1,37 @@
 //! Telling a PMU that is emulated from a clock from one that is faulty.
 
+use std::cell::LazyCell;
+
 use crate::core_type::{CoreType, count_group};
 use crate::loops::Loops;
-use crate::outcome::{Comparison, Outcome, Unchecked};
+use crate::outcome::Unchecked;
+use crate::report::Row;
 
 const ITERATIONS: u64 = 100_000;
 /// On a real core, each ratio of the fast loop is at least 1.5 times that of the slow one.
 const SAME_RATIO: f64 = 0.02;
+/// The checks that a clock cannot pass, or passes only while nothing disturbs it.
+const NEED_REAL_EVENTS: [&str; 4] = [
+    "instructions",
+    "branches",
+    "double-work",
+    "precise-instruction",
+];
 
-/// Passes `comparison` on, unless it fails on a PMU that does not see instructions at all.
-pub fn unless_emulated(core: &CoreType, comparison: Comparison) -> Outcome {
-    if !comparison.passes() && *core.counts_time.get_or_init(|| counts_time(core)) {
-        return Err(Unchecked::new(
-            "this PMU is emulated from a clock: loops of very different instructions give the same \
-             ratios of counts, which no real CPU does",
-        ));
+/// Turns the failures of those checks into `cannot be checked`, if the PMU proves to be a clock.
+pub fn excuse_if_emulated(core: &CoreType, rows: &mut [Row]) {
+    let is_emulated = LazyCell::new(|| counts_time(core));
+    for row in rows
+        .iter_mut()
+        .filter(|row| NEED_REAL_EVENTS.contains(&row.check))
+    {
+        if row.outcome.as_ref().is_ok_and(|it| !it.passes()) && *is_emulated {
+            row.outcome = Err(Unchecked::new(
+                "this PMU is emulated from a clock: loops of very different instructions give the \
+                 same ratios of counts, which no real CPU does",
+            ));
+        }
     }
-    Ok(comparison)
 }
 
 fn counts_time(core: &CoreType) -> bool {

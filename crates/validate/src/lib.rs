@@ -81,7 +81,9 @@ fn check_all(types: &[CoreType]) -> Vec<Row> {
             Counter::new(core.pinned("cycles"))?;
             core.move_here()
         });
-        rows.extend(run(&HARDWARE_CHECKS, core, core.pmu.as_deref(), &is_ready));
+        let mut hardware = run(&HARDWARE_CHECKS, core, core.pmu.as_deref(), &is_ready);
+        emulation::excuse_if_emulated(core, &mut hardware);
+        rows.extend(hardware);
     }
     if types.len() > 1 {
         rows.extend(run(&HYBRID_CHECKS, types, Some("all"), &may_open));

@@ -6,7 +6,6 @@ use corescope::{Sampler, Sampling};
 use corescope_events::Catalog;
 
 use crate::core_type::CoreType;
-use crate::emulation::unless_emulated;
 use crate::loops::Loops;
 use crate::outcome::{Outcome, Unchecked};
 use crate::sampling::{self, MIN_SAMPLES, PERIOD, judge_samples};
@@ -56,11 +55,10 @@ pub fn in_loop(core: &CoreType) -> Outcome {
 /// Each sample of something that only one instruction does is at that instruction.
 pub fn on_instruction(core: &CoreType) -> Outcome {
     let loops = Loops::get()?;
-    let comparison = match Unit::find()? {
+    Ok(match Unit::find()? {
         Unit::Pebs => on_branch(core, loops)?.with_note("branches"),
         Unit::Ibs => on_load(loops)?.with_note("loads"),
-    };
-    unless_emulated(core, comparison)
+    })
 }
 
 fn on_branch(core: &CoreType, loops: &Loops) -> Outcome {
