@@ -82,9 +82,11 @@ fn x86_counters_overflow_are_multiplexed_and_are_read_by_rdpmc() {
     for name in ["overflow", "simulated_x86"] {
         guest.add(&library.compile(&program(name), &[]), name);
     }
-    // Two busy CPUs alternate in the emulator. Interrupts then come in bursts, which share a signal.
+    // The emulator alternates its CPUs on one clock. The work of one would add to the other's
+    // counts, and make its interrupts come in bursts, which share a signal.
     guest
-        .step("overflow", "taskset -c 1 overflow cycles")
+        .step("offline", "echo 0 >/sys/devices/system/cpu/cpu1/online")
+        .step("overflow", "overflow cycles")
         .step("reads", "simulated_x86");
     let output = guest.run();
     assert!(output.succeeded("overflow").stdout.ends_with("CPUs: 1\n"));

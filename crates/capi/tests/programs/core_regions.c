@@ -1,5 +1,5 @@
 /* In the x86 guest: the region "first" runs for 10 ms on CPU 0, and "second" for 20 ms on CPU 1.
- * "both" holds them. Prints the name, accuracy, cycles and instructions of each. */
+ * "both" holds them. Prints the name, accuracy, nanoseconds, cycles and instructions of each. */
 #include "check.h"
 #include <corescope/region.h>
 #include <inttypes.h>
@@ -16,8 +16,9 @@ static void run_on(int cpu, const char *name, long microseconds)
 
 static void print_total(const struct corescope_region_total *total, void *unused UNUSED)
 {
-    printf("%s %s %" PRIu64 " %" PRIu64 "\n", total->name,
-           total->accuracy == CORESCOPE_MEASURED ? "measured" : "scaled", total->counts[0], total->counts[1]);
+    printf("%s %s %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", total->name,
+           total->accuracy == CORESCOPE_MEASURED ? "measured" : "scaled", total->time_ns,
+           total->counts[0], total->counts[1]);
 }
 
 int main(void)

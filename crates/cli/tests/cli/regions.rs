@@ -418,33 +418,39 @@ fn counts_add_up_across_core_types() {
         guest.step(&format!("{language}-json"), "corescope regions --json");
     }
     let output = guest.run();
+    // The least cycles, at one in each nanosecond, and the instructions of each cycle.
     let truth = [
-        ("first", [10e6, 20e6]),
-        ("second", [20e6, 20e6]),
-        ("both", [30e6, 40e6]),
+        ("first", 10e6, 2.0),
+        ("second", 20e6, 1.0),
+        ("both", 30e6, 4.0 / 3.0),
     ];
     for language in ["c", "rust"] {
         let totals = output.succeeded(language).stdout;
         let json = output.succeeded(&format!("{language}-json")).stdout;
         let json: Value = serde_json::from_str(&json).unwrap();
-        for (name, counts) in truth {
+        for (name, least, ipc) in truth {
             let prefix = format!("{name} measured ");
             let own = totals.lines().find_map(|it| it.strip_prefix(&prefix));
-            let own: Vec<_> = own.expect(&totals).split(' ').collect();
-            let recorded = row(&json, name);
-            assert_eq!(
-                [&recorded["scaled_calls"], &recorded["uncounted_calls"]],
-                [0, 0]
-            );
-            for (position, event) in ["cycles", "instructions"].into_iter().enumerate() {
-                let truth = counts[position];
-                assert_near(own[position].parse().unwrap(), truth, 0.01 * truth);
-                // The recorder's events include the kernel's work.
-                assert_near(
-                    recorded["counts"][event].as_f64().unwrap(),
-                    truth,
-                    0.03 * truth,
+            let own = own.expect(&totals).split(' ').map(|it| it.parse().unwrap());
+            let row = row(&json, name);
+            assert_eq!([&row["scaled_calls"], &row["uncounted_calls"]], [0, 0]);
+            let recorded = [
+                &row["time_ns"],
+                &row["counts"]["cycles"],
+                &row["counts"]["instructions"],
+            ];
+            let recorded = recorded.iter().map(|it| it.as_f64().unwrap());
+            for numbers in [Vec::from_iter(own), Vec::from_iter(recorded)] {
+                let [time, cycles, instructions] = numbers[..] else {
+                    panic!("{totals}");
+                };
+                // The guest's clock, and so each count, runs on while the recorder has the other CPU.
+                assert!(
+                    (least..1.01 * time).contains(&cycles),
+                    "{name}: {numbers:?}"
                 );
+                let tolerance = if name == "both" { 0.1 } else { 0.001 };
+                assert_near(instructions / cycles, ipc, tolerance);
             }
         }
     }

@@ -125,6 +125,7 @@ fn core_regions_program() {
         else {
             panic!("{}: {counts:?}", total.name());
         };
-        println!("\n{} measured {cycles} {instructions}", total.name());
+        let (name, time) = (total.name(), total.time().as_nanos());
+        println!("\n{name} measured {time} {cycles} {instructions}");
     }
 }

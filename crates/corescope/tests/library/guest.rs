@@ -56,6 +56,10 @@ fn x86_pmus_give_the_simulated_counts() {
             };
             let filters = prefixes.iter().map(|it| format!(" simulated_x86::{it}"));
             let suite = "suite --ignored --test-threads 1".to_owned() + &String::from_iter(filters);
+            // The guest's clock, and so each count, runs on while its other CPU works.
+            if !prefixes.contains(&"hybrid_") {
+                guest.step("offline", "echo 0 >/sys/devices/system/cpu/cpu1/online");
+            }
             guest
                 .add(&std::env::current_exe().unwrap(), "suite")
                 .step(options, &suite);

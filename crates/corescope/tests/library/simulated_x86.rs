@@ -227,6 +227,9 @@ fn pebs_and_plain_samples_have_branch_records() {
     }
 }
 
+/// The guest's clock, and so each count, runs on while its other CPU works.
+const HYBRID_PERCENT: u64 = 5;
+
 /// Runs for 10 ms on the big core, and for 20 ms on the small one.
 fn visit_both_core_types() {
     for (cpu, microseconds) in [(0, 10_000), (1, 20_000)] {
@@ -244,11 +247,15 @@ fn hybrid_counts_add_up_and_are_not_scaled() {
     for start in [0, 1] {
         move_to(start);
         let count = counter.measure(visit_both_core_types).unwrap().1;
-        assert_within(measured(count), truth, 1);
+        assert_within(measured(count), truth, HYBRID_PERCENT);
         move_to(start);
         let counts = group.measure(visit_both_core_types).unwrap().1;
-        assert_within(measured(counts.get(0).unwrap()), 30_000 * CYCLES, 1);
-        assert_within(measured(counts.get(1).unwrap()), truth, 1);
+        assert_within(
+            measured(counts.get(0).unwrap()),
+            30_000 * CYCLES,
+            HYBRID_PERCENT,
+        );
+        assert_within(measured(counts.get(1).unwrap()), truth, HYBRID_PERCENT);
     }
     // The events of the two types start, stop and are read at different moments.
     for (from, to) in [(0, 0), (1, 1), (0, 1), (1, 0)].repeat(50) {
@@ -267,13 +274,21 @@ fn hybrid_reads_of_one_core_type_leave_out_the_time_on_the_other() {
     assert_within(
         measured(small.read_in_user_space().unwrap()),
         20_000 * INSTRUCTIONS[1],
-        1,
+        HYBRID_PERCENT,
     );
     assert_eq!(big.read_in_user_space(), None);
-    assert_within(measured(big.read().unwrap()), 10_000 * INSTRUCTIONS[0], 1);
+    assert_within(
+        measured(big.read().unwrap()),
+        10_000 * INSTRUCTIONS[0],
+        HYBRID_PERCENT,
+    );
     move_to(0);
     run_for(10_000);
-    assert_within(measured(big.read().unwrap()), 20_000 * INSTRUCTIONS[0], 1);
+    assert_within(
+        measured(big.read().unwrap()),
+        20_000 * INSTRUCTIONS[0],
+        HYBRID_PERCENT,
+    );
     assert_eq!([&big, &small].map(system_calls_to_read), [0, 100]);
 }
 
@@ -314,7 +329,11 @@ fn hybrid_overflows_and_samples_come_from_both_core_types() {
             .unwrap();
         assert_eq!(Vec::from_iter(samples.iter().map(|it| it.0)), cpus);
         for (cpu, instructions) in samples {
-            assert_within(instructions, microseconds * INSTRUCTIONS[cpu as usize], 3);
+            assert_within(
+                instructions,
+                microseconds * INSTRUCTIONS[cpu as usize],
+                HYBRID_PERCENT,
+            );
         }
     }
 }
