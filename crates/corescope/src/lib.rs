@@ -82,8 +82,8 @@ pub mod internal {
     pub use crate::descriptor::{Descriptor, open};
     pub use crate::diagnosis::{Cause, Diagnosis, Fix, OpenError, diagnose_mmap};
     pub use crate::host::{
-        TaskState, check_open_is_survivable, is_alive, is_virtual_machine, mount_point, online_cpus, process_of,
-        sysctl, threads_of,
+        TaskState, check_open_is_survivable, is_alive, is_virtual_machine, mount_point,
+        online_cpus, process_of, sysctl, threads_of,
     };
     pub use crate::precise::{direct_precise, fit_period, ibs_event, is_ibs, spe_pmu};
     pub use crate::resctrl::{Resctrl, Scope as CacheScope, spare_rmids};

@@ -23,7 +23,7 @@ pub fn describe(catalog: &Catalog) -> Vec<Fact> {
     let yes_or_no = |answer| Some(String::from(if answer { "yes" } else { "no" }));
     let setting = |name| (name, sysctl(name).map(|value| value.to_string()));
     vec![
-        ("corescope", Some(env!("CARGO_PKG_VERSION").into())),
+        ("version", Some(env!("CARGO_PKG_VERSION").into())),
         ("kernel", Some(format!("{release} {machine}"))),
         ("cpu_id", catalog.cpu().map(|id| id.to_string())),
         ("cpu_name", cpu_fact("model name")),
