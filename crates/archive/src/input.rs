@@ -15,6 +15,37 @@ use crate::error::Error;
 use crate::unpack::unpack;
 
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+/// In both byte orders, and of the first format.
+const RECORDING_MAGICS: [&[u8]; 3] = [b"PERFILE2", b"2ELIFREP", b"PERFFILE"];
+
+/// What a file is, by its first bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stored {
+    Recording,
+    Archive,
+}
+
+impl Stored {
+    /// `None` for anything else. It takes nothing from a pipe, but waits for its first bytes.
+    pub fn in_file(file: &File) -> Option<Self> {
+        let mut start = [0; 8];
+        let count = file.read_at(&mut start, 0).or_else(|_| {
+            let (output, input) = pipe()?;
+            match tee(file, input, start.len(), SpliceFlags::empty())? {
+                0 => Ok(0),
+                _ => rustix::io::read(output, &mut start),
+            }
+        });
+        let start = Some(&start[..count.ok()?]).filter(|it| !it.is_empty())?;
+        // A pipe may bring a single byte at first.
+        let is_start = |magic: &[u8]| start.iter().zip(magic).all(|(a, b)| a == b);
+        match () {
+            () if is_start(&ZSTD_MAGIC) => Some(Self::Archive),
+            () if RECORDING_MAGICS.into_iter().any(is_start) => Some(Self::Recording),
+            () => None,
+        }
+    }
+}
 
 pub struct Input {
     pub(crate) data: File,
@@ -58,9 +89,9 @@ impl Input {
 
     /// An open file or pipe, such as standard input.
     pub fn from_file(file: File) -> Result<Self, Error> {
-        match is_compressed(&file) {
-            true => unpack(file),
-            false => Ok(Self::bare(file)),
+        match Stored::in_file(&file) {
+            Some(Stored::Archive) => unpack(file),
+            _ => Ok(Self::bare(file)),
         }
     }
 
@@ -125,18 +156,4 @@ impl Input {
         }
         Ok(())
     }
-}
-
-/// Looks at the first bytes without taking them.
-fn is_compressed(file: &File) -> bool {
-    let mut start = [0; ZSTD_MAGIC.len()];
-    let count = file.read_at(&mut start, 0).or_else(|_| {
-        let (output, input) = pipe()?;
-        match tee(file, input, start.len(), SpliceFlags::empty())? {
-            0 => Ok(0),
-            _ => rustix::io::read(output, &mut start),
-        }
-    });
-    // A pipe may bring a single byte, and no recording begins with that one.
-    count.is_ok_and(|count| count > 0 && start[..count] == ZSTD_MAGIC[..count])
 }

@@ -12,7 +12,7 @@ mod parts;
 mod unpack;
 
 pub use error::Error;
-pub use input::Input;
+pub use input::{Input, Stored};
 pub use pack::{Packed, pack};
 pub use parts::is_part_of;
 

@@ -9,8 +9,8 @@ use std::io::{self, Read, Seek, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
+use corescope_files::Mapping;
 use corescope_symbols::Bundle;
-use memmap2::Mmap;
 
 use crate::error::Error;
 use crate::input::Input;
@@ -20,7 +20,7 @@ const HEADER_SIZE: usize = 512;
 /// tar pads its end to a whole number of its records.
 const MAX_PADDING: u64 = 1 << 20;
 
-struct Piece(Arc<Mmap>, Range<usize>);
+struct Piece(Arc<Mapping>, Range<usize>);
 
 impl AsRef<[u8]> for Piece {
     fn as_ref(&self) -> &[u8] {
@@ -82,8 +82,7 @@ pub(crate) fn unpack(file: File) -> Result<Input, Error> {
     let data = recording
         .remove(&None)
         .ok_or_else(|| damaged("it holds no recording"))?;
-    // SAFETY: the file has no name, and this process does not write to it again.
-    let mapping = Arc::new(unsafe { Mmap::map(&spool) }.map_err(Error::Temporary)?);
+    let mapping = Arc::new(Mapping::whole(&spool).map_err(Error::Temporary)?);
     let bundle = Bundle::default();
     for (name, range) in pieces {
         bundle.insert(name, Piece(Arc::clone(&mapping), range));

@@ -3,9 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
-use std::path::Path;
 
-use anyhow::Context;
 use corescope_view::printable;
 
 use crate::progress;
@@ -17,14 +15,6 @@ pub fn raw_stdout() -> io::Result<File> {
         progress::stop();
     }
     Ok(out)
-}
-
-/// The value of `-o`, where `-` is standard output.
-pub fn output(path: &Path) -> anyhow::Result<File> {
-    match path == Path::new("-") {
-        true => Ok(raw_stdout()?),
-        false => File::create(path).with_context(|| format!("cannot create {}", path.display())),
-    }
 }
 
 pub fn buffered(

@@ -3,6 +3,10 @@
 //! Records borrow their bytes and decode each field in the recording's byte order, so any
 //! host reads any file.
 //!
+//! A file is read through mappings. So that one that is truncated meanwhile cannot end the process,
+//! the first installs a handler for SIGBUS, which passes on every fault that is not its own. The
+//! missing part reads as zeros, which are reported as damage.
+//!
 //! ```no_run
 //! use corescope_perfdata::{Reader, RecordType, Sample};
 //!

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use corescope_files::name_from_bytes;
 use corescope_perfdata::CpuMode;
 use corescope_symbols::{Binary, Identity, JitCode, JitMap, Kernel, SourceFrame, Symbol};
 use rustc_hash::FxHashMap;
@@ -86,7 +87,7 @@ pub struct Dso {
 
 impl Dso {
     pub(crate) fn new(kind: DsoKind, path: &[u8], identity: Identity, pid: u32) -> Self {
-        let text = String::from_utf8_lossy(path);
+        let text = name_from_bytes(path);
         let file_name = text.rsplit('/').next().unwrap_or_default();
         let short_name = match (&kind, file_name.split_once(".ko")) {
             (DsoKind::Jit { pid } | DsoKind::Dumped { pid, .. }, _) => {
@@ -236,7 +237,7 @@ impl Dsos {
     /// The code in the jitdump `file`, which describes the memory of `anonymous`.
     pub(crate) fn dumped_code(&self, file: DsoId, anonymous: DsoId) -> Vec<JitCode> {
         let code = self.loader.jit_dump(&self[file]);
-        let path = String::from_utf8_lossy(&self[file].path);
+        let path = name_from_bytes(&self[file].path);
         self[anonymous].dump_failure.get_or_init(|| match &code {
             Ok(_) => format!("it is generated code that {path} does not list"),
             Err(failure) => format!("its jitdump {path}: {failure}"),

@@ -57,6 +57,7 @@ pub use recording::Recording;
 pub use regions::{Counted, Region, RegionPath, RegionSummary, Regions, Total, explain_miss};
 pub use rewrite::{Rewritten, rewrite};
 pub use stack::{Stack, StackEnd, UserUnwinder};
+pub use table::name_list;
 pub use table::{Attribution, SideBySide};
 pub use table::{
     Branch, Calls, Cell, Direction, Entry, Explorer, Filters, Fork, GraphOptions, GraphOrder,

@@ -42,6 +42,8 @@ pub enum Error {
         error: io::Error,
         samples: u64,
     },
+    #[error("{path} was deleted while it was written, and cannot be saved again: {error}")]
+    Deleted { path: String, error: io::Error },
     #[error("cannot {action}: {error}")]
     System {
         action: &'static str,

@@ -35,6 +35,7 @@ mod sources;
 mod trace;
 mod transcribe;
 mod understudy;
+mod whereabouts;
 
 pub use clock::Clock;
 pub use error::Error;

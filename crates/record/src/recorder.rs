@@ -1,11 +1,12 @@
 //! A whole recording: open the events, run its threads, and sum up.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use corescope::internal::{REGIONS_VARIABLE, Reading};
 use corescope_events::{Catalog, Event, Group};
 use corescope_perfdata::{AttrFlags, Endian, SampleType};
-use corescope_workload::{Exit, Launch, Paused, Watch, survive_prompts};
+use corescope_workload::{Exit, Launch, Paused, Watch};
 
 use crate::also_count::AlsoCount;
 use crate::archive::archive;
@@ -24,6 +25,7 @@ use crate::regions::RegionSource;
 use crate::sizing::open_and_map;
 use crate::sources::{Drained, Sources};
 use crate::trace::{TracePlan, TraceRings};
+use crate::whereabouts;
 
 /// How long signals stay caught while the last records are written.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -57,7 +59,9 @@ pub struct Summary {
     /// From the start of the command or the events to their end.
     pub elapsed: Duration,
     pub exit: Option<Exit>,
-    /// The recording, even if the command has deleted it. `None` for a pipe.
+    /// Where the recording is now.
+    pub path: PathBuf,
+    /// The recording. `None` for a pipe.
     pub file: Option<std::fs::File>,
     /// What a report on the file would say again.
     pub recorded_warnings: Vec<String>,
@@ -71,9 +75,6 @@ impl<'a> Recorder<'a> {
         mut options: Options,
         launch: Option<&'a Launch>,
     ) -> Result<Self, Error> {
-        if options.takes_snapshots() {
-            survive_prompts();
-        }
         for lists in [&mut options.events, &mut options.also_count] {
             options.monitored.extend(cache::extract(catalog, lists)?);
         }
@@ -293,10 +294,16 @@ impl<'a> Recorder<'a> {
             (drained, exit, join(writer))
         });
         let Written { tally, bytes } = written.map_err(|(error, samples)| Error::Write {
-            path,
+            path: path.clone(),
             error,
             samples,
         })?;
+        let (final_path, warning) = match &file {
+            Some(file) => whereabouts::secure(file, &options.output)
+                .map_err(|error| Error::Deleted { path, error })?,
+            None => (options.output.clone(), None),
+        };
+        warnings.extend(warning);
         let Drained { elapsed, lost } = drained?;
 
         let mut recorded_warnings = Vec::new();
@@ -316,6 +323,7 @@ impl<'a> Recorder<'a> {
             trace_bytes: self.sources.rings.trace.as_ref().map(|it| it.bytes),
             elapsed,
             exit: exit?,
+            path: final_path,
             file,
             recorded_warnings,
             warnings,

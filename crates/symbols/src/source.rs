@@ -7,6 +7,8 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use corescope_files::Mapping;
+
 /// The most that one table or text file may take in memory.
 pub(crate) const MAX_TABLE: u64 = 1 << 30;
 
@@ -184,10 +186,7 @@ impl Source {
                 mapping,
             } => {
                 stamp.check(file).ok()?;
-                // SAFETY: the mapping is read-only and its readers check every bound, so a
-                // concurrent write gives wrong data at worst. Truncation raises SIGBUS, which is
-                // why nothing that a live recording needs is mapped.
-                let map = || unsafe { memmap2::Mmap::map(file) }.ok().map(Bytes::new);
+                let map = || Mapping::whole(file).ok().map(Bytes::new);
                 mapping.get_or_init(map).as_ref()?.slice(offset, size)
             }
             Source::Memory(bytes) => bytes.slice(offset, size),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use corescope_profile::Filters;
+use corescope_profile::name_list::exactly;
 use corescope_view::printable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,9 +35,9 @@ impl Zoom {
     pub fn apply(&self, filters: &mut Filters) {
         match self {
             Self::Thread(tid, _) => filters.tids = vec![*tid],
-            Self::Command(name) => filters.comms = vec![name.trim().into()],
-            Self::Dso(name) => filters.dsos = vec![name.to_string()],
-            Self::Region(name) => filters.regions = vec![name.to_string()],
+            Self::Command(name) => filters.comms = vec![exactly(name)],
+            Self::Dso(name) => filters.dsos = vec![exactly(name)],
+            Self::Region(name) => filters.regions = vec![exactly(name)],
         }
     }
 

@@ -1,27 +1,8 @@
 //! Untrusted names as plain text, and numbers without the cost of `format!`.
 
-use std::borrow::Cow;
-
+use corescope_files::name_from_bytes;
+pub use corescope_files::printable;
 use corescope_profile::Function;
-
-/// Escapes what a terminal would act on, or a parser take for a new line.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_active = |letter: char| {
-        letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) || !text.contains(is_active) {
-        return text.into();
-    }
-    let mut shown = String::with_capacity(text.len());
-    for letter in text.chars() {
-        if is_active(letter) {
-            shown.extend(letter.escape_default())
-        } else {
-            shown.push(letter)
-        }
-    }
-    shown.into()
-}
 
 /// One field of a CSV line.
 pub fn csv_field(text: &str, separator: &str) -> String {
@@ -41,7 +22,7 @@ pub fn csv_name(name: &str, separator: &str) -> String {
 }
 
 pub(crate) fn printable_bytes(bytes: &[u8]) -> String {
-    printable(&String::from_utf8_lossy(bytes)).into_owned()
+    printable(&name_from_bytes(bytes)).into_owned()
 }
 
 /// A function as call graphs show it.

@@ -16,6 +16,6 @@ pub use cgroup::{cgroup_folder, open_cgroup};
 pub use error::Error;
 pub use launch::{Exit, Launch, Paused};
 pub use procfs::{thread_name, threads_of};
-pub use signals::survive_prompts;
+pub use signals::{end_if_interrupted, survive_prompts};
 pub use target::{Selection, Target, Thread, unserved_cpus};
 pub use watch::{End, Watch};

@@ -11,6 +11,7 @@ use rustix::pipe::{PipeFlags, pipe_with};
 /// The reading and the writing end. They stay open, as a handler may be running on any thread.
 static PIPE: OnceLock<(OwnedFd, OwnedFd)> = OnceLock::new();
 const FROM_TERMINAL: u8 = 0x80;
+static GOT_SIGINT: AtomicBool = AtomicBool::new(false);
 
 /// A request to stop.
 #[derive(Clone, Copy)]
@@ -31,6 +32,7 @@ pub struct Signals {
 extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
     // SAFETY: the kernel passes a valid `info` under SA_SIGINFO.
     let from_terminal = signal == SIGINT && unsafe { (*info).si_code } == libc::SI_KERNEL;
+    GOT_SIGINT.fetch_or(signal == SIGINT, Ordering::Relaxed);
     if let Some((_, writer)) = PIPE.get() {
         // rustix makes the system call itself, which leaves `errno` alone.
         let _ = rustix::io::write(
@@ -78,6 +80,17 @@ pub fn survive_prompts() {
     if !is_ignored(libc::SIGUSR2) {
         let handler = action(pass as *const () as libc::sighandler_t);
         exchange(libc::SIGUSR2, Some(&handler));
+    }
+}
+
+/// Ends this process by SIGINT, if it has caught one. A shell stops its loop or script on Ctrl-C
+/// only if its child died of the signal.
+pub fn end_if_interrupted() {
+    if GOT_SIGINT.load(Ordering::Relaxed) {
+        exchange(SIGINT, Some(&action(libc::SIG_DFL)));
+        let _unblocked = Mask::set(libc::sigemptyset);
+        // SAFETY: the call takes no pointer.
+        unsafe { libc::raise(SIGINT) };
     }
 }
 

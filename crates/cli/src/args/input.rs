@@ -32,7 +32,7 @@ pub fn workers(threads: Option<u16>) -> NonZeroUsize {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Input")]
 pub struct InputArgs {
-    /// The recording, or an archive of one; - is standard input
+    /// The recording, or an archive of one; - is standard input, the default in a pipeline
     #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
     pub input: PathBuf,
     #[command(flatten)]
@@ -156,6 +156,16 @@ impl InputArgs {
             true => Path::new("/dev/stdin"),
             false => &self.input,
         }
+    }
+
+    /// Whether every user may read the recording.
+    pub fn is_public(&self) -> bool {
+        let file = match self.path().is_dir() {
+            true => self.path().join("data"),
+            false => self.path().to_owned(),
+        };
+        file.metadata()
+            .is_ok_and(|it| it.is_file() && it.mode() & 0o004 != 0)
     }
 
     /// Refuses an output that would destroy the recording.

@@ -3,6 +3,8 @@
 pub mod catalog;
 pub mod input;
 pub mod itrace;
+pub mod output;
+pub mod piped;
 pub mod sampling;
 pub mod selection;
 pub mod target;

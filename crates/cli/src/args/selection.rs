@@ -11,13 +11,13 @@ use corescope_profile::{Filters, Recording, Scope, TimeRanges};
 #[command(next_help_heading = "Selection")]
 pub struct SelectionArgs {
     /// Only threads with these names
-    #[arg(short, long, value_name = "NAME,...", value_delimiter = ',')]
+    #[arg(short, long, value_name = "NAME,...")]
     comms: Vec<String>,
     /// Only samples in these binaries
-    #[arg(short, long, value_name = "NAME,...", value_delimiter = ',')]
+    #[arg(short, long, value_name = "NAME,...")]
     dsos: Vec<String>,
     /// Only samples in these functions
-    #[arg(short = 'S', long, value_name = "NAME,...", value_delimiter = ',')]
+    #[arg(short = 'S', long, value_name = "NAME,...")]
     symbols: Vec<String>,
     /// Only these processes
     #[arg(long, value_name = "PID,...", value_delimiter = ',', value_parser = trimmed_id)]
@@ -59,12 +59,10 @@ impl SelectionArgs {
     }
 
     pub fn filters(&self) -> Filters {
-        let names = |list: &[String]| list.iter().map(|name| name.trim().to_owned()).collect();
-        let (comms, dsos, symbols) = (names(&self.comms), names(&self.dsos), names(&self.symbols));
         Filters {
-            comms,
-            dsos,
-            symbols,
+            comms: self.comms.clone(),
+            dsos: self.dsos.clone(),
+            symbols: self.symbols.clone(),
             pids: self.pid.clone(),
             tids: self.tid.clone(),
             regions: self.region.clone(),

@@ -1,13 +1,15 @@
 //! `corescope archive`
 
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
-use corescope_archive::{Error, pack};
+use corescope_archive::{Error, Stored, pack};
+use corescope_files::Draft;
 
 use crate::args::input::InputArgs;
+use crate::args::output::refuse_to_replace;
 use crate::print;
 
 #[derive(clap::Args)]
@@ -44,13 +46,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         write(&std::fs::File::create(&output).with_context(cannot_create)?)?
     } else {
         args.input.protect_from(&output)?;
+        refuse_to_replace(&output, &[Stored::Recording])?;
         // An earlier archive stays until this one is whole.
-        let folder = Path::new(".").join(output.parent().unwrap_or(&output));
-        let draft = tempfile::NamedTempFile::with_prefix_in("unfinished-archive.", folder)
-            .with_context(cannot_create)?;
-        let packed = write(draft.as_file())?;
-        draft.as_file().sync_all().with_context(cannot_create)?;
-        draft.persist(&output).with_context(cannot_create)?;
+        let draft = Draft::beside(&output, 0o600).with_context(cannot_create)?;
+        let packed = write(draft.file())?;
+        draft.file().sync_all().with_context(cannot_create)?;
+        draft.finish(&output).with_context(cannot_create)?;
         packed
     };
     print::warnings(&packed.warnings);

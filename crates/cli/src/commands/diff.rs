@@ -12,6 +12,7 @@ use corescope_view::{self as view, DiffLayout};
 
 use crate::args::input::{InputArgs, SearchArgs};
 use crate::args::itrace::{ItraceArgs, Usual};
+use crate::args::output;
 use crate::args::selection::{SelectionArgs, percentage};
 use crate::print;
 
@@ -93,12 +94,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         print::note(&format!("writing {name} only; choose another with -e"));
     }
     let layout = DiffLayout {
-        paths: inputs.map(|input| input.input.display().to_string()),
+        paths: inputs
+            .each_ref()
+            .map(|input| input.input.display().to_string()),
         children: args.children,
         stacks: args.stacks,
         percent_limit: args.percent_limit.unwrap_or(PERCENT_LIMIT),
     };
-    print::buffered(print::output(&args.output)?, |out| match format {
+    print::buffered(output::create(&args.output, &inputs)?, |out| match format {
         Format::Text => view::write_diff(&diff, &layout, out),
         Format::Json => view::write_diff_json(&diff, &layout, out),
         Format::Html => view::write_diff_page(&diff, &layout, out),
@@ -166,6 +169,9 @@ impl Args {
             if self.output != *"-" {
                 input.protect_from(&self.output)?;
             }
+        }
+        if self.output != *"-" {
+            output::protect_recordings(&self.output)?;
         }
         Ok(inputs)
     }

@@ -11,6 +11,8 @@ use corescope_profile::{Error, Purpose, Recording};
 
 use crate::args::input::{InputArgs, SearchArgs};
 use crate::args::itrace::{ItraceArgs, Usual};
+use crate::args::output;
+use crate::args::piped::has_piped_recording;
 use crate::args::selection::SelectionArgs;
 use crate::print;
 
@@ -58,7 +60,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let paths = args.input.iter().chain(&args.files);
     let mut inputs: Vec<_> = paths.map(|path| args.search.for_path(path)).collect();
     if inputs.is_empty() {
-        inputs.push(args.search.for_path(Path::new("perf.data")));
+        let default = if has_piped_recording() {
+            "-"
+        } else {
+            "perf.data"
+        };
+        inputs.push(args.search.for_path(Path::new(default)));
     }
     let format = match args.format {
         Format::Folded => corescope_export::Format::Folded,
@@ -87,6 +94,7 @@ impl Args {
         let is_stdout = self.output == *"-";
         if !is_stdout {
             input.protect_from(&self.output)?;
+            output::protect_recordings(&self.output)?;
         } else if let Some(name) = format.usual_name() {
             ensure!(
                 !std::io::stdout().is_terminal(),
@@ -105,9 +113,10 @@ impl Args {
         document.note().inspect(|note| print::note(note));
         document.check_size()?;
         let gzip = (self.output.extension()).is_some_and(|it| it.eq_ignore_ascii_case("gz"));
-        print::buffered(print::output(&self.output)?, |out| {
-            document.write(gzip, out)
-        })
+        print::buffered(
+            output::create(&self.output, std::slice::from_ref(input))?,
+            |out| document.write(gzip, out),
+        )
     }
 
     /// One recording that cannot be read does not keep the others out.
@@ -152,7 +161,8 @@ impl Args {
     fn add(&self, input: &InputArgs, dataset: &Dataset) -> anyhow::Result<Vec<String>> {
         let mut opened = input.source()?;
         let mut export = || {
-            let source = Source::new(&input.input, opened.file())?;
+            let mode = output::mode_for(std::slice::from_ref(input));
+            let source = Source::new(&input.input, opened.file(), mode)?;
             let (mut recording, mut records) = opened.read(input.search_paths()?)?;
             input.show_progress(&records);
             let request = self.request(&mut recording, &mut records, Purpose::Analysis)?;

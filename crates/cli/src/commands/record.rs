@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use corescope_record::{
     Accesses, BranchFilter, Clock, Options, Recorder, Regions, Snapshots, Stacks, TraceOptions,
 };
-use corescope_workload::Exit;
+use corescope_workload::{Exit, survive_prompts};
 
 use crate::args::is_same_file;
 use crate::args::sampling::SamplingArgs;
@@ -146,6 +146,7 @@ pub fn respell_snapshot(mut words: Vec<OsString>) -> Vec<OsString> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    survive_prompts();
     let (target, launch) = args.target.resolve()?;
     let options = Options {
         keep_stacks: args.keep_stacks,
@@ -194,7 +195,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if !args.quiet {
         let (megabytes, path) = (
             summary.bytes as f64 / f64::from(1 << 20),
-            options.output.display(),
+            summary.path.display(),
         );
         let contents = match (summary.samples, summary.trace_bytes) {
             (samples, None) => format!("{samples} samples"),

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use corescope_files::Draft;
 use corescope_perfdata::Reader;
 use corescope_profile::{Filters, Profile, Recording, Timeline};
 use corescope_record::{Ending, Options, Recorder, Regions, Stacks};
 use corescope_stat::{CountersBeside, Format};
 use corescope_symbols::SearchPaths;
 use corescope_view::{Overview, Page};
-use corescope_workload::{Launch, Selection, Target};
+use corescope_workload::{Launch, Selection, Target, survive_prompts};
 
 use super::record::exit_status;
 use crate::args::input::InputArgs;
@@ -47,6 +48,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    survive_prompts();
     let path = &args.sampling.output;
     let is_stream = *path == *"-" || path.metadata().is_ok_and(|existing| !existing.is_file());
     ensure!(
@@ -86,6 +88,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         warnings.extend(counts.notes().into_iter().filter(|note| !notes.contains(note)));
         Some(serde_json::json!({"elapsed_ns": elapsed.as_nanos(), "counts": counts.to_json(), "warnings": warnings}).to_string())
     })?;
+    let path = &summary.path;
     let by_core_type = counts.context("the counters were not read")??;
     let counts = by_core_type.clone().merge_core_types();
     let time_split = by_core_type.time_by_core_type();
@@ -126,6 +129,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             "counts_by_core_type": (!time_split.is_empty()).then(|| by_core_type.to_json()),
             "report": overview.report_json(),
             "regions": overview.regions_json(),
+            "recording": path.to_string_lossy(),
             "page": page.as_deref().map(Path::to_string_lossy),
         }))
     } else {
@@ -136,9 +140,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             overview.write(out)?;
             match overview.has_samples() {
                 false => writeln!(out, " No samples. A short command needs a higher -F."),
-                true if !path.exists() => {
-                    writeln!(out, "\n The command deleted {}.", path.display())
-                }
                 true => writeln!(out, "\n All of it: corescope report -i {}", path.display()),
             }?;
             page.iter()
@@ -190,10 +191,9 @@ fn write_page(
             "it is not one of corescope's pages, and is left alone; 'corescope export --format html' can write another file"
         );
         page.check_size()?;
-        let folder = Path::new(".").join(&path).with_file_name("");
-        let (file, temporary) = tempfile::NamedTempFile::new_in(folder)?.into_parts();
-        print::buffered(file, |out| page.write(out))?;
-        Ok(temporary.persist(&path)?)
+        let draft = Draft::beside(&path, 0o600)?;
+        print::buffered(draft.file().try_clone()?, |out| page.write(out))?;
+        Ok(draft.finish(&path)?)
     };
     write().with_context(|| format!("cannot write {}", path.display()))?;
     Ok(path)

@@ -11,6 +11,7 @@ use corescope_workload::Exit;
 
 use super::record::exit_status;
 use crate::args::catalog::EventDirArgs;
+use crate::args::output::protect_recordings;
 use crate::args::target::TargetArgs;
 
 #[derive(clap::Args)]
@@ -83,7 +84,7 @@ struct OutputArgs {
 }
 
 impl OutputArgs {
-    fn open(&self) -> Result<Output, corescope_stat::Error> {
+    fn open(&self) -> anyhow::Result<Output> {
         let format = match &self.field_separator {
             Some(separator) => Format::Csv {
                 separator: separator.replace("\\t", "\t"),
@@ -95,7 +96,10 @@ impl OutputArgs {
             None => Format::text(),
         };
         match self.output.as_ref().filter(|path| path.as_os_str() != "-") {
-            Some(path) => Output::file(format, path, self.append),
+            Some(path) => {
+                protect_recordings(path)?;
+                Ok(Output::file(format, path, self.append)?)
+            }
             None => Ok(Output::stderr(format)),
         }
     }

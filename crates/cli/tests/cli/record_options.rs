@@ -291,7 +291,8 @@ fn run_reports_even_if_the_command_deletes_the_recording() {
             .arg("./split 1 30; rm perf.data"),
     );
     assert_has(&text, "work_50");
-    assert_has(&text, "deleted perf.data");
+    assert_has(&text, "report -i perf.data\n");
+    assert_has(&lab.text("report"), "work_50");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `stat` on running processes, and under signals.
 
 use std::io::{BufRead, BufReader, Read};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 
 use corescope_testkit::{have, may_count, succeed};
@@ -78,15 +79,20 @@ fn a_signal_reaches_the_command_and_the_counts_still_show() {
     if !may_count() {
         return;
     }
+    // A shell shows death by SIGINT as 130.
     for (signal, script, status) in [
-        ("INT", "echo; exec sleep 600", 130),
-        ("TERM", "echo; exec sleep 600", 143),
-        ("INT", "trap '' INT; echo; exec sleep 600", 143),
+        ("INT", "echo; exec sleep 600", (None, Some(2))),
+        ("TERM", "echo; exec sleep 600", (Some(143), None)),
+        (
+            "INT",
+            "trap '' INT; echo; exec sleep 600",
+            (Some(143), None),
+        ),
     ] {
         let stat = spawn_until_ready(corescope("stat -x, -e faults sh -c").arg(script));
         succeed(Command::new("sh").args(["-c", &format!("kill -{signal} {}", stat.id())]));
         let output = stat.wait_with_output().unwrap();
-        assert_eq!(output.status.code(), Some(status));
+        assert_eq!((output.status.code(), output.status.signal()), status);
         assert!(count(&stderr(&output), "faults") > 0.0);
     }
 }

@@ -13,10 +13,10 @@ mod totals;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use corescope_files::Draft;
 use corescope_perfdata::{Feature, Records};
 use corescope_profile::{Error, Recording, Regions};
 use corescope_view::RunTotals;
-use tempfile::TempPath;
 
 pub use source::Source;
 
@@ -62,6 +62,7 @@ impl Dataset {
         let host = recording.header.features.string(Feature::HOSTNAME);
         let origin = Origin {
             names,
+            mode: source.mode,
             recording: names.intern(&source.id),
             host: host.map(|host| names.intern(&host)),
         };
@@ -91,12 +92,12 @@ impl Dataset {
         ];
         for (file, table) in files.into_iter().zip(TABLES) {
             let name = format!("{table}/{}.parquet", source.id);
-            (file.persist(self.folder.join(name))).map_err(io::Error::from)?;
+            file.finish(&self.folder.join(name))?;
         }
         Ok(warnings)
     }
 
-    fn write_whole(&self, origin: Origin<'_>, rows: &impl Rows) -> io::Result<TempPath> {
+    fn write_whole(&self, origin: Origin<'_>, rows: &impl Rows) -> io::Result<Draft> {
         let mut file = TableFile::create(&self.folder, origin, rows)?;
         file.add(rows)?;
         file.close()
@@ -107,7 +108,7 @@ impl Dataset {
         origin: Origin<'_>,
         regions: &Regions,
         request: &Request,
-    ) -> io::Result<TempPath> {
+    ) -> io::Result<Draft> {
         let critical = &regions.critical_path().into_iter().collect();
         let rows = |numbers| Instances {
             names: origin.names,

@@ -2,13 +2,13 @@
 
 use std::io;
 
+use corescope_files::Draft;
 use corescope_perfdata::Records;
 use corescope_profile::{
     Analysis, Consumer, Error, Frame, Observed, Quality, Recording, Regions, Scope, Speller,
     analyse, base_event_name,
 };
 use crossbeam_channel::{Receiver, Sender};
-use tempfile::TempPath;
 
 use super::sample_rows::{Batch, Context, EventNames, Samples};
 use super::table::{ROWS_IN_A_GROUP, Rows, TableFile};
@@ -120,7 +120,7 @@ impl Extent {
 }
 
 pub struct Streamed {
-    pub file: TempPath,
+    pub file: Draft,
     pub extent: Extent,
     pub quality: Quality,
     pub regions: Regions,
@@ -182,7 +182,7 @@ pub fn stream(
     })
 }
 
-fn write(batches: &Receiver<Batch>, mut file: TableFile<'_>) -> io::Result<(TempPath, Extent)> {
+fn write(batches: &Receiver<Batch>, mut file: TableFile<'_>) -> io::Result<(Draft, Extent)> {
     let (mut group, mut extent, mut names) = (Samples::default(), Extent::default(), 0);
     for batch in batches {
         extent.add(&batch);

@@ -15,11 +15,13 @@ pub struct Source {
     pub(super) path: PathBuf,
     /// Names its files, so a job that is run again replaces its own rows and no others.
     pub(super) id: String,
+    /// The permissions of its files.
+    pub(super) mode: u32,
 }
 
 impl Source {
     /// A file is known by its contents, under any name. What comes through a pipe is always new.
-    pub fn new(path: &Path, file: &File) -> io::Result<Self> {
+    pub fn new(path: &Path, file: &File, mode: u32) -> io::Result<Self> {
         let metadata = file.metadata()?;
         let hash = match metadata.is_file() {
             true => hash_of_ends(file, metadata.len())?,
@@ -27,6 +29,7 @@ impl Source {
         };
         Ok(Self {
             path: path.to_owned(),
+            mode,
             id: format!("{hash:016x}"),
         })
     }

@@ -1,11 +1,11 @@
 //! One Parquet file, written a row group at a time. A table names each column once, with its values.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use corescope_files::Draft;
 use corescope_profile::{NameId, Names};
 use parquet::basic::{Compression, Encoding};
 use parquet::data_type::{BoolType, DataType, DoubleType, Int32Type, Int64Type};
@@ -14,7 +14,6 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor};
-use tempfile::TempPath;
 
 use super::levels::Levels;
 use super::runs::{Repeated, Run};
@@ -216,6 +215,8 @@ fn saturated(number: u64) -> i64 {
 #[derive(Clone, Copy)]
 pub struct Origin<'n> {
     pub names: &'n Names,
+    /// The permissions of its files.
+    pub mode: u32,
     pub recording: NameId,
     pub host: Option<NameId>,
 }
@@ -234,17 +235,14 @@ pub struct TableFile<'n> {
     schema: SchemaDescPtr,
     writer: SerializedFileWriter<File>,
     texts: TextEncoder<'n>,
-    path: TempPath,
+    draft: Draft,
 }
 
 impl<'n> TableFile<'n> {
-    /// Under a name that engines pass over. `like` gives the columns, and is not written.
+    /// `like` gives the columns, and is not written.
     pub fn create<R: Rows>(dataset: &Path, origin: Origin<'n>, like: &R) -> io::Result<Self> {
-        let (file, path) = tempfile::Builder::new()
-            .prefix(".unfinished-")
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(dataset.join(R::TABLE))?
-            .into_parts();
+        let draft = Draft::in_folder(&dataset.join(R::TABLE), origin.mode)?;
+        let file = draft.file().try_clone()?;
         let mut columns = Columns {
             fields: String::new(),
             group: None,
@@ -275,7 +273,7 @@ impl<'n> TableFile<'n> {
             writer: SerializedFileWriter::new(file, schema.root_schema_ptr(), properties)?,
             texts: TextEncoder::new(origin.names)?,
             schema,
-            path,
+            draft,
         })
     }
 
@@ -299,8 +297,8 @@ impl<'n> TableFile<'n> {
     }
 
     /// The file is deleted unless it is given its name.
-    pub fn close(self) -> io::Result<TempPath> {
+    pub fn close(self) -> io::Result<Draft> {
         self.writer.close()?;
-        Ok(self.path)
+        Ok(self.draft)
     }
 }

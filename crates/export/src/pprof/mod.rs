@@ -5,6 +5,7 @@ mod messages;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use corescope_files::name_from_bytes;
 use corescope_profile::{DsoId, DsoKind, Filters, Frame, FrameStack, Profile};
 use corescope_symbols::Identity;
 use corescope_view::printable;
@@ -156,7 +157,7 @@ fn mappings(
             start: first.wrapping_add(base),
             limit: last.wrapping_add(base).saturating_add(1),
             file_offset: if base == 0 { 0 } else { first },
-            path: strings.of(&String::from_utf8_lossy(&dsos[dso].path)),
+            path: strings.of(&name_from_bytes(&dsos[dso].path)),
             build_id: match &dsos[dso].identity {
                 Identity::BuildId(id) => strings.of(&id.to_string()),
                 _ => 0,

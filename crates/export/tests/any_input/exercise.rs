@@ -92,7 +92,7 @@ pub fn every_output(bytes: &[u8], symfs: PathBuf) -> Option<u64> {
         }
     }
     let folder = tempfile::tempdir().unwrap();
-    let source = Source::new(folder.path(), &File::open(folder.path()).unwrap()).unwrap();
+    let source = Source::new(folder.path(), &File::open(folder.path()).unwrap(), 0o600).unwrap();
     let added = Dataset::new(folder.path()).add(&source, recording, records()?.1, &request);
     assert!(!matches!(added, Err(Error::Output(_))), "{added:?}");
     let is_recorded =

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use memmap2::{Mmap, UncheckedAdvice};
+use corescope_files::Mapping;
 
 use super::source::Storage;
 use crate::record::Record;
@@ -17,7 +17,7 @@ pub struct Chunk {
 
 enum Backing {
     Owned(Vec<u8>),
-    Mapped(Mmap),
+    Mapped(Mapping),
 }
 
 impl From<Vec<u8>> for Chunk {
@@ -30,7 +30,7 @@ impl From<Vec<u8>> for Chunk {
 }
 
 impl Chunk {
-    pub(super) fn mapped(window: Mmap) -> Self {
+    pub(super) fn mapped(window: Mapping) -> Self {
         Self {
             backing: Backing::Mapped(window),
             origin: None,
@@ -55,9 +55,7 @@ impl Chunk {
     /// Stops a window from counting as resident until it is read again.
     pub(super) fn release_pages(&self) {
         if let Backing::Mapped(window) = &self.backing {
-            // SAFETY: the mapping is a read-only view of a file, so dropped pages come back
-            // with the same contents. Failure only costs memory.
-            let _ = unsafe { window.unchecked_advise(UncheckedAdvice::DontNeed) };
+            window.release_pages();
         }
     }
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use memmap2::MmapOptions;
+use corescope_files::Mapping;
 
 use super::chunk::Chunk;
 
@@ -54,17 +54,7 @@ impl Storage {
                 if file.metadata()?.len() < offset + size as u64 {
                     return Err(io::Error::other("the file shrank while it was being read"));
                 }
-                // SAFETY: recorders only append, and replace a file by renaming it, so the
-                // window, which was just seen to exist, stays as it is. Its bytes are parsed
-                // as untrusted input in any case.
-                let window = unsafe {
-                    MmapOptions::new()
-                        .offset(offset)
-                        .len(size)
-                        .populate()
-                        .map(file)?
-                };
-                Ok(Chunk::mapped(window))
+                Mapping::window(file, offset, size).map(Chunk::mapped)
             }
             _ => self.read_up_to(offset, size).map(Chunk::from),
         }

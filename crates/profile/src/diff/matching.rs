@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use super::SIDES;
 use super::collect::Run;
 use crate::dso::{Dso, DsoKind};
-use crate::table::Filters;
+use crate::table::{Filters, name_list};
 
 /// A binary with this many samples, nine in ten of them without a name, has been stripped.
 const SAMPLES_TO_CALL_STRIPPED: u64 = 20;
@@ -118,12 +118,17 @@ impl Matching {
     pub fn allowed_by(&self, filters: &Filters) -> Vec<bool> {
         let filters = Filters {
             symbols: (filters.symbols.iter())
-                .map(|name| stable_name(name).to_owned())
+                .flat_map(|list| {
+                    name_list::items(list)
+                        .map(stable_name)
+                        .chain([list.as_str()])
+                })
+                .map(str::to_owned)
                 .collect(),
             ..filters.clone()
         };
         let is_allowed = |code: &Code| {
-            let allows = |dso: &str| filters.allow_code(dso, code.name.as_deref());
+            let allows = |dso: &str| filters.allow_code(dso, code.name.as_deref(), None);
             allows(&code.dso) || (self.renamed.iter()).any(|[a, b]| *b == *code.dso && allows(a))
         };
         self.functions.iter().map(is_allowed).collect()

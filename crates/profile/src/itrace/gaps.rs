@@ -1,5 +1,6 @@
 //! The holes in a decoded trace, and what is said of them.
 
+use corescope_files::name_from_bytes;
 use corescope_trace::GapCause;
 use rustc_hash::FxHashMap;
 
@@ -65,7 +66,7 @@ pub(super) struct Gaps {
 }
 
 pub(super) fn lack(dso: DsoId, dsos: &Dsos) -> String {
-    let path = String::from_utf8_lossy(&dsos[dso].path);
+    let path = name_from_bytes(&dsos[dso].path);
     let reason = match (&dsos[dso].kind, dsos.failure(dso)) {
         _ if dso == DsoId::UNKNOWN => return "code at addresses that no record maps".into(),
         (DsoKind::Kernel { .. }, _) => "name its image with --vmlinux",
@@ -99,7 +100,7 @@ impl Gaps {
                 }
                 (_, Some(dso)) => format!(
                     " where it does not match {}; that may be another build, or have changed as it ran",
-                    String::from_utf8_lossy(&dsos[dso].path)
+                    name_from_bytes(&dsos[dso].path)
                 ),
                 (Hole::Lost, _) => {
                     " where the ring was full; record with a larger -m ,PAGES or a --filter".into()

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
+use corescope_files::name_from_bytes;
 use corescope_perfdata::{BuildIdEntry, Comm, CpuMode, Side, TaskChange};
 use corescope_symbols::BuildId;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -182,7 +183,7 @@ impl<'a> Machine<'a> {
     }
 
     fn rename(&mut self, comm: &Comm<'_>) {
-        let name = self.names.intern(&String::from_utf8_lossy(comm.name));
+        let name = self.names.intern(&name_from_bytes(comm.name));
         self.threads
             .insert(comm.tid, Thread::new(comm.pid, Some(name)));
         if comm.exec {

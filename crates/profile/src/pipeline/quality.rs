@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use corescope_files::name_from_bytes;
 use corescope_perfdata::{ChainCut, Event, Feature, Header, Notes, SampleType};
 use corescope_symbols::Arch;
 
@@ -262,7 +263,7 @@ impl Quality {
             .collect();
         missing.sort_by_key(|&(count, id, _)| (std::cmp::Reverse(count), id));
         let describe = |(count, id, failure): (u64, DsoId, &str)| {
-            let path = String::from_utf8_lossy(&dsos[id].path);
+            let path = name_from_bytes(&dsos[id].path);
             format!(
                 "no symbols for {path}, which is in {} of samples: {failure}",
                 percent(count, self.samples)

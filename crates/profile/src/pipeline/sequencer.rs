@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use corescope_files::name_from_bytes;
 use corescope_perfdata::auxtrace::TraceRecord;
 use corescope_perfdata::{
     AttrFlags, BuildIdEntry, Chunk, CpuMode, Group, Header, Held, KallsymsRecords, Record,
@@ -266,8 +267,7 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
                 self.resume(completed);
             }
             Side::Cgroup { id, path } => {
-                self.recording
-                    .name_cgroup(id, &String::from_utf8_lossy(path));
+                self.recording.name_cgroup(id, &name_from_bytes(path));
             }
             _ => {}
         }

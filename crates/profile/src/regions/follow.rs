@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use corescope_files::name_from_bytes;
 use corescope_perfdata::marks::{Accuracy, Mark, Marks, Miss};
 use corescope_perfdata::{Endian, Sample, Side};
 use rustc_hash::FxHashMap;
@@ -126,7 +127,7 @@ impl<'a> Follower<'a> {
             regions,
             ..
         } = &mut self.ledger;
-        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        let text = |bytes| name_from_bytes(bytes).into_owned();
         match mark {
             Mark::Begin {
                 time,

@@ -1,12 +1,13 @@
 //! Which samples a table shows. The others still count towards its totals, as in perf.
 
+use super::name_list::lists;
 use super::sort_key::{Facet, SortKey};
 use crate::attribute::{Attribute, Value};
 use crate::profile::{Function, Profile};
 use crate::recording::Recording;
 use crate::regions::RegionPath;
 
-/// An empty list lets everything through.
+/// An empty list lets everything through. Each text is a [list of names](super::name_list).
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Filters {
     pub comms: Vec<String>,
@@ -15,7 +16,6 @@ pub struct Filters {
     pub symbols: Vec<String>,
     pub pids: Vec<u32>,
     pub tids: Vec<u32>,
-    /// Each is a name, or several with commas between them.
     pub regions: Vec<String>,
 }
 
@@ -42,27 +42,33 @@ impl Filters {
     #[inline]
     pub fn allow_regions(&self, path: RegionPath, recording: &Recording) -> bool {
         allows(&self.regions, |typed| {
-            recording.region_names(path).any(|name| {
-                let name = recording.names[name].trim();
-                typed.trim() == name || typed.split(',').any(|part| part.trim() == name)
-            })
+            let mut names = recording.region_names(path);
+            names.any(|name| lists(typed, &recording.names[name], false))
         })
     }
 
     pub fn allow_thread(&self, comm: &str, pid: u32, tid: u32) -> bool {
-        allows(&self.comms, |it| it == comm.trim())
+        allows(&self.comms, |it| lists(it, comm, false))
             && allows(&self.pids, |it| *it == pid)
             && allows(&self.tids, |it| *it == tid)
     }
 
-    /// `dso` is a short name.
-    pub fn allow_code(&self, dso: &str, symbol: Option<&str>) -> bool {
-        allows(&self.dsos, |it| it.rsplit('/').next() == Some(dso))
-            && allows(&self.symbols, |it| Some(it.as_str()) == symbol)
+    /// `dso` is a short name. Code without a symbol goes by its offset, as reports show it.
+    pub fn allow_code(&self, dso: &str, symbol: Option<&str>, offset: Option<u64>) -> bool {
+        let spellings = |offset| [format!("{offset:#x}"), format!("{offset:#018x}")];
+        let has_symbol = |list: &String| match symbol {
+            Some(symbol) => lists(list, symbol, false),
+            None => (offset.into_iter().flat_map(spellings)).any(|it| lists(list, &it, false)),
+        };
+        allows(&self.dsos, |it| lists(it, dso, true)) && allows(&self.symbols, has_symbol)
     }
 
     pub(crate) fn allow_function(&self, function: &Function) -> bool {
-        self.allow_code(&function.dso, function.name.as_deref())
+        self.allow_code(
+            &function.dso,
+            function.name.as_deref(),
+            Some(function.offset),
+        )
     }
 
     pub(crate) fn allow_context(&self, values: &[Value], profile: &Profile<'_>) -> bool {

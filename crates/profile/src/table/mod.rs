@@ -6,6 +6,7 @@ mod explorer;
 mod filters;
 mod graph;
 mod grouping;
+pub mod name_list;
 mod side_by_side;
 mod sort_key;
 

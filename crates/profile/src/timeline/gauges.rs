@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use corescope_files::name_from_bytes;
 use corescope_perfdata::marks::Gauge;
 
 use super::{Point, Reading, Track, Unit};
@@ -97,7 +98,7 @@ impl Gauges {
                     reading: Reading::Gap(UNMEASURED),
                 });
             }
-            let name = String::from_utf8_lossy(&series.name);
+            let name = name_from_bytes(&series.name);
             let name = format!("{name}{}", if series.is_level { "" } else { " per second" });
             (!points.is_empty()).then(|| Track::new(name, Unit::Bytes, points))
         })

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use corescope_files::name_from_bytes;
 use corescope_perfdata::Endian;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -154,7 +155,7 @@ impl Field {
             Shape::Pointer => FieldValue::Pointer(self.integer(bytes)),
             Shape::Signed => FieldValue::Signed(sign_extend(self.integer(bytes), self.size)),
             Shape::Text => FieldValue::Text(
-                String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next()?).into_owned(),
+                name_from_bytes(bytes.split(|&byte| byte == 0).next()?).into_owned(),
             ),
             Shape::Array { item_size } => FieldValue::Array(
                 bytes

@@ -5,6 +5,7 @@ mod expression;
 mod field;
 mod printf;
 
+use corescope_files::name_from_bytes;
 use corescope_perfdata::Endian;
 
 pub use field::{Field, FieldValue};
@@ -55,7 +56,7 @@ impl Tracepoint {
         self.print(raw, &|address| {
             let symbol = dsos.kernel_symbol(address)?;
             Some((
-                String::from_utf8_lossy(symbol.raw_name).into_owned(),
+                name_from_bytes(symbol.raw_name).into_owned(),
                 address.wrapping_sub(symbol.start),
             ))
         })

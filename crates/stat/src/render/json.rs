@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{printable, value_text};
+use super::value_text;
 use crate::ratios::Ratios;
 use crate::table::{Place, Row, Table};
 
@@ -40,13 +40,13 @@ fn objects(table: &Table) -> impl Iterator<Item = Object> {
     let ratios = Ratios::new(table);
     table.rows.iter().flat_map(move |row| {
         let mut all = ratios.of(row).into_iter();
-        let ratio = all.next();
+        // perf has these keys on a row without a count too, with a 0 that nothing measured.
+        let missing = row.count.value().is_none().then_some((Value::Null, ""));
+        let metric = all.next().map(|it| (json!(it.value), it.unit)).or(missing);
         let place = match &row.place {
             Place::Everywhere => ("", None),
             Place::Cpu(cpu) => ("cpu", Some(json!(cpu.to_string()))),
-            Place::Thread { tid, name } => {
-                ("thread", Some(json!(format!("{}-{tid}", printable(name)))))
-            }
+            Place::Thread { tid, name } => ("thread", Some(json!(format!("{name}-{tid}")))),
         };
         let fields = [
             (
@@ -61,8 +61,8 @@ fn objects(table: &Table) -> impl Iterator<Item = Object> {
             ("variance", row.noise.map(|noise| json!(noise))),
             ("event-runtime", Some(json!(row.reading.time_running))),
             ("pcnt-running", Some(json!(row.percent_running()))),
-            ("metric-value", ratio.map(|ratio| json!(ratio.value))),
-            ("metric-unit", ratio.map(|ratio| json!(ratio.unit))),
+            ("metric-value", metric.as_ref().map(|it| it.0.clone())),
+            ("metric-unit", metric.map(|it| json!(it.1))),
             ("status", row.status().map(|status| json!(status))),
             ("note", row.note.as_ref().map(|note| json!(note.text))),
         ];

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use corescope_files::name_from_bytes;
 use gimli::{AttributeValue, DebugLine, DebugLineOffset, LineProgramHeader, constants as dw};
 
 use super::DebugInfo;
@@ -120,7 +121,7 @@ fn read_files(
         let bytes = unit
             .string(info, &info.main, value)
             .filter(|it| it.len() <= MAX_PATH)?;
-        Some(String::from_utf8_lossy(bytes).into_owned())
+        Some(name_from_bytes(bytes).into_owned())
     };
     let build_folder = unit
         .root_attribute(dw::DW_AT_comp_dir)

@@ -6,6 +6,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use corescope_files::Draft;
+
 use super::{DebugSearch, folder_from_env};
 use crate::dwarf::DebugInfo;
 use crate::elf::Elf;
@@ -144,8 +146,7 @@ fn write_atomically(
     fill: impl FnOnce(&mut File) -> io::Result<()>,
 ) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
-    let mut copy = tempfile::NamedTempFile::new_in(dir)?;
-    fill(copy.as_file_mut())?;
-    copy.persist(dir.join(name))?;
-    Ok(())
+    let copy = Draft::in_folder(dir, 0o600)?;
+    fill(&mut copy.file().try_clone()?)?;
+    copy.finish(&dir.join(name))
 }

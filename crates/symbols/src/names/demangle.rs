@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Write};
 
+use corescope_files::name_from_bytes;
+
 use super::gnu_spelling;
 
 /// Back-references let a short name expand without bound.
@@ -10,7 +12,7 @@ const MAX_NAME: usize = 64 << 10;
 /// C++ without parameters, Rust without its hash, and other names as they are. A suffix such as
 /// `@plt` or `@@VERSION` is kept.
 pub fn demangle(raw_name: &[u8]) -> String {
-    let name = String::from_utf8_lossy(raw_name);
+    let name = name_from_bytes(raw_name);
     if !name.starts_with("_Z") && !name.starts_with("_R") || name.len() > MAX_NAME {
         return name.into_owned();
     }

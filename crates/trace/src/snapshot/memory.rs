@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use memmap2::Mmap;
+use corescope_files::Mapping;
 
 use super::Error;
 use super::files::{locate, open_regular};
@@ -22,7 +22,7 @@ pub struct Memory {
 #[derive(Debug)]
 struct Dump {
     address: u64,
-    file: Arc<Mmap>,
+    file: Arc<Mapping>,
     part: Range<usize>,
     /// One bit for each state of the core in which it is seen.
     states: u16,
@@ -97,7 +97,7 @@ impl Code for Memory {
 /// Maps each file once, however many cores name it.
 pub struct Loader<'a> {
     folder: &'a Path,
-    files: HashMap<String, Option<Arc<Mmap>>>,
+    files: HashMap<String, Option<Arc<Mapping>>>,
     pub warnings: Vec<String>,
 }
 
@@ -151,11 +151,10 @@ impl<'a> Loader<'a> {
         }))
     }
 
-    fn file(&mut self, name: &str) -> Option<Arc<Mmap>> {
+    fn file(&mut self, name: &str) -> Option<Arc<Mapping>> {
         let load = || {
             let path = locate(self.folder, name);
-            // SAFETY: the mapping is only read, as plain bytes, and nothing rewrites a snapshot.
-            let mapped = open_regular(&path).and_then(|file| unsafe { Mmap::map(&file) });
+            let mapped = open_regular(&path).and_then(|file| Mapping::whole(&file));
             let warn = |cause: &_| {
                 self.warnings.push(format!(
                     "cannot read {}: {cause}; its code will be missing",

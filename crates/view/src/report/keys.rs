@@ -1,7 +1,7 @@
 //! Which columns a report has.
 
 use corescope_perfdata::SampleType;
-use corescope_profile::{Error, Filters, Recording, SortKey};
+use corescope_profile::{Error, Filters, Recording, SortKey, name_list};
 
 use super::memory::memory_keys;
 
@@ -83,12 +83,13 @@ pub fn fixed_keys<'a>(filters: &'a Filters, keys: &[SortKey]) -> Vec<(&'static s
         ("symbol", &filters.symbols),
     ];
     let is_fixed = |(name, list): &(&str, &Vec<String>)| {
-        list.len() == 1 && keys.iter().any(|key| key.name == *name)
+        list.iter().flat_map(|it| name_list::items(it)).count() == 1
+            && keys.iter().any(|key| key.name == *name)
     };
     let fixed: Vec<_> = lists
         .into_iter()
         .filter(is_fixed)
-        .map(|(name, list)| (name, list[0].as_str()))
+        .map(|(name, list)| (name, list[0].trim()))
         .collect();
     if fixed.len() < keys.len() {
         fixed

@@ -21,7 +21,7 @@ pub use memory::write_memory_overview;
 pub use overview::Overview;
 pub use style::GraphStyle;
 
-use crate::text::{file_name, function_label, percent, printable, ratio_text};
+use crate::text::{csv_name, file_name, function_label, percent, printable, ratio_text};
 use graph::GraphPrinter;
 
 /// How tables are shown.
@@ -132,10 +132,12 @@ fn lay_out(
 ) -> String {
     if let Some(separator) = separator {
         // As in perf, a dot stands for the separator inside a name.
-        return cells
-            .map(|cell| cell.trim().replace(separator, "."))
-            .collect::<Vec<_>>()
-            .join(separator);
+        let field = |(cell, column): (&str, &Column)| match cell.trim().replace(separator, ".") {
+            number if column.is_number => number,
+            name => csv_name(&name, separator),
+        };
+        let fields: Vec<_> = cells.zip(columns).map(field).collect();
+        return fields.join(separator);
     }
     let mut line = String::new();
     for (position, cell) in cells.enumerate() {

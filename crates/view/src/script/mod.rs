@@ -216,7 +216,11 @@ impl<'a, W> Printer<'a, W> {
         filters.dsos.is_empty() && filters.symbols.is_empty()
             || *self.allowed_leaves.entry(leaf).or_insert_with(|| {
                 let name = dsos.symbol(leaf).map(|symbol| demangle(symbol.raw_name));
-                filters.allow_code(&dsos[leaf.dso].short_name, name.as_deref())
+                filters.allow_code(
+                    &dsos[leaf.dso].short_name,
+                    name.as_deref(),
+                    Some(leaf.offset),
+                )
             })
     }
 }

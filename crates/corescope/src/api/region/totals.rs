@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
+use corescope_files::name_from_bytes;
 use corescope_perfdata::marks::Accuracy;
 
 use super::listeners;
@@ -217,7 +218,7 @@ impl Account {
             let add = || {
                 let mut totals = lock(&self.totals);
                 self.indices.insert(name.into(), totals.len());
-                totals.push(RegionTotal::new(String::from_utf8_lossy(name).into_owned()));
+                totals.push(RegionTotal::new(name_from_bytes(name).into_owned()));
                 totals.len() - 1
             };
             Meter::aside(other, || Meter::aside(self.meter.as_mut(), add))
