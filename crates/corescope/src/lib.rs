@@ -92,7 +92,7 @@ pub mod internal {
     pub use crate::shares::Shares;
     pub use crate::site::{Site, Task};
     pub use crate::trace_ring::{Filling, TraceRing};
-    pub use crate::trial::{drop_absent_core_types, run_at_once};
+    pub use crate::trial::{Members, drop_absent_core_types, run_at_once};
     pub use crate::user_page::{read_hardware_clock, read_unshared, read_user_page};
     pub use corescope_events::split_list as split_event_list;
 }

@@ -59,32 +59,49 @@ pub fn is_absent(event: &Event) -> bool {
     open(event, None).is_err_and(Cause::is_unsupported)
 }
 
-/// Drops the groups that are one core type's part of a name, where only other core types can count
-/// them. The events of those others then say what is left out.
-pub fn drop_absent_core_types<G>(groups: &mut Vec<G>, events_of: fn(&mut G) -> &mut Vec<Event>) {
+/// Whether a core type's group is of use without one of the events after its leader.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Members {
+    AreOptional,
+    AreNeeded,
+}
+
+/// Drops each core type's part of a generic name that only other core types can count, with its
+/// group if that needs it. The same events of those other types then say what is left out.
+pub fn drop_absent_core_types<G>(
+    groups: &mut Vec<G>,
+    events_of: fn(&mut G) -> &mut Vec<Event>,
+    members: Members,
+) {
     const ON_EVERY_CORE: [&str; 2] = ["cycles", "instructions"];
-    let may_be_absent = |event: &&Event| {
-        let name = event.generic_name();
-        event.is_per_core_type && name.is_some_and(|it| !ON_EVERY_CORE.contains(&it.as_str()))
+    let is_missing = |event: &Event| {
+        let is_doubtful = |name: String| !ON_EVERY_CORE.contains(&name.as_str());
+        event.is_per_core_type && event.generic_name().is_some_and(is_doubtful) && is_absent(event)
     };
     let mut position = 0;
     while position < groups.len() {
-        let mut doubtful = events_of(&mut groups[position])
-            .iter()
-            .filter(may_be_absent);
+        let events = events_of(&mut groups[position]);
+        let Some(member) = events.iter().position(is_missing) else {
+            position += 1;
+            continue;
+        };
+        let (pmu, name) = (
+            events[member].pmu.clone(),
+            events[member].name_without_core_type(),
+        );
         let mut is_elsewhere = false;
-        if let Some(absent) = doubtful.find(|event| is_absent(event)).cloned() {
-            let name = absent.name_without_core_type();
-            for other in groups.iter_mut().flat_map(events_of) {
-                if other.pmu != absent.pmu && other.name_without_core_type() == name {
-                    other.missing_on.extend(absent.pmu.clone());
-                    is_elsewhere = true;
-                }
+        for other in groups.iter_mut().flat_map(events_of) {
+            if other.pmu != pmu && other.name_without_core_type() == name {
+                other.missing_on.extend(pmu.clone());
+                is_elsewhere = true;
             }
         }
-        match is_elsewhere {
-            true => drop(groups.remove(position)),
-            false => position += 1,
+        match (is_elsewhere, members) {
+            (false, _) => position += 1,
+            (_, Members::AreOptional) if member > 0 => {
+                events_of(&mut groups[position]).remove(member);
+            }
+            _ => drop(groups.remove(position)),
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Finding a recording's events by the names that users give them.
 
-use corescope_perfdata::Events;
+use std::collections::BTreeSet;
+
+use corescope_perfdata::{Attr, Event, Events};
 
 use crate::error::Error;
 use crate::recording::Recording;
@@ -18,12 +20,14 @@ impl Recording {
         let mut found: Vec<WholeEvent> = Vec::new();
         for index in indices {
             let name = &self.header.events[index].name;
-            let common = without_core(name);
-            let is_of_another_core = |other: &&mut WholeEvent| {
-                let first = &self.header.events[other.members[0]].name;
-                first != name && without_core(first) == common
+            let (common, core_type) = (without_core(name), self.core_type(index));
+            let lacks_this_core_type = |other: &&mut WholeEvent| {
+                let is_other = |own: Option<String>| own.is_some() && own != core_type;
+                without_core(&self.header.events[other.members[0]].name) == common
+                    && core_type.is_some()
+                    && other.members.iter().all(|&it| is_other(self.core_type(it)))
             };
-            match found.iter_mut().find(is_of_another_core) {
+            match found.iter_mut().find(lacks_this_core_type) {
                 Some(other) => {
                     other.members.push(index);
                     other.name = common;
@@ -35,6 +39,35 @@ impl Recording {
             }
         }
         found
+    }
+
+    /// The core PMU of the event at `index`: by its name or, after a `name=` term, by its attr.
+    fn core_type(&self, index: usize) -> Option<String> {
+        let Event { name, attr, .. } = &self.header.events[index];
+        let by_attr = || {
+            let kind = match attr.kind {
+                Attr::TYPE_HARDWARE | Attr::TYPE_HW_CACHE => (attr.config >> 32) as u32,
+                kind => kind,
+            };
+            let mut pmus = self.header.features.pmus()?.into_iter();
+            Some(pmus.find(|(known, _)| *known == kind)?.1)
+        };
+        let by_name = name.split_once('/').map(|(pmu, _)| pmu.to_owned());
+        let is_hybrid = |pmu: &String| is_core_pmu(pmu) && pmu != "cpu";
+        (by_name.filter(is_hybrid)).or_else(|| by_attr().filter(is_hybrid))
+    }
+
+    /// Whether two events were counted on the same core types, and so have a true ratio.
+    pub(crate) fn cover_the_same_cores(&self, a: usize, b: usize) -> bool {
+        let types_of = |wanted: &dyn Fn(usize) -> bool| -> BTreeSet<_> {
+            let members = (0..self.header.events.len()).filter(|&it| wanted(it));
+            members.filter_map(|it| self.core_type(it)).collect()
+        };
+        let covered = |event| match types_of(&|it| self.counted_as(it) == event) {
+            own if own.is_empty() => types_of(&|_| true),
+            own => own,
+        };
+        covered(a) == covered(b)
     }
 
     /// Has analyses count the samples of each core type as those of one event, which is named
@@ -83,15 +116,16 @@ impl Recording {
     }
 }
 
+fn is_core_pmu(name: &str) -> bool {
+    let families = ["cpu_", "armv7_", "armv8_", "armv9_", "apple_"];
+    name == "cpu" || families.iter().any(|family| name.starts_with(family))
+}
+
 /// `cpu_core/cycles/u` becomes `cycles:u`.
 fn without_core(name: &str) -> String {
-    let is_core = |pmu: &str| {
-        let families = ["cpu_", "armv7_", "armv8_", "armv9_", "apple_"];
-        pmu == "cpu" || families.iter().any(|family| pmu.starts_with(family))
-    };
     match name.split('/').collect::<Vec<_>>()[..] {
-        [pmu, name, ""] if is_core(pmu) => name.to_owned(),
-        [pmu, name, modifiers] if is_core(pmu) => {
+        [pmu, name, ""] if is_core_pmu(pmu) => name.to_owned(),
+        [pmu, name, modifiers] if is_core_pmu(pmu) => {
             format!("{name}:{}", modifiers.trim_start_matches(':'))
         }
         _ => name.to_owned(),

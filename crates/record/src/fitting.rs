@@ -168,6 +168,20 @@ pub(crate) fn confirm(
             leader.event.name
         )));
     }
+    for planned in &plan.groups {
+        let is_read = planned
+            .members
+            .iter()
+            .any(|it| it.event.modifiers.sample_read);
+        let is_metric = |it: &&Member| it.counter.is_some_and(|it| it.is_metric());
+        if let Some(member) = planned.members.iter().find(is_metric).filter(|_| !is_read) {
+            return Err(Error::Usage(format!(
+                "'{0}' is a share of the top-down register, which cannot take samples; count it with \
+                 'corescope stat', or read it in another event's samples with -e '{{cycles,{0}}}:S'",
+                member.event.name
+            )));
+        }
+    }
     for (position, Group { events, .. }) in parts.iter().enumerate() {
         let refusal = plan.refusal_of(position);
         let is_doubtful = events.len() > 1 || refusal.is_some();

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use corescope::internal::{direct_precise, drop_absent_core_types, ibs_event};
+use corescope::internal::{Members, direct_precise, drop_absent_core_types, ibs_event};
 use corescope_events::{Catalog, Event, Group, split_list};
 use corescope_workload::unserved_cpus;
 
@@ -40,7 +40,7 @@ impl Lineup {
                 notes.extend(count_cycles_beside_ibs(catalog, group)?);
             }
         }
-        drop_absent_core_types(&mut groups, |group| &mut group.events);
+        drop_absent_core_types(&mut groups, |group| &mut group.events, Members::AreOptional);
         drop_unserved(options, &mut groups)?;
         let events = groups.iter().flat_map(|group| &group.events);
         notes.extend(events.filter_map(Event::core_type_note));
@@ -79,7 +79,9 @@ fn drop_unserved(options: &Options, groups: &mut Vec<Group>) -> Result<(), Error
     for Group { events, .. } in Vec::from_iter(unserved) {
         let name = events[0].name_without_core_type();
         let is_elsewhere = |group: &Group| group.events[0].name_without_core_type() == name;
-        if !groups.iter().any(is_elsewhere) {
+        // The events of `--mem` name their PMUs, though the user did not.
+        let is_ours = options.events.is_empty() && !groups.is_empty();
+        if !is_ours && !groups.iter().any(is_elsewhere) {
             let reason = unserved_cpus(&events).unwrap_or_default();
             return Err(Error::Usage(format!("cannot sample '{name}': {reason}")));
         }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use corescope::internal::{Count, Reading, host_setting};
+use corescope_events::plan::Plan;
 use corescope_events::{Catalog, Event, Group};
 use corescope_workload::{Exit, Paused, Target};
 
@@ -77,7 +78,8 @@ fn economise(request: &mut Request, held: &[Group]) -> Vec<(usize, Event)> {
         let all: Vec<_> = held.iter().chain(own).cloned().collect();
         request.catalog.plan(&all, host_setting())
     };
-    if held.is_empty() || plan(request).crowding().is_none() {
+    let is_short = |plan: Plan| plan.crowding().is_some() || !plan.refusals.is_empty();
+    if held.is_empty() || !is_short(plan(request)) {
         return Vec::new();
     }
     let is_sampled = |event: &Event| {

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::io;
 
 use corescope::internal::{Count, Reading, Scheduled, Site, Task, online_cpus};
-use corescope_events::{Catalog, Event};
+use corescope_events::{Catalog, Event, Source};
 use corescope_perfdata::AttrFlags;
 
 use crate::error::Error;
@@ -100,7 +100,11 @@ impl Table {
             if !is_part(&parts[0]) || !covers_all {
                 return parts;
             }
-            let mut whole = Row::sum(&parts);
+            let mut whole = match parts[0].event.source {
+                // Each core type's group has the same time.
+                Source::Tool(_) => parts[0].clone(),
+                _ => Row::sum(&parts),
+            };
             whole.event.name = whole.event.name_without_core_type();
             (whole.event.cpus, whole.event.is_per_core_type) = (None, false);
             vec![whole]

@@ -34,6 +34,8 @@ pub struct Counters {
     cache: CacheCounters,
     metrics: Vec<Metric>,
     breakdown: Breakdown,
+    /// Where a group that was left out has its rows.
+    places: Vec<Place>,
     /// Taken at the start, as a thread may be gone by the end.
     thread_names: HashMap<u32, String>,
     measures_command: bool,
@@ -83,6 +85,10 @@ impl Counters {
             cache: CacheCounters::default(),
             metrics: request.metrics.clone(),
             breakdown: request.breakdown,
+            places: match request.breakdown {
+                Breakdown::PerCpu => request.target.cpus().into_iter().map(Place::Cpu).collect(),
+                _ => vec![Place::Everywhere],
+            },
             thread_names: named
                 .filter_map(|it| Some((it.tid, thread_name(it.tid)?)))
                 .collect(),
@@ -175,7 +181,7 @@ impl Counters {
         let residency = residency.map_err(failed_to("read the time on each CPU"))?;
         let residency = residency.unwrap_or_default();
         for group in &mut self.groups {
-            let sums = read_by_place(group, &residency, place_of)?;
+            let sums = read_by_place(group, &residency, &self.places, place_of)?;
             for (index, member) in group.members.iter().enumerate() {
                 for (place, sum) in &sums {
                     let reading = match member.event.source {
@@ -231,6 +237,7 @@ type Sums = BTreeMap<Place, Option<Vec<Reading>>>;
 fn read_by_place(
     group: &mut OpenGroup,
     residency: &Residency,
+    places: &[Place],
     place_of: impl Fn(&Site) -> Place,
 ) -> Result<Sums, Error> {
     let nothing = || Some(vec![Reading::default(); group.members.len()]);
@@ -249,8 +256,7 @@ fn read_by_place(
             .map(|(sum, added)| sum.into_iter().zip(added).map(|(a, b)| a + b).collect());
     }
     if sums.is_empty() {
-        // A group that was left out still has its rows.
-        sums.insert(Place::Everywhere, nothing());
+        sums.extend(places.iter().map(|place| (place.clone(), nothing())));
     }
     Ok(sums)
 }

@@ -1,6 +1,7 @@
 //! What to count.
 
 use std::cell::OnceCell;
+use std::ops::Range;
 
 use corescope::internal::{Scheduled, host_setting, online_cpus, schedule_beside};
 use corescope_events::{Catalog, Event, Group, Metric, Sampling};
@@ -182,11 +183,8 @@ impl Request {
         if !matches!(self.target, Target::Cpus(_)) {
             return usage("-G counts a cgroup on each CPU, so it needs -a or -C");
         }
-        let events: usize = self
-            .groups
-            .iter()
-            .map(|(group, _)| group.events.len())
-            .sum();
+        let typed = self.typed_groups();
+        let events: usize = typed.iter().map(|(_, members)| members).sum();
         if cgroups.len() > events {
             return usage(
                 "-G names more cgroups than there are events; repeat the event: -e cs,cs -G a,b",
@@ -201,15 +199,39 @@ impl Request {
             .iter()
             .map(String::as_str)
             .chain(std::iter::repeat(rest));
-        for (group, cgroup) in &mut self.groups {
-            let mut own: Vec<_> = names.by_ref().take(group.events.len()).collect();
+        for (parts, members) in typed {
+            let mut own: Vec<_> = names.by_ref().take(members).collect();
             own.dedup();
             let [name] = own[..] else {
                 return usage("the events of a group must share one cgroup; name it once for each");
             };
-            *cgroup = (!name.is_empty()).then(|| name.to_owned());
+            for (_, cgroup) in &mut self.groups[parts] {
+                *cgroup = (!name.is_empty()).then(|| name.to_owned());
+            }
         }
         Ok(())
+    }
+
+    /// Each group as it was typed: the positions of its parts, of which a hybrid CPU has one for
+    /// each core type, and its number of members.
+    fn typed_groups(&self) -> Vec<(Range<usize>, usize)> {
+        let leader = |at: usize| &self.groups[at].0.events[0];
+        let mut typed: Vec<(Range<usize>, usize)> = Vec::new();
+        for (at, (group, _)) in self.groups.iter().enumerate() {
+            let is_other_part = |earlier: usize| {
+                let (a, b) = (leader(earlier), leader(at));
+                (a.is_per_core_type && b.is_per_core_type)
+                    && (&a.pmu, &a.name) != (&b.pmu, &b.name)
+                    && a.name_without_core_type() == b.name_without_core_type()
+            };
+            match typed.last_mut() {
+                Some((parts, members)) if parts.clone().all(is_other_part) => {
+                    (parts.end, *members) = (at + 1, group.events.len().max(*members));
+                }
+                _ => typed.push((at..at + 1, group.events.len())),
+            }
+        }
+        typed
     }
 }
 

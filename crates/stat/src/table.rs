@@ -70,26 +70,29 @@ pub struct Repeats {
     pub elapsed_error: f64,
 }
 
-/// Puts together the rows that have the same `name`, place and cgroup, and come from different
-/// events or PMUs of one request. A row without a name stays alone.
+/// Puts together the rows that have the same `name`, place and cgroup, and are of different PMUs.
+/// A name that was given twice makes two families, and a row without a name stays alone.
 pub fn families(rows: Vec<Row>, name: impl Fn(&Row) -> Option<String>) -> Vec<Vec<Row>> {
     let mut families: Vec<Vec<Row>> = Vec::with_capacity(rows.len());
-    let mut latest = HashMap::new();
+    let mut by_key: HashMap<_, Vec<usize>> = HashMap::new();
     for row in rows {
-        let mut index = families.len();
-        if let Some(name) = name(&row) {
-            let key = (name, row.place.clone(), row.cgroup.clone());
-            let known: &mut usize = latest.entry(key).or_insert(index);
-            // The same PMU again means that the name was given again.
-            let mut members = families.get(*known).into_iter().flatten();
-            match members.any(|it| it.event.pmu.is_some() && it.event.pmu == row.event.pmu) {
-                true => *known = index,
-                false => index = *known,
+        let Some(name) = name(&row) else {
+            families.push(vec![row]);
+            continue;
+        };
+        let key = (name, row.place.clone(), row.cgroup.clone());
+        let candidates = by_key.entry(key).or_default();
+        // A software event in a group of one core type has that PMU only in its name.
+        let is_twin = |it: &Row| it.event.pmu == row.event.pmu && it.event.name == row.event.name;
+        match candidates
+            .iter()
+            .find(|&&at| !families[at].iter().any(is_twin))
+        {
+            Some(&at) => families[at].push(row),
+            None => {
+                candidates.push(families.len());
+                families.push(vec![row]);
             }
-        }
-        match families.get_mut(index) {
-            Some(family) => family.push(row),
-            None => families.push(vec![row]),
         }
     }
     families

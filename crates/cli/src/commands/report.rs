@@ -67,7 +67,7 @@ pub struct Args {
     #[arg(long)]
     no_group: bool,
     /// Put the samples of a hybrid CPU's core types in one table
-    #[arg(long, conflicts_with_all = ["stats", "header_only"])]
+    #[arg(long, conflicts_with_all = ["stats", "header_only", "group"])]
     hybrid_merge: bool,
     /// Add a column of sample counts
     #[arg(short = 'n', long)]

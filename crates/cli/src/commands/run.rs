@@ -163,7 +163,7 @@ fn write_time_split(split: &[(&str, f64)], out: &mut impl Write) -> std::io::Res
     let shares: Vec<_> = split.iter().map(share).collect();
     writeln!(
         out,
-        " CPU time by core type: {}. 'corescope report' shows a profile of each.\n",
+        " CPU time by core type: {}. 'corescope report' keeps their samples apart.\n",
         shares.join(", ")
     )
 }

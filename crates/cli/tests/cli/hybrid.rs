@@ -157,6 +157,88 @@ fn intels_core_types_add_up_and_an_event_of_one_type_says_so() {
 }
 
 #[test]
+fn names_that_repeat_or_cover_one_core_type_are_merged_truly() {
+    let Some(mut guest) = machine("--cpu alderlake") else {
+        return;
+    };
+    let work = "steady 0 0 50 1 50";
+    for (step, arguments) in [
+        ("twice", "-e '{cycles,instructions}:S,{cycles,branches}:S'"),
+        ("renamed", "-e cycles/name=mine/"),
+        (
+            "partial",
+            "-e cycles --also-count L1-dcache-load-misses,instructions",
+        ),
+        ("mem", "--mem -C 1"),
+    ] {
+        guest.step(step, &format!("record {step} {arguments} {work}"));
+    }
+    for (step, arguments) in [
+        (
+            "groups",
+            "--hybrid-merge -e '{cycles,cycles,duration_time},{branches,duration_time}'",
+        ),
+        (
+            "cgroups",
+            "-a -e '{cycles,instructions},branches,branches' -G /,/,,/",
+        ),
+        ("each-cpu", "-C 0 -A -e cycles,L1-icache-loads"),
+    ] {
+        guest.step(step, &format!("corescope stat -j {arguments} {work}"));
+    }
+    let results = Results(guest.run());
+
+    let ratios = |step, group: usize| {
+        let report = results.report(step, "--hybrid-merge --sort symbol");
+        report["groups"][group]["entries"][0]["ratios"].clone()
+    };
+    assert_near(ratios("twice", 0)["IPC"].as_f64().unwrap(), 1.5, 0.1);
+    assert_near(
+        ratios("twice", 1)["branches/cycles"].as_f64().unwrap(),
+        0.3,
+        0.02,
+    );
+    let renamed = results.report("renamed", "--hybrid-merge");
+    assert_eq!(renamed["events"].as_array().unwrap().len(), 1);
+    // The small cores keep their samples, and their instructions divide no big core's misses.
+    let partial = ratios("partial", 0);
+    assert_near(partial["IPC"].as_f64().unwrap(), 1.5, 0.1);
+    assert_eq!(partial.as_object().unwrap().len(), 1, "{partial}");
+    assert!(
+        results
+            .events("mem")
+            .iter()
+            .all(|it| it.name.starts_with("cpu_atom/"))
+    );
+
+    let rows = results.rows("groups");
+    let counts = |event: &str| -> Vec<_> {
+        let own = rows.iter().filter(|it| it["event"] == event);
+        own.map(|it| value(std::slice::from_ref(it), event))
+            .collect()
+    };
+    assert_eq!(
+        (counts("cycles").len(), counts("duration_time").len()),
+        (2, 2)
+    );
+    for count in [counts("cycles"), counts("duration_time")].concat() {
+        assert!((95e6..150e6).contains(&count), "{rows:#?}");
+    }
+    let rows = results.rows("cgroups");
+    let confined: Vec<_> = rows.iter().map(|it| it["cgroup"] == "/").collect();
+    assert_eq!(confined, [true, true, true, true, false, false, true, true]);
+    let rows = results.rows("each-cpu");
+    assert!(
+        rows.len() == 4 && rows.iter().all(|it| it["cpu"] == "0"),
+        "{rows:#?}"
+    );
+    assert_has(
+        &row(&rows, "cpu_core/L1-icache-loads/")["note"].to_string(),
+        "this core type",
+    );
+}
+
+#[test]
 fn a_core_type_without_cpus_is_left_out_or_says_so() {
     let Some(mut guest) = machine("--cpu alderlake-p --user") else {
         return;

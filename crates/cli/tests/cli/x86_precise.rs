@@ -105,6 +105,11 @@ fn core_2_samples_on_its_one_precise_counter() {
     let crowded = "-e branches,branch-misses,cache-misses";
     let crowded = format!("corescope run --json --no-page -N {crowded} {WORK}");
     guest.step("crowded", &crowded);
+    let full = "-e cycles --also-count branches,branch-misses";
+    guest.step(
+        "full",
+        &format!("corescope run --json --no-page -N {full} {WORK}"),
+    );
     let results = Results(guest.run());
 
     assert_misses_per_thousand_instructions(&results, misses);
@@ -114,6 +119,19 @@ fn core_2_samples_on_its_one_precise_counter() {
     assert_has(&text, "counted without precision");
     let per_miss = count(&text, instructions) / count(&text, &format!("{misses}:p"));
     assert_within(per_miss, 500.0, 0.1, "instructions for each miss");
+    let run: Value = serde_json::from_str(&results.succeeded("full").stdout).unwrap();
+    for (event, truth) in [
+        ("cycles", 100e6),
+        ("branches", 40e6),
+        ("branch-misses", 1e6),
+    ] {
+        assert_within(
+            value(run["counts"].as_array().unwrap(), event),
+            truth,
+            8.0,
+            event,
+        );
+    }
     // Sampled events that are multiplexed already get no counters to compete with.
     let run: Value = serde_json::from_str(&results.succeeded("crowded").stdout).unwrap();
     let branches = row(run["counts"].as_array().unwrap(), "branches");
@@ -171,6 +189,8 @@ fn sapphire_rapids_gets_its_leaders_and_has_the_samples_registers() {
         ),
         ("slots", "-c 1000003 -e '{instructions,topdown-retiring}:S'"),
         ("no-slots", "-e cycles --also-count topdown-retiring"),
+        ("sampled-metric", "-e '{slots,topdown-retiring}'"),
+        ("branches", "-b -e cycles --also-count instructions"),
         ("too-precise", "-e mem-loads:ppp"),
     ] {
         record(&mut guest, step, arguments);
@@ -202,6 +222,9 @@ fn sapphire_rapids_gets_its_leaders_and_has_the_samples_registers() {
     assert_within(loads, 1e6 / 1009.0, 10.0, "loads");
     assert_has(&results.refusal("no-slots"), "needs 'slots'");
     assert_has(&results.refusal("too-precise"), "precision 2 at most");
+    assert_has(&results.refusal("sampled-metric"), "cannot take samples");
+    let ipc = |arguments| results.read("branches", arguments).contains("IPC");
+    assert!(!ipc("report --stdio") && ipc("report --stdio --no-branch-stack"));
     let rows = results.rows("led");
     assert_eq!(rows.len(), 3, "the leader that was added has no row");
     let ratio = value(&rows, "topdown-retiring") / value(&rows, "topdown-be-bound");

@@ -17,7 +17,7 @@ use crate::host::online_cpus;
 use crate::precise::{direct_precise, fit_period};
 use crate::schedule::{host_setting, refusal};
 use crate::site::Site;
-use crate::trial::drop_absent_core_types;
+use crate::trial::{Members, drop_absent_core_types};
 
 /// A read gives the number of events and the two times, and then each count.
 pub(super) const ENABLED: usize = 1;
@@ -112,7 +112,7 @@ impl Opened {
         configure: impl Fn(&mut Attr, &Site),
     ) -> Result<Self> {
         let mut variants = resolve(events)?;
-        drop_absent_core_types(&mut variants, |variant| variant);
+        drop_absent_core_types(&mut variants, |variant| variant, Members::AreNeeded);
         let all = variants.iter().flatten();
         let mut notes: Vec<_> = all.filter_map(|event| event.core_type_note()).collect();
         for variant in variants.iter_mut().filter(|_| needs_ring) {

@@ -292,7 +292,8 @@ fn unsupported_event(attempt: Attempt<'_>, errno: Errno) -> Diagnosis {
                     "this kernel has no such event for that CPU"
                 }
                 _ if attempt.needs_core_pmu()
-                    && ![0, Attr::TYPE_RAW].contains(&pmu_type(attempt.attr)) =>
+                    && attempt.attr.kind != Attr::TYPE_RAW
+                    && pmu_type(attempt.attr) != 0 =>
                 {
                     "this core type has no such event"
                 }

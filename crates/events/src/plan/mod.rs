@@ -84,6 +84,11 @@ impl Counter {
         }
     }
 
+    /// Whether it is a field of Intel's top-down register, which cannot overflow.
+    pub fn is_metric(self) -> bool {
+        self.kind().1 == FIRST_METRIC
+    }
+
     fn number(self) -> u32 {
         u32::from(self.0) - self.kind().1
     }

@@ -64,6 +64,8 @@ pub struct Table {
     pub totals: Vec<Weight>,
     /// Whether `total` includes callees.
     pub children: bool,
+    /// Whether its weights are of recorded branches, and not of events.
+    counts_branches: bool,
     /// The heaviest first.
     pub entries: Vec<Entry>,
 }
@@ -172,6 +174,7 @@ impl Table {
             events,
             totals,
             children,
+            counts_branches: options.keys.iter().any(SortKey::is_of_a_branch),
             entries,
         }
     }

@@ -38,6 +38,12 @@ impl SideBySide {
         let mut ratios = Ratio::without_time(&names);
         // An event that never fired, such as one that only leads, would give a column of blanks.
         ratios.retain(|it| it.denominator.is_some_and(|at| table.totals[at].period > 0));
+        let covers_the_same = |ratio: &Ratio| {
+            let [above, below] = [ratio.numerator, ratio.denominator.unwrap_or(0)];
+            recording.cover_the_same_cores(table.events.start + above, table.events.start + below)
+        };
+        // Each branch of a sample counts once for every event, whatever the event counted.
+        ratios.retain(|it| !table.counts_branches && covers_the_same(it));
         Some(Self {
             attribution,
             ratios,
