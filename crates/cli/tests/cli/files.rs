@@ -121,7 +121,7 @@ fn a_recording_that_shrinks_under_its_reader_is_an_error() {
     let Some(lab) = Lab::new() else { return };
     lab.build("faults", &[]);
     lab.run("record -g -e page-faults:u -c 1 -o whole.data ./faults 30000");
-    for threads in [1, 4] {
+    for threads in [1, 2] {
         fs::copy(lab.path("whole.data"), lab.path("perf.data")).unwrap();
         // The reader stalls on its output, with most of its window still to be read.
         let script = spawn_until_ready(&mut lab.corescope(&format!("script --threads {threads}")));

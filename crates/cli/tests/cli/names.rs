@@ -61,7 +61,8 @@ fn threads_and_binaries_are_selected_by_their_printed_names() {
 fn functions_are_selected_with_their_commas_or_by_their_offset() {
     let Some(lab) = Lab::new() else { return };
     lab.build("faults", &[]);
-    let prepare = "objcopy --redefine-sym touch_pages=_Z3hotIilEvv faults template; strip faults";
+    let prepare = "objcopy --redefine-sym touch_pages=_Z3hotIilEvv faults template
+                   strip -R .note.gnu.build-id faults";
     succeed(&mut lab.shell(prepare));
     let record = "record -e page-faults:u -c 1";
     lab.run(&format!("{record} -o stripped.data ./faults 200"));

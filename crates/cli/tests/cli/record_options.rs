@@ -252,7 +252,7 @@ fn mistakes_are_refused_by_name_before_the_old_file_is_touched() {
     for (arguments, expected) in [
         ("record -e cylces true", "cycles"),
         ("record -e duration_time true", "cannot be sampled"),
-        ("record --call-graph lbr true", "use fp, dwarf"),
+        ("record --call-graph orc true", "use fp, lbr, dwarf"),
         ("record --keep-stacks true", "add -g"),
         ("record -F 0 true", "samples a second"),
         ("record --intr-regs true", "--intr-regs"),
