@@ -86,7 +86,7 @@ impl Counter {
 
     /// Whether it is a field of Intel's top-down register, which cannot overflow.
     pub fn is_metric(self) -> bool {
-        self.kind().1 == FIRST_METRIC
+        self.kind().1 == FIRST_METRIC && 1 << self.0 != IBS
     }
 
     fn number(self) -> u32 {
