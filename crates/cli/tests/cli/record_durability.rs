@@ -1,7 +1,7 @@
 //! Whatever happens to the recorder, its file is readable and every loss is told.
 
 use std::io::Read;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
@@ -72,13 +72,19 @@ fn samples_reach_the_file_while_the_command_is_idle() {
 fn an_interrupt_finishes_the_file() {
     let Some(lab) = Lab::with_perf() else { return };
     lab.build("split", &[]);
-    for (send, signal) in [
-        (kill_process_group as fn(_, _) -> _, Signal::INT),
-        (kill_process, Signal::TERM),
+    // After Ctrl-C the recorder dies of the signal, so that a shell's loop stops too.
+    for (send, signal, end) in [
+        (
+            kill_process_group as fn(_, _) -> _,
+            Signal::INT,
+            (None, Some(2)),
+        ),
+        (kill_process, Signal::TERM, (Some(143), None)),
     ] {
         let mut recorder = start_endless(&lab, "-g");
         send(Pid::from_child(&recorder), signal).unwrap();
-        assert_eq!(recorder.wait().unwrap().code(), Some(128 + signal.as_raw()));
+        let status = recorder.wait().unwrap();
+        assert_eq!((status.code(), status.signal()), end);
         assert!(lab.report("--header-only")["last_sample_ns"].is_u64());
         assert_eq!(lab.samples_by_perf("perf.data"), lab.samples("perf.data"));
     }
