@@ -21,6 +21,9 @@ pub fn machine(options: &str) -> Option<Guest> {
     guest.compile("callers.c", &["-static"], "callers");
     // The first run of a program reads it from the host, which would count as its time.
     guest.define("cat \"$(command -v steady)\" \"$(command -v callers)\" >/dev/null\n");
+    // The CPUs take turns on one clock, so a recorder on the other CPU would stall the workload
+    // for a whole tick, at moments that depend on the host.
+    guest.define("taskset -pc 0 $$ >/dev/null\n");
     guest.define("record() { $as corescope record -N -o \"$1.data\" \"${@:2}\"; }\n");
     Some(guest)
 }
