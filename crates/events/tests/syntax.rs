@@ -157,7 +157,10 @@ fn a_hybrid_cpu_gets_each_event_on_both_core_types() {
         .remove(0);
     assert_eq!(atom.encoding().unwrap().config[0], 10 << 32 | 1);
     assert_eq!(atom.cpus, Some(vec![4, 5, 6, 7]));
-    assert_eq!(machine.event("cpu_atom/instructions/"), atom);
+    let mut named = machine.event("cpu_atom/instructions/");
+    assert!(atom.is_per_core_type && !named.is_per_core_type);
+    named.is_per_core_type = true;
+    assert_eq!(named, atom);
     assert_eq!(
         machine.catalog.parse("r3c").unwrap()[1].events[0]
             .encoding()

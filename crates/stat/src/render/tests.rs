@@ -87,7 +87,10 @@ fn an_estimate_and_a_missing_count_say_so() {
     assert_eq!(csv().render(&table, ""), expected);
     assert!(TEXT.render(&table, "").contains("  (25.00%)\n"));
     assert_eq!(table.to_json()[1]["counter-value"], "<not counted>");
-    assert_eq!(table.to_json()[1].get("metric-value"), None);
+    assert_eq!(
+        table.to_json()[1].get("metric-value"),
+        Some(&serde_json::Value::Null)
+    );
 }
 
 #[test]
@@ -116,6 +119,8 @@ fn a_thread_name_stays_text() {
         "\"'=a,\"\"\\n\\u{1b}[2J-7\",1,,faults,1000,100.00,,\n"
     );
     assert!(!TEXT.render(&table, "").contains('\x1b'));
-    let json: serde_json::Value = serde_json::from_str(&Format::Json.render(&table, "")).unwrap();
-    assert_eq!(json["thread"], "=a,\"\\n\\u{1b}[2J-7");
+    let line = Format::Json.render(&table, "");
+    assert!(!line.contains('\x1b'));
+    let json: serde_json::Value = serde_json::from_str(&line).unwrap();
+    assert_eq!(json["thread"], "=a,\"\n\x1b[2J-7");
 }
