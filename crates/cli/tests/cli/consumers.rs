@@ -74,9 +74,10 @@ pub fn lab_with_regions(name: &str) -> Option<Lab> {
 }
 
 /// Time at varying stacks and every page fault, with regions that count both.
+/// Each ring holds the whole recording, so a recorder that waits for a CPU loses nothing.
 pub fn chain() -> Option<Lab> {
     let lab = lab_with_regions("page")?;
-    lab.run("run --no-page -m 4M -e cpu-clock/freq=2000/,page-faults/period=1/ --region-events page-faults,task-clock ./page chain");
+    lab.run("run --no-page -m 64M -e cpu-clock/freq=2000/,page-faults/period=1/ --region-events page-faults,task-clock ./page chain");
     Some(lab)
 }
 
@@ -84,7 +85,7 @@ pub fn chain() -> Option<Lab> {
 pub fn ledger() -> Option<Lab> {
     let lab = Lab::new()?;
     lab.build("ledger", &[]);
-    lab.run("record -g -e page-faults:u -c 1 -m 4M ./ledger");
+    lab.run("record -g -e page-faults:u -c 1 -m 32M ./ledger");
     Some(lab)
 }
 

@@ -293,7 +293,7 @@ fn spark_and_duckdb_merge_a_fleet_into_the_sum_of_its_profiles() {
     let Some((consumers, lab)) = Consumers::new().and_then(|it| Some((it, ledger()?))) else {
         return;
     };
-    lab.run("record -g -e page-faults:u -c 1 -m 4M -o odd.data ./ledger it's;odd");
+    lab.run("record -g -e page-faults:u -c 1 -m 32M -o odd.data ./ledger it's;odd");
     lab.run("archive -i odd.data -o odd.tar.zst");
     lab.run("record -e page-faults/period=1/u -o flat.data ./ledger");
     let mut expected = BTreeMap::new();
