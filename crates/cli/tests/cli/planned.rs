@@ -13,6 +13,22 @@ const HYBRID: Files = &[
     ("cpu_atom/type", "10"),
     ("cpu_atom/cpus", "0"),
 ];
+const TOPDOWN: Files = &[
+    ("cpu/events/slots", "umask=0x4"),
+    ("cpu/events/topdown-retiring", "umask=0x80"),
+    ("cpu/events/topdown-bad-spec", "umask=0x81"),
+    ("cpu/events/topdown-fe-bound", "umask=0x82"),
+    ("cpu/events/topdown-be-bound", "umask=0x83"),
+];
+const BUBBLES: Files = &[
+    ("cpu/format/any", "config:21"),
+    ("cpu/events/topdown-total-slots", "event=0x3c,any=1"),
+    ("cpu/events/topdown-slots-retired", "event=0xc2,umask=0x2"),
+    (
+        "cpu/events/topdown-recovery-bubbles",
+        "event=0xd,umask=0x1,any=1",
+    ),
+];
 
 fn opened(machine: &Machine, arguments: &str) -> Vec<[u64; 2]> {
     let attrs = machine.attrs("$0", arguments).into_iter();
@@ -30,6 +46,41 @@ fn a_generic_event_opens_on_both_core_types_of_an_unknown_cpu() {
             [[4 << 32 | 1, 0], [10 << 32 | 1, 0]]
         );
     }
+}
+
+#[test]
+fn slots_takes_samples_unless_it_only_leads() {
+    let Some(machine) = Machine::new("GenuineIntel-6-7E-5", &[CORE, TOPDOWN], 0) else {
+        return;
+    };
+    let sampled = |arguments: &str| -> Vec<_> {
+        let attrs = machine
+            .attrs("$0", &format!("-c 1009 {arguments}"))
+            .into_iter();
+        attrs
+            .filter(|it| it["period"] > 0)
+            .map(|it| it["config"])
+            .collect()
+    };
+    assert_eq!(sampled("-e slots --also-count instructions"), [0x400]);
+    assert_eq!(
+        sampled("-e '{topdown.slots,instructions,topdown-retiring}:S'"),
+        [1]
+    );
+    assert_eq!(sampled("-e '{instructions,topdown-retiring,slots}:S'"), [1]);
+    assert_eq!(sampled("-e '{instructions,topdown-retiring}:S'"), [1]);
+    assert_has(
+        &machine.remarks("-e cycles --also-count topdown-retiring", false),
+        "needs 'slots'",
+    );
+}
+
+#[test]
+fn a_metric_of_whole_cores_needs_them() {
+    let Some(machine) = Machine::for_stat("GenuineIntel-6-55-4", &[CORE, BUBBLES]) else {
+        return;
+    };
+    assert_has(&machine.remarks("-M retiring", false), "use -a");
 }
 
 #[test]

@@ -27,3 +27,10 @@ fn loads_that_open_only_without_precision_are_refused() {
         );
     }
 }
+
+#[test]
+fn a_cpu_without_memory_events_is_offered_page_faults() {
+    if let Some(machine) = Machine::new("GenuineIntel-6-55-4", &[CORE], 0) {
+        assert_has(&machine.remarks("--mem", false), "--mem -e page-faults");
+    }
+}
