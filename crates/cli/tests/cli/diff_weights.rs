@@ -1,0 +1,1 @@
+//! `diff` of recordings whose periods understate the truth: short, multiplexed or throttled.

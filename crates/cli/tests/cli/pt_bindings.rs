@@ -1,0 +1,1 @@
+//! Which instruction each Intel PT packet binds to, against libipt.
