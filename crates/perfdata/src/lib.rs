@@ -35,6 +35,7 @@ mod event_name;
 mod events;
 mod features;
 mod file_header;
+mod jit_files;
 #[doc(hidden)]
 #[allow(missing_docs)]
 pub mod marks;
@@ -54,6 +55,7 @@ pub use chain::{ChainCut, ChainItem, chain_items};
 pub use error::Error;
 pub use events::{Event, Events, SampleId};
 pub use features::{BuildIdEntry, Feature, Features, Group};
+pub use jit_files::{JitFilePiece, JitProcess};
 #[doc(hidden)]
 pub use read::Progress;
 pub use read::{Chunk, Header, Held, Notes, Reader, Records};

@@ -3,6 +3,7 @@
 use crate::attr::Attr;
 use crate::bytes::{Cursor, Encoder, Endian, Words, until_nul};
 use crate::events::SampleId;
+use crate::jit_files::JitProcess;
 use crate::record::{self, CpuMode, Record, RecordType};
 
 /// Bit 13 of `misc` means one thing for each type of record.
@@ -14,12 +15,16 @@ const MISC_SWITCH_PREEMPTED: u16 = 1 << 14;
 const MISC_MMAP_BUILD_ID: u16 = 1 << 14;
 /// perf counts the samples that its `--filter` left out on purpose in such a record.
 const MISC_LOST_SAMPLES_FILTERED: u16 = 1 << 15;
+/// "CSTHIN01": a kind of `EVENT_UPDATE` that perf passes over.
+const UPDATE_THINNED: u64 = 0x4353_5448_494e_3031;
 const PROT_READ: u32 = 1;
 const PROT_EXEC: u32 = 4;
 const MAP_PRIVATE: u32 = 2;
 const ID_CAPACITY: usize = 20;
-/// Follows the path of a file without a build ID, where perf does not look.
+/// corescope's additions to a mapping follow its path in this order, where perf does not look.
 const CONTENT_HASH_TAG: &[u8; 8] = b"CSHASH1\0";
+const LAYOUT_TAG: &[u8; 8] = b"CSLAYT1\0";
+const JIT_PROCESS_TAG: &[u8; 8] = b"CSPROC1\0";
 
 /// What the kernel said to identify a mapped file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +64,10 @@ pub struct Mmap<'a> {
     pub file: FileId<'a>,
     /// corescope's hash of a file that has no build ID.
     pub content_hash: Option<&'a [u8]>,
+    /// corescope's hash of where the file keeps its code, which a build ID does not fix.
+    pub layout: Option<u64>,
+    /// For generated code or a jitdump: the process, as corescope saw it alive.
+    pub jit_process: Option<JitProcess>,
     /// `PROT_*`.
     pub protection: u32,
     /// `MAP_*`.
@@ -81,6 +90,8 @@ impl<'a> Mmap<'a> {
             offset,
             file,
             content_hash,
+            layout: None,
+            jit_process: None,
             protection,
             flags,
             path,
@@ -121,8 +132,15 @@ impl<'a> Mmap<'a> {
         }
         mmap.path = until_nul(c.rest);
         let after_path = c.rest.get((mmap.path.len() + 1).next_multiple_of(8)..);
-        if let Some(rest) = after_path.and_then(|rest| rest.strip_prefix(CONTENT_HASH_TAG)) {
-            mmap.content_hash = take_id(&mut Cursor::new(rest, record.endian));
+        c.rest = after_path.unwrap_or_default();
+        if take_tag(&mut c, CONTENT_HASH_TAG) {
+            mmap.content_hash = take_id(&mut c);
+        }
+        if take_tag(&mut c, LAYOUT_TAG) {
+            mmap.layout = c.u64();
+        }
+        if take_tag(&mut c, JIT_PROCESS_TAG) {
+            mmap.jit_process = JitProcess::parse(&mut c);
         }
         Some(mmap)
     }
@@ -161,8 +179,20 @@ impl<'a> Mmap<'a> {
         if let Some(hash) = self.content_hash {
             put_id(e.bytes(CONTENT_HASH_TAG), hash);
         }
+        if let Some(layout) = self.layout {
+            e.bytes(LAYOUT_TAG).u64(layout);
+        }
+        if let Some(process) = self.jit_process {
+            process.encode(e.bytes(JIT_PROCESS_TAG));
+        }
         e
     }
+}
+
+fn take_tag(c: &mut Cursor<'_>, tag: &[u8; 8]) -> bool {
+    let rest = c.rest.strip_prefix(tag);
+    c.rest = rest.unwrap_or(c.rest);
+    rest.is_some()
 }
 
 fn take_id<'a>(c: &mut Cursor<'a>) -> Option<&'a [u8]> {
@@ -243,6 +273,11 @@ pub enum Side<'a> {
     },
     /// Samples that the hardware dropped, or a recorder's closing total.
     LostSamples(u64),
+    /// Samples that corescope left out in order to keep up. Others carry their periods.
+    Thinned {
+        id: u64,
+        count: u64,
+    },
     /// The user part of earlier samples' call chains.
     DeferredChain {
         cookie: u64,
@@ -309,6 +344,10 @@ impl<'a> Side<'a> {
             RecordType::LOST_SAMPLES if !has(MISC_LOST_SAMPLES_FILTERED) => {
                 Self::LostSamples(c.u64()?)
             }
+            RecordType::EVENT_UPDATE if c.u64()? == UPDATE_THINNED => Self::Thinned {
+                id: c.u64()?,
+                count: c.u64()?,
+            },
             RecordType::CALLCHAIN_DEFERRED => {
                 let (cookie, count) = (c.u64()?, c.u64()?);
                 Self::DeferredChain {
@@ -330,7 +369,9 @@ impl<'a> Side<'a> {
         let (kind, misc) = self.header();
         record::encode(out, endian, kind, misc, |e| {
             self.encode_body(e);
-            id.encode(attr, e);
+            if kind.is_from_kernel() {
+                id.encode(attr, e);
+            }
         });
     }
 
@@ -352,6 +393,7 @@ impl<'a> Side<'a> {
             Self::KernelSymbol(_) => (RecordType::KSYMBOL, 0),
             Self::Lost { .. } => (RecordType::LOST, 0),
             Self::LostSamples(_) => (RecordType::LOST_SAMPLES, 0),
+            Self::Thinned { .. } => (RecordType::EVENT_UPDATE, 0),
             Self::DeferredChain { .. } => (RecordType::CALLCHAIN_DEFERRED, CpuMode::User as u16),
             Self::Cgroup { .. } => (RecordType::CGROUP, 0),
         }
@@ -378,6 +420,7 @@ impl<'a> Side<'a> {
             }
             Self::Lost { id, count } => e.u64(id).u64(count),
             Self::LostSamples(count) => e.u64(count),
+            Self::Thinned { id, count } => e.u64(UPDATE_THINNED).u64(id).u64(count),
             Self::DeferredChain { cookie, chain } => {
                 e.u64(cookie).u64(chain.len() as u64).words(chain.iter())
             }

@@ -1,14 +1,16 @@
 //! Where a recording's binaries come from.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use corescope_perfdata::{Attr, AttrFlags, Endian, Feature, Header};
+use corescope_perfdata::{Attr, AttrFlags, Endian, Feature, Header, JitProcess};
 use corescope_symbols::{
-    Arch, Binary, Clues, Identity, JitCode, JitMap, Kernel, KernelRequest, Request, SearchPaths,
+    Arch, Binary, Clues, Identity, JitDump, JitMap, JitRequest, Kernel, KernelRequest, Reason,
+    Request, SearchPaths,
 };
 
 use crate::clock::Clock;
 use crate::dso::{Dso, DsoKind, Dsos};
+use crate::host::is_this_host;
 use crate::stored_symbols::StoredSymbols;
 
 const CLOCK_MONOTONIC: i32 = 1;
@@ -25,13 +27,17 @@ pub trait Loader: Send + Sync {
         None
     }
 
-    fn jit(&self, _pid: u32) -> Result<JitMap, String> {
+    fn jit(&self, _pid: u32, _process: Option<JitProcess>) -> Result<JitMap, String> {
         Err(String::from("its symbols are not loaded here"))
     }
 
-    /// What the jitdump file `dso` announces, in order of time.
-    fn jit_dump(&self, _dso: &Dso) -> Result<Vec<JitCode>, String> {
+    fn jit_dump(&self, _dso: &Dso, _process: Option<JitProcess>) -> Result<JitDump, String> {
         Err(String::from("its symbols are not loaded here"))
+    }
+
+    /// Whether the times of the records are those of `CLOCK_MONOTONIC`, as a jitdump's are.
+    fn is_monotonic(&self) -> bool {
+        false
     }
 
     /// Whether a file that is found would be taken by its path alone, on another machine.
@@ -69,18 +75,9 @@ impl Search {
         paths: SearchPaths,
         recorded_at: Option<SystemTime>,
     ) -> Self {
-        let here = rustix::system::uname();
         let recorded = |feature| header.features.string(feature);
-        let same_machine = [
-            (Feature::HOSTNAME, here.nodename()),
-            (Feature::ARCH, here.machine()),
-        ]
-        .into_iter()
-        .all(|(feature, ours)| {
-            recorded(feature).is_some_and(|name| name.as_bytes() == ours.to_bytes())
-        });
         // Copies under --symfs or in an archive have inodes and times of their own.
-        let in_place = same_machine && paths.is_local();
+        let in_place = paths.is_local() && is_this_host(&header.features);
         let is_monotonic = |attr: &Attr| {
             attr.flags.contains(AttrFlags::USE_CLOCKID) && attr.clockid == CLOCK_MONOTONIC
         };
@@ -89,6 +86,7 @@ impl Search {
             arch,
             is_big_endian: Some(header.endian == Endian::Big),
             code: None,
+            layout: None,
             // A killed perf leaves no features.
             needs_inode: recorded(Feature::HOSTNAME).is_none() && paths.is_local(),
         };
@@ -108,7 +106,6 @@ impl Search {
             .mapped_by
             .get()
             .and_then(|&time| self.clock.latest(time));
-        let code = dso.first_mapped.get().zip(dso.first_length.get());
         Request {
             path: &dso.path,
             identity: &dso.identity,
@@ -116,9 +113,19 @@ impl Search {
             same_machine: self.same_machine || self.inode_decides(dso),
             recorded_at: self.recorded_at.into_iter().chain(mapped_by).min(),
             clues: Clues {
-                code: code.map(|(&offset, &length)| (offset, length)),
+                code: dso.first_code.get().copied(),
+                layout: dso.layout,
                 ..self.clues
             },
+        }
+    }
+
+    fn jit_request(&self, pid: u32, process: Option<JitProcess>) -> JitRequest {
+        let time_of_day = |nanoseconds| SystemTime::UNIX_EPOCH + Duration::from_nanos(nanoseconds);
+        JitRequest {
+            pid,
+            seen_alive: process.map(|it| (it.inner_pid, time_of_day(it.started_at))),
+            recorded_at: self.recorded_at,
         }
     }
 
@@ -163,25 +170,36 @@ impl Loader for Search {
         self.paths.kernel_memory()
     }
 
-    fn jit(&self, pid: u32) -> Result<JitMap, String> {
-        if !self.same_machine && self.paths.is_local() {
-            return Err(String::from(
-                "it was recorded on another machine; put its map under --symfs",
-            ));
-        }
+    fn jit(&self, pid: u32, process: Option<JitProcess>) -> Result<JitMap, String> {
         let advice = "it is generated code without a map; have the runtime write one, as node --perf-basic-prof does";
-        self.paths.jit_map(pid).ok_or_else(|| String::from(advice))
+        if !self.same_machine && self.paths.is_local() {
+            return Err(String::from(match process {
+                Some(_) => advice,
+                None => "it was recorded on another machine; put its map under --symfs",
+            }));
+        }
+        let map = self.paths.jit_map(&self.jit_request(pid, process));
+        map.map_err(|missing| match missing.reason() {
+            Reason::Absent => String::from(advice),
+            _ => missing.to_string(),
+        })
     }
 
-    fn jit_dump(&self, dso: &Dso) -> Result<Vec<JitCode>, String> {
+    fn jit_dump(&self, dso: &Dso, process: Option<JitProcess>) -> Result<JitDump, String> {
         if self.is_guess(dso) {
             return Err(String::from(
                 "it was recorded on another machine; put it under --symfs",
             ));
         }
-        let dump = self.paths.jit_dump(&self.request(dso));
-        dump.map(|dump| dump.code(self.is_monotonic))
-            .map_err(|missing| missing.to_string())
+        let mut process = self.jit_request(dso.pid, process);
+        // On the dump's own clock, a later process's code comes after every sample.
+        process.recorded_at.take_if(|_| self.is_monotonic);
+        let dump = self.paths.jit_dump(&self.request(dso), &process);
+        dump.map_err(|missing| missing.to_string())
+    }
+
+    fn is_monotonic(&self) -> bool {
+        self.is_monotonic
     }
 
     fn is_guess(&self, dso: &Dso) -> bool {

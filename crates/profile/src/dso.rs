@@ -4,12 +4,15 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use corescope_files::name_from_bytes;
-use corescope_perfdata::CpuMode;
-use corescope_symbols::{Binary, Identity, JitCode, JitMap, Kernel, SourceFrame, Symbol};
+use corescope_perfdata::{CpuMode, JitProcess};
+use corescope_symbols::{
+    Binary, CodeMapping, Identity, JitCode, JitMap, Kernel, SourceFrame, Symbol,
+};
 use rustc_hash::FxHashMap;
 
 use crate::binaries::Loader;
 use crate::frame::Frame;
+use crate::jit_files::JitFiles;
 use crate::stored_symbols::{StoredNames, StoredSymbols};
 
 const REUSED: &str = "its memory held several functions, and the times of the samples cannot be compared with \
@@ -38,6 +41,8 @@ pub enum DsoKind {
     /// Anonymous code, which the process may describe in a file of its own.
     Jit {
         pid: u32,
+        /// Tells apart the programs that had this PID.
+        process: Option<JitProcess>,
     },
     /// One function that the jitdump at its path announced. Without a name, memory that had several.
     Dumped {
@@ -60,24 +65,28 @@ pub enum DsoKind {
 
 enum Contents {
     Binary(Box<Binary>),
-    Jit(JitMap),
+    /// With the entries that reuse memory, which hold from their times on.
+    Jit(JitMap, Vec<JitCode>),
     /// The recording's own names, in place of a binary.
     Stored(StoredNames),
 }
 
 pub struct Dso {
+    pub id: DsoId,
     pub kind: DsoKind,
     /// As recorded.
     pub path: Vec<u8>,
     /// As `report` prints it.
     pub short_name: Arc<str>,
     pub identity: Identity,
+    /// See [`Binary::layout`].
+    pub layout: Option<u64>,
     /// The first process that mapped it.
     pub pid: u32,
     /// The frame offset at which its first mapping of code begins.
     pub(crate) first_mapped: OnceLock<u64>,
-    /// The length of that mapping.
-    pub(crate) first_length: OnceLock<u64>,
+    /// That mapping, if it was a process's.
+    pub first_code: OnceLock<CodeMapping>,
     /// A time of the records by which it had been mapped.
     pub(crate) mapped_by: OnceLock<u64>,
     /// For anonymous code: why the process's jitdump does not name it.
@@ -86,11 +95,11 @@ pub struct Dso {
 }
 
 impl Dso {
-    pub(crate) fn new(kind: DsoKind, path: &[u8], identity: Identity, pid: u32) -> Self {
-        let text = name_from_bytes(path);
+    fn new(id: DsoId, (kind, path, identity, layout): DsoKey, pid: u32) -> Self {
+        let text = name_from_bytes(&path);
         let file_name = text.rsplit('/').next().unwrap_or_default();
         let short_name = match (&kind, file_name.split_once(".ko")) {
-            (DsoKind::Jit { pid } | DsoKind::Dumped { pid, .. }, _) => {
+            (DsoKind::Jit { pid, .. } | DsoKind::Dumped { pid, .. }, _) => {
                 format!("[JIT] tid {pid}").into()
             }
             (DsoKind::Module, Some((module, _))) => {
@@ -100,13 +109,15 @@ impl Dso {
             _ => file_name.into(),
         };
         Self {
+            id,
             kind,
-            path: path.to_vec(),
+            path,
             short_name,
             identity,
+            layout,
             pid,
             first_mapped: OnceLock::new(),
-            first_length: OnceLock::new(),
+            first_code: OnceLock::new(),
             mapped_by: OnceLock::new(),
             dump_failure: OnceLock::new(),
             contents: OnceLock::new(),
@@ -114,15 +125,23 @@ impl Dso {
     }
 }
 
-/// With its path.
-type DsoKey = (DsoKind, Vec<u8>, Identity);
+/// With its path and its layout.
+type DsoKey = (DsoKind, Vec<u8>, Identity, Option<u64>);
+
+#[derive(Default)]
+struct Ids {
+    by_key: FxHashMap<DsoKey, DsoId>,
+    /// Those that [`Dsos::retain`] has freed.
+    vacant: Vec<DsoId>,
+}
 
 /// Every [`Dso`] so far. One thread adds to it while the others read.
 pub struct Dsos {
-    dsos: boxcar::Vec<Dso>,
-    ids: Mutex<FxHashMap<DsoKey, DsoId>>,
+    dsos: boxcar::Vec<OnceLock<Dso>>,
+    ids: Mutex<Ids>,
     loader: Box<dyn Loader>,
     pub(crate) stored: StoredSymbols,
+    pub(crate) jit_files: OnceLock<JitFiles>,
     /// The kernel's symbols also cover its modules.
     kernel_dso: OnceLock<DsoId>,
     kernel: OnceLock<Result<Kernel, String>>,
@@ -134,17 +153,20 @@ impl std::ops::Index<DsoId> for Dsos {
 
     #[inline]
     fn index(&self, id: DsoId) -> &Dso {
-        &self.dsos[id.index()]
+        (self.dsos[id.index()].get()).expect("a DSO is freed only when nothing refers to it")
     }
 }
 
 impl Dsos {
     pub fn new(loader: Box<dyn Loader>) -> Self {
-        let nameless = |name: &[u8]| Dso::new(DsoKind::Nameless, name, Identity::Unknown, 0);
+        let nameless = |id, name: &[u8]| {
+            let key = (DsoKind::Nameless, name.to_vec(), Identity::Unknown, None);
+            OnceLock::from(Dso::new(id, key, 0))
+        };
         let dsos = [
-            nameless(b"[unknown]"),
-            nameless(b"[truncated]"),
-            nameless(b"[after the last sample]"),
+            nameless(DsoId::UNKNOWN, b"[unknown]"),
+            nameless(DsoId::TRUNCATED, b"[truncated]"),
+            nameless(DsoId::REMAINDER, b"[after the last sample]"),
         ]
         .into_iter()
         .collect();
@@ -153,6 +175,7 @@ impl Dsos {
             ids: Mutex::default(),
             loader,
             stored: StoredSymbols::default(),
+            jit_files: OnceLock::new(),
             kernel_dso: OnceLock::new(),
             kernel: OnceLock::new(),
             kernel_memory: OnceLock::new(),
@@ -165,26 +188,50 @@ impl Dsos {
 
     /// Each pass over a recording gets the same ID for the same code.
     pub(crate) fn intern(&self, kind: DsoKind, path: &[u8], identity: Identity, pid: u32) -> DsoId {
+        self.intern_key((kind, path.to_vec(), identity, None), pid)
+    }
+
+    pub(crate) fn intern_key(&self, key: DsoKey, pid: u32) -> DsoId {
         let mut ids = self.ids.lock().unwrap_or_else(PoisonError::into_inner);
-        let entry = ids.entry((kind, path.to_vec(), identity));
-        *entry.or_insert_with_key(|(kind, path, identity)| {
-            self.add(Dso::new(kind.clone(), path, identity.clone(), pid))
+        let Ids { by_key, vacant } = &mut *ids;
+        *by_key.entry(key).or_insert_with_key(|key| {
+            let id =
+                (vacant.pop()).unwrap_or_else(|| DsoId(self.dsos.push(OnceLock::new()) as u32));
+            let dso = self.dsos[id.index()].get_or_init(|| Dso::new(id, key.clone(), pid));
+            if matches!(dso.kind, DsoKind::Kernel { .. }) {
+                self.kernel_dso.get_or_init(|| id);
+            }
+            id
         })
     }
 
-    pub(crate) fn add(&self, dso: Dso) -> DsoId {
-        let is_kernel = matches!(dso.kind, DsoKind::Kernel { .. });
-        let id = DsoId(self.dsos.push(dso) as u32);
-        if is_kernel {
-            self.kernel_dso.get_or_init(|| id);
-        }
-        id
+    pub fn iter(&self) -> impl Iterator<Item = (DsoId, &Dso)> {
+        let dsos = self.dsos.iter().filter_map(|(_, slot)| slot.get());
+        dsos.map(|dso| (dso.id, dso))
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (DsoId, &Dso)> {
-        self.dsos
-            .iter()
-            .map(|(index, dso)| (DsoId(index as u32), dso))
+    /// Closes the binary of `id`, which is loaded again if it is needed.
+    pub(crate) fn unload(&mut self, id: DsoId) {
+        if let Some(dso) = self.dsos.get_mut(id.index()).and_then(OnceLock::get_mut) {
+            dso.contents.take();
+        }
+    }
+
+    pub(crate) fn count(&mut self) -> usize {
+        self.ids
+            .get_mut()
+            .unwrap_or_else(PoisonError::into_inner)
+            .by_key
+            .len()
+    }
+
+    /// Frees the other DSOs, whose IDs will stand for new ones.
+    pub(crate) fn retain(&mut self, is_kept: impl Fn(DsoId) -> bool) {
+        let Ids { by_key, vacant } = self.ids.get_mut().unwrap_or_else(PoisonError::into_inner);
+        for (_, id) in by_key.extract_if(|_, id| !is_kept(*id)) {
+            self.dsos.get_mut(id.index()).map(OnceLock::take);
+            vacant.push(id);
+        }
     }
 
     #[inline]
@@ -192,12 +239,38 @@ impl Dsos {
         let dso = &self[id];
         let loaded = match dso.kind {
             DsoKind::File | DsoKind::NarrowVdso => dso.contents.get_or_init(|| self.load_file(dso)),
-            DsoKind::Jit { pid } => dso
-                .contents
-                .get_or_init(|| self.loader.jit(pid).map(Contents::Jit)),
+            DsoKind::Jit { pid, process } => {
+                dso.contents.get_or_init(|| self.load_jit_map(pid, process))
+            }
             _ => return None,
         };
         loaded.as_ref().ok()
+    }
+
+    fn load_jit_map(&self, pid: u32, process: Option<JitProcess>) -> Result<Contents, String> {
+        let (map, reused) = match self.copied_jit_map(process) {
+            Some(copied) => copied,
+            None => (self.loader.jit(pid, process)?, Vec::new()),
+        };
+        Ok(Contents::Jit(map, reused))
+    }
+
+    fn copied_jit_map(&self, process: Option<JitProcess>) -> Option<(JitMap, Vec<JitCode>)> {
+        self.jit_files.get()?.map(process?)
+    }
+
+    /// The entries of the map of `anonymous` that reuse memory, if the recording has their times.
+    pub(crate) fn reused_code(&self, anonymous: DsoId) -> Vec<JitCode> {
+        let dso = &self[anonymous];
+        if let (DsoKind::Jit { process, .. }, None) = (&dso.kind, dso.contents.get())
+            && let Some((map, reused)) = self.copied_jit_map(*process)
+        {
+            dso.contents.get_or_init(|| Ok(Contents::Jit(map, reused)));
+        }
+        match dso.contents.get() {
+            Some(Ok(Contents::Jit(_, reused))) => reused.clone(),
+            _ => Vec::new(),
+        }
     }
 
     fn load_file(&self, dso: &Dso) -> Result<Contents, String> {
@@ -236,7 +309,16 @@ impl Dsos {
 
     /// The code in the jitdump `file`, which describes the memory of `anonymous`.
     pub(crate) fn dumped_code(&self, file: DsoId, anonymous: DsoId) -> Vec<JitCode> {
-        let code = self.loader.jit_dump(&self[file]);
+        let process = match self[anonymous].kind {
+            DsoKind::Jit { process, .. } => process,
+            _ => None,
+        };
+        let copies = self.jit_files.get().zip(process);
+        let dump = match copies.and_then(|(files, process)| files.dump(process, &self[file].path)) {
+            Some(copied) => Ok(copied),
+            None => self.loader.jit_dump(&self[file], process),
+        };
+        let code = dump.map(|dump| dump.code(self.loader.is_monotonic()));
         let path = name_from_bytes(&self[file].path);
         self[anonymous].dump_failure.get_or_init(|| match &code {
             Ok(_) => format!("it is generated code that {path} does not list"),
@@ -247,6 +329,8 @@ impl Dsos {
 
     #[inline]
     pub fn binary(&self, id: DsoId) -> Option<&Binary> {
+        // Generated code has no binary, and its map may not have been reached yet.
+        (!matches!(self[id].kind, DsoKind::Jit { .. })).then_some(())?;
         match self.contents(id)? {
             Contents::Binary(binary) => Some(binary),
             _ => None,
@@ -324,7 +408,7 @@ impl Dsos {
             }),
             _ => match self.contents(id)? {
                 Contents::Binary(binary) => binary.symbol(offset),
-                Contents::Jit(map) => map.symbol(offset),
+                Contents::Jit(map, _) => map.symbol(offset),
                 Contents::Stored(names) => names.symbol(dso, offset),
             },
         }

@@ -7,7 +7,7 @@ use corescope_symbols::JitCode;
 use crate::dso::DsoId;
 
 /// Whether a process maps this file only to say that it is its jitdump.
-pub(crate) fn is_dump(path: &[u8]) -> bool {
+pub fn is_jitdump(path: &[u8]) -> bool {
     let number = || {
         let name = path
             .strip_suffix(b".dump")?

@@ -15,9 +15,11 @@ mod dso;
 mod error;
 mod event_choice;
 mod frame;
+mod host;
 mod interner;
 mod itrace;
 mod jit;
+mod jit_files;
 mod machine;
 mod names;
 mod pipeline;
@@ -42,12 +44,14 @@ pub use dso::{Dso, DsoId, DsoKind, Dsos};
 pub use error::Error;
 pub use event_choice::{WholeEvent, base_event_name};
 pub use frame::Frame;
+pub use host::describe_host;
 pub use itrace::{BranchFlags, ItraceOptions, Purpose, StreamCode, Streams, TraceKind, Traced};
-pub use machine::{Machine, Task};
+pub use jit::is_jitdump;
+pub use machine::{CodeUser, LiveMachine, Machine, Task, is_anonymous};
 pub use names::{NameId, Names};
 pub use pipeline::{
     Analysis, Consumer, GroupReads, Observed, Quality, Scope, StackTally, analyse, loss_warning,
-    skid_warning, throttle_warning,
+    skid_warning, thinning_warning, throttle_warning,
 };
 pub use profile::{BinaryNames, FrameStack, Leaf, Level, Speller};
 pub use profile::{Function, FunctionId, Profile, ProfileOptions, SourceLine, Weight};

@@ -32,6 +32,10 @@ impl Names {
         ids.insert(name, id);
         id
     }
+
+    pub(crate) fn count(&self) -> usize {
+        self.names.count()
+    }
 }
 
 impl std::ops::Index<NameId> for Names {

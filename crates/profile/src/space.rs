@@ -54,7 +54,7 @@ impl Space {
         }
     }
 
-    fn mappings(&self) -> impl Iterator<Item = &Mapping> {
+    pub fn mappings(&self) -> impl Iterator<Item = &Mapping> {
         self.recent.iter().chain(self.settled.iter())
     }
 

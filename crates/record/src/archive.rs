@@ -16,15 +16,15 @@ pub(crate) enum Keepsake {
 /// Stores all that comes, and returns a warning if something could not be.
 pub(crate) fn archive(keepsakes: Receiver<Keepsake>) -> Option<String> {
     let cache = Cache::user();
-    let failures: Vec<String> = keepsakes
-        .into_iter()
-        .filter_map(|keepsake| store(cache.as_ref(), keepsake).err())
-        .collect();
-    let first = failures.first()?;
+    let mut failures = (keepsakes.into_iter()).filter_map(|it| store(cache.as_ref(), it).err());
+    let first = failures.next()?;
+    let others = match failures.filter(|other| *other != first).count() {
+        0 => String::new(),
+        count => format!(", and {count} more copies failed"),
+    };
     Some(format!(
-        "{} of the sampled binaries could not be copied, so reports need them to stay as they are: {first}; \
-         CORESCOPE_CACHE_DIR names the folder for copies, and -N makes none",
-        failures.len()
+        "a sampled binary could not be copied, so reports need it to stay as it is: {first}{others}; \
+         CORESCOPE_CACHE_DIR names the folder for copies, and -N makes none"
     ))
 }
 
@@ -34,8 +34,11 @@ fn store(cache: Option<&Cache>, keepsake: Keepsake) -> Result<(), String> {
         Keepsake::File(pin) => {
             let stored = pin
                 .identity()
-                .map(|identity| cache.store(identity, &pin.file, &pin.path));
-            (pin.path.to_string_lossy(), stored.unwrap_or(Ok(())))
+                .map(|identity| cache.store(identity, &pin.binary));
+            (
+                pin.binary.path().to_string_lossy(),
+                stored.unwrap_or(Ok(())),
+            )
         }
         Keepsake::KernelSymbols => match cache.store_kallsyms() {
             // A report says so when the kernel hides its addresses or has no build ID.

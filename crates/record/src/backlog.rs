@@ -1,10 +1,11 @@
 //! The records that wait for the writer, and what is given up as they pile up.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
 
 use crossbeam_channel::Sender;
 
-use crate::pins::Pinned;
+use crate::pins::{MappingKey, Pinned};
 use crate::trace::Piece;
 
 /// Marks a sample whose stack copy was shortened, on its way to the writer. The kernel leaves
@@ -20,7 +21,7 @@ pub(crate) struct Round {
     pub records: Vec<u8>,
     /// How much of that is regions.
     pub region_bytes: usize,
-    pub files: Vec<Pinned>,
+    pub files: Vec<(MappingKey, Pinned)>,
     pub trace: Vec<Piece>,
     /// See [`Recorder::record_with_totals`](crate::Recorder::record_with_totals).
     pub totals: Option<String>,
@@ -76,9 +77,9 @@ impl Backlog {
     }
 }
 
-/// The way to the writing thread. Dropping it ends the file.
+/// The way to the writing thread, which also learns when each round was sent. Dropping it ends the file.
 pub(crate) struct Outlet<'a> {
-    pub sender: Sender<Round>,
+    pub sender: Sender<(Round, Instant)>,
     pub backlog: &'a Backlog,
 }
 
@@ -86,6 +87,6 @@ impl Outlet<'_> {
     /// Whether the writer is still there.
     pub fn send(&self, round: Round) -> bool {
         self.backlog.add(&round);
-        self.sender.send(round).is_ok()
+        self.sender.send((round, Instant::now())).is_ok()
     }
 }

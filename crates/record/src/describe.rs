@@ -1,13 +1,11 @@
 //! The feature sections: what a recording says about its machine and events.
 
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
+use std::{fs, io};
 
 use corescope::internal::online_cpus;
 use corescope_events::{Catalog, Group, Tracepoint, parse_cpu_list};
-use corescope_perfdata::{BuildIdEntry, CpuMode, Endian, Feature, Features, TracingData};
-use corescope_profile::{Dso, DsoKind};
-use corescope_symbols::Identity;
+use corescope_perfdata::{Endian, Feature, Features, TracingData};
+use corescope_profile::describe_host;
 
 use crate::clock::Clock;
 use crate::error::{Error, failed_to};
@@ -57,15 +55,7 @@ pub(crate) fn mark_branch_records(features: &mut Features) {
 }
 
 fn describe_machine(features: &mut Features) {
-    let system = rustix::system::uname();
-    let names = [
-        (Feature::HOSTNAME, system.nodename()),
-        (Feature::OSRELEASE, system.release()),
-        (Feature::ARCH, system.machine()),
-    ];
-    names
-        .into_iter()
-        .for_each(|(feature, name)| features.set_string(feature, &name.to_string_lossy()));
+    describe_host(features);
     features.set_string(
         Feature::VERSION,
         concat!("corescope ", env!("CARGO_PKG_VERSION")),
@@ -77,14 +67,6 @@ fn describe_machine(features: &mut Features) {
         .and_then(|list| parse_cpu_list(list.trim()));
     let highest = present.iter().flatten().chain(&online).max();
     features.set_cpu_counts(highest.map_or(0, |cpu| cpu + 1), online.len() as u32);
-    if let Some(model) = fact("/proc/cpuinfo", "model name") {
-        features.set_string(Feature::CPUDESC, &model);
-    }
-    if let Some(size) =
-        fact("/proc/meminfo", "MemTotal").and_then(|size| size.strip_suffix(" kB")?.parse().ok())
-    {
-        features.set_total_memory(size);
-    }
     let pmu = |entry: fs::DirEntry| {
         let kind = fs::read_to_string(entry.path().join("type"))
             .ok()?
@@ -104,16 +86,6 @@ fn describe_machine(features: &mut Features) {
     }
 }
 
-/// The value of a `key: value` line near the start of a file.
-fn fact(path: &str, key: &str) -> Option<String> {
-    let lines = BufReader::new(File::open(path).ok()?)
-        .lines()
-        .map_while(Result::ok);
-    lines
-        .take(32)
-        .find_map(|line| Some(line.strip_prefix(key)?.split_once(':')?.1.trim().to_owned()))
-}
-
 fn tracing_data(tracepoints: &[&Tracepoint]) -> io::Result<TracingData> {
     let events = tracepoints[0].tracefs.join("events");
     let mut data = TracingData::default();
@@ -131,26 +103,4 @@ fn tracing_data(tracepoints: &[&Tracepoint]) -> io::Result<TracingData> {
         }
     }
     Ok(data)
-}
-
-/// Lists the sampled files for `perf buildid-list` and `perf archive`. That list goes by path,
-/// so a path that stood for several files is left to the mappings' own IDs.
-pub(crate) fn list_build_ids(features: &mut Features, all: &[&Dso], sampled: &[&Dso]) {
-    for dso in sampled {
-        let is_ambiguous = all
-            .iter()
-            .any(|other| other.path == dso.path && other.identity != dso.identity);
-        if let (Identity::BuildId(id), false) = (&dso.identity, is_ambiguous) {
-            let mode = if dso.kind == DsoKind::File {
-                CpuMode::User
-            } else {
-                CpuMode::Kernel
-            };
-            features.add_build_id(&BuildIdEntry {
-                mode,
-                id: id.as_bytes().to_vec(),
-                path: dso.path.clone(),
-            });
-        }
-    }
 }

@@ -26,7 +26,7 @@ impl<'a> Drain<'a> {
         let dropped = vec![0; events.len()];
         Self {
             events,
-            pins: Pins::default(),
+            pins: Pins::new(),
             dropped,
             told_loss: 0,
             shortened: 0,
@@ -116,6 +116,14 @@ impl<'a> Drain<'a> {
                         .extend(self.pins.pin(&mmap, self.events.time_of(record, event)));
                 }
             }
+            RecordType::EXIT | RecordType::COMM => match Side::parse(record) {
+                Some(Side::Exit(exit)) => self.pins.jit_processes.end_thread(exit.pid),
+                Some(Side::Comm(comm)) if comm.exec => {
+                    let time = self.events.time_of(record, event);
+                    self.pins.jit_processes.exec(comm.pid, time);
+                }
+                _ => {}
+            },
             RecordType::THROTTLE => self.was_throttled = true,
             RecordType::LOST => {
                 if let Some(Side::Lost { count, .. }) = Side::parse(record) {

@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 
 use corescope_perfdata::write::Writer;
 use corescope_perfdata::{Chunk, Feature, Header, Held, Order};
-use corescope_profile::{Dso, Dsos, Names};
+use corescope_profile::{LiveMachine, Machine};
 use crossbeam_channel::{Receiver, Sender};
 
 use crate::archive::Keepsake;
 use crate::backlog::{Backlog, Round};
-use crate::describe::list_build_ids;
+use crate::code::MappedCode;
 use crate::shelf::Shelf;
 use crate::trace::TracePlan;
 use crate::transcribe::{Tally, Transcriber};
@@ -71,26 +71,20 @@ pub(crate) struct Written {
 pub(crate) fn write_rounds(
     mut writer: Writer,
     (live, stored): (&Header, &Header),
-    rounds: Receiver<Round>,
+    rounds: Receiver<(Round, Instant)>,
     backlog: &Backlog,
-    archive: Option<Sender<Keepsake>>,
+    (shelf, archive): (Shelf, Option<Sender<Keepsake>>),
     trace: Option<&TracePlan>,
 ) -> Result<Written, (io::Error, u64)> {
-    let shelf = Shelf::new();
-    let (dsos, names) = (Dsos::new(Box::new(shelf.clone())), Names::default());
-    let mut transcriber = Transcriber::new(
-        (&live.events, &stored.events),
-        &dsos,
-        &names,
-        &shelf,
-        archive,
-        trace,
-    );
+    let mut machine = LiveMachine::new(Box::new(shelf.clone()));
+    let event_id = stored.events[0].ids.first().copied().unwrap_or(0);
+    let code = MappedCode::new(shelf, archive, event_id);
+    let mut transcriber = Transcriber::new((&live.events, &stored.events), code, trace);
     let mut order = Order::default();
     let (mut flushed_at, mut safe_samples) = (Instant::now(), 0);
-    for round in rounds {
+    for (round, drained_at) in rounds {
         backlog.remove(&round);
-        transcriber.pins.extend(round.files);
+        transcriber.code.pins.extend(round.files);
         if let Some(totals) = round.totals {
             writer
                 .features()
@@ -101,36 +95,37 @@ pub(crate) fn write_rounds(
             buffer.encode_with(&trace, stored.endian, writer.pending());
         }
         order.push_all(&Arc::new(Chunk::from(round.records)), live);
-        let Ok(()) = order.end_round(live, into(&mut transcriber, &mut writer));
+        let Ok(()) =
+            machine.with(|it| order.end_round(live, into(&mut transcriber, it, &mut writer)));
+        let now = (drained_at, order.latest_time());
+        (transcriber.code.sweep(&mut machine, now, &mut writer))
+            .map_err(|error| (error, safe_samples))?;
         if flushed_at.elapsed() >= FLUSH_INTERVAL || writer.pending().len() >= FLUSH_BYTES {
             writer.flush().map_err(|error| (error, safe_samples))?;
             (flushed_at, safe_samples) = (Instant::now(), transcriber.tally.samples);
         }
     }
-    let Ok(()) = order.finish(live, into(&mut transcriber, &mut writer));
+    let (tally, code) = machine.with(|machine| {
+        let Ok(()) = order.finish(live, into(&mut transcriber, machine, &mut writer));
+        transcriber.finish(machine)
+    });
     writer.flush().map_err(|error| (error, safe_samples))?;
 
-    let tally = transcriber.finish();
     if let Some((first, last)) = tally.span {
         writer.features().set_sample_times(first, last);
     }
-    let all: Vec<&Dso> = dsos.iter().map(|(_, dso)| dso).collect();
-    let sampled: Vec<&Dso> = dsos
-        .iter()
-        .filter(|(id, _)| tally.sampled.contains(id))
-        .map(|(_, dso)| dso)
-        .collect();
-    list_build_ids(writer.features(), &all, &sampled);
-    let bytes = writer.finish().map_err(|error| (error, tally.samples))?;
+    let finished = (code.finish(order.latest_time(), &mut writer)).and_then(|()| writer.finish());
+    let bytes = finished.map_err(|error| (error, tally.samples))?;
     Ok(Written { tally, bytes })
 }
 
 fn into(
     transcriber: &mut Transcriber<'_>,
+    machine: &mut Machine<'_>,
     writer: &mut Writer,
 ) -> impl FnMut(Held<'_>) -> Result<(), std::convert::Infallible> {
     |held| {
-        transcriber.transcribe(held, writer.pending());
+        transcriber.transcribe(held, machine, writer);
         Ok(())
     }
 }

@@ -22,6 +22,7 @@ use crate::options::{Options, Regions};
 use crate::output::{self, Written};
 use crate::priority::urgently;
 use crate::regions::RegionSource;
+use crate::shelf::Shelf;
 use crate::sizing::open_and_map;
 use crate::sources::{Drained, Sources};
 use crate::trace::{TracePlan, TraceRings};
@@ -228,6 +229,7 @@ impl<'a> Recorder<'a> {
         let (sender, rounds) = crossbeam_channel::unbounded();
         let (keepsakes, to_keep) = crossbeam_channel::unbounded();
         let keepsakes = options.cache_binaries.then_some(keepsakes);
+        let shelf = Shelf::new(drain.pins.descriptors.clone());
         let (drained, exit, written) = std::thread::scope(|threads| {
             let (busy, idle) = crossbeam_channel::bounded::<()>(0);
             let archiver = threads.spawn(|| archive(to_keep));
@@ -238,7 +240,7 @@ impl<'a> Recorder<'a> {
                     (&live, &stored),
                     rounds,
                     &backlog,
-                    keepsakes,
+                    (shelf, keepsakes),
                     trace.as_ref(),
                 )
             });
@@ -309,6 +311,10 @@ impl<'a> Recorder<'a> {
         let mut recorded_warnings = Vec::new();
         recorded_warnings.extend(corescope_profile::loss_warning(
             lost.max(tally.lost),
+            tally.samples,
+        ));
+        recorded_warnings.extend(corescope_profile::thinning_warning(
+            tally.thinned,
             tally.samples,
         ));
         recorded_warnings.extend(corescope_profile::throttle_warning(tally.throttles));

@@ -166,6 +166,20 @@ impl Snapshot<'_> {
     }
 }
 
+/// Whether a thread has a file mapped at `address`, or may have as far as this user can tell.
+pub(crate) fn maps_a_file_at(tid: u32, address: u64) -> bool {
+    let holds_it = |mmap: Mmap<'_>| {
+        let is_of_file = !matches!(mmap.file, FileId::Inode { inode: 0, .. });
+        is_of_file && (mmap.start..mmap.start + mmap.length).contains(&address)
+    };
+    match fs::read(format!("/proc/{tid}/maps")) {
+        Ok(text) => (text.split(|&byte| byte == b'\n'))
+            .filter_map(|line| parse_mapping(line, tid))
+            .any(holds_it),
+        Err(error) => error.kind() != std::io::ErrorKind::NotFound,
+    }
+}
+
 /// The kernel takes long over the whole list, and these come first.
 fn start_of_kernel() -> Option<(String, u64)> {
     let lines = BufReader::new(File::open("/proc/kallsyms").ok()?)

@@ -1,24 +1,18 @@
 //! From the kernel's records to the file's: stacks unwound, and files firmly identified.
 
-use std::sync::Arc;
-
+use corescope_perfdata::write::Writer;
 use corescope_perfdata::{
-    ChainBuilder, ChainCut, ChainItem, CpuMode, Endian, Events, FileId, Held, Mmap, RecordType,
-    Sample, SampleId, SampleType, Side, chain_items,
+    ChainBuilder, ChainCut, ChainItem, CpuMode, Endian, Events, Held, Mmap, RecordType, Sample,
+    SampleId, SampleType, Side, chain_items,
 };
-use corescope_profile::{DsoId, DsoKind, Dsos, Machine, Names, StackTally, Task, UserUnwinder};
-use corescope_symbols::Identity;
-use crossbeam_channel::Sender;
-use rustc_hash::{FxHashMap, FxHashSet};
+use corescope_profile::{Machine, StackTally, UserUnwinder};
 
-use crate::archive::Keepsake;
 use crate::attrs::host_arch;
 use crate::backlog::MISC_SHORTENED;
+use crate::code::MappedCode;
 use crate::departures::Departures;
 use crate::group_totals::GroupTotals;
 use crate::losses::encode_lost;
-use crate::pins::{MappingKey, Pin, mapping_key};
-use crate::shelf::Shelf;
 use crate::trace::TracePlan;
 
 /// What went into the file.
@@ -30,21 +24,16 @@ pub(crate) struct Tally {
     pub stacks: StackTally,
     /// As the rings' own records tell.
     pub lost: u64,
+    pub thinned: u64,
     pub throttles: u64,
     pub unwatched: Option<String>,
-    pub sampled: FxHashSet<DsoId>,
 }
 
 pub(crate) struct Transcriber<'a> {
     live: &'a Events,
     stored: &'a Events,
-    dsos: &'a Dsos,
-    shelf: &'a Shelf,
-    archive: Option<Sender<Keepsake>>,
     trace: Option<&'a TracePlan>,
-    /// The files of the mappings whose records have yet to come up.
-    pub pins: FxHashMap<MappingKey, Arc<Pin>>,
-    machine: Machine<'a>,
+    pub code: MappedCode,
     departures: Departures,
     unwinder: UserUnwinder,
     chains: ChainBuilder,
@@ -57,21 +46,14 @@ pub(crate) struct Transcriber<'a> {
 impl<'a> Transcriber<'a> {
     pub fn new(
         (live, stored): (&'a Events, &'a Events),
-        dsos: &'a Dsos,
-        names: &'a Names,
-        shelf: &'a Shelf,
-        archive: Option<Sender<Keepsake>>,
+        code: MappedCode,
         trace: Option<&'a TracePlan>,
     ) -> Self {
         Self {
             live,
             stored,
-            dsos,
-            shelf,
-            archive,
             trace,
-            pins: FxHashMap::default(),
-            machine: Machine::new(dsos, names),
+            code,
             departures: Departures::default(),
             unwinder: UserUnwinder::new(host_arch(), Endian::NATIVE),
             chains: ChainBuilder::new(Endian::NATIVE),
@@ -81,46 +63,42 @@ impl<'a> Transcriber<'a> {
         }
     }
 
-    pub fn finish(self) -> Tally {
-        Tally {
-            unwatched: self
-                .machine
-                .unwatched_warning()
-                .filter(|_| self.tally.lost == 0),
-            ..self.tally
-        }
+    pub fn finish(mut self, machine: &Machine<'_>) -> (Tally, MappedCode) {
+        self.tally.unwatched = machine.unwatched_warning().filter(|_| self.tally.lost == 0);
+        (self.tally, self.code)
     }
 
-    pub fn transcribe(&mut self, held: Held<'_>, out: &mut Vec<u8>) {
+    pub fn transcribe(&mut self, held: Held<'_>, machine: &mut Machine<'_>, writer: &mut Writer) {
         if held.record.kind == RecordType::SAMPLE && self.live[held.event].carries_marks() {
-            return out.extend_from_slice(held.record.bytes);
+            return writer.pending().extend_from_slice(held.record.bytes);
         }
         if held.record.kind == RecordType::SAMPLE {
-            if self.sample(held, out).is_none() {
+            if self.sample(held, machine, writer).is_none() {
                 self.tally.lost += 1;
-                encode_lost(&self.stored[0], 1, out);
+                encode_lost(&self.stored[0], 1, writer.pending());
             }
             return;
         }
         self.tally.throttles += u64::from(held.record.kind == RecordType::THROTTLE);
         match Side::parse(held.record) {
-            Some(Side::Mmap(mmap)) => return self.mapping(mmap, held, out),
+            Some(Side::Mmap(mmap)) => return self.mapping(mmap, held, machine, writer),
             Some(Side::Lost { count, .. }) => self.tally.lost += count,
-            Some(side) => self.follow(&side),
+            Some(Side::Thinned { count, .. }) => self.tally.thinned += count,
+            Some(side) => self.follow(&side, machine),
             None => {}
         }
         match self.trace.is_some() {
-            true => self.restamp(held, out),
-            false => out.extend_from_slice(held.record.bytes),
+            true => self.restamp(held, writer.pending()),
+            false => writer.pending().extend_from_slice(held.record.bytes),
         }
     }
 
-    fn follow(&mut self, side: &Side<'_>) {
-        self.machine.apply(side);
+    fn follow(&mut self, side: &Side<'_>, machine: &mut Machine<'_>) {
+        machine.apply(side);
         if let Side::Exit(exit) = side
             && let Some(gone) = self.departures.add(exit.tid)
         {
-            for tid in self.machine.forget(gone) {
+            for tid in machine.forget(gone) {
                 self.group_totals.forget(tid);
             }
         }
@@ -137,42 +115,40 @@ impl<'a> Transcriber<'a> {
         id.restamp(held.record, [live, stored], out);
     }
 
-    fn mapping(&mut self, mmap: Mmap<'_>, held: Held<'_>, out: &mut Vec<u8>) {
-        let mut mmap = mmap;
-        let pin = self.pins.remove(&mapping_key(&mmap, held.time));
-        if let Some((pin, identity)) = pin.as_ref().and_then(|pin| Some((pin, pin.identity()?))) {
-            self.shelf.put(identity, pin);
-            match identity {
-                Identity::BuildId(id) => mmap.file = FileId::BuildId(id.as_bytes()),
-                Identity::Content(hash) => mmap.content_hash = Some(hash.as_bytes()),
-                _ => {}
-            }
-        }
+    fn mapping(
+        &mut self,
+        mmap: Mmap<'_>,
+        held: Held<'_>,
+        machine: &mut Machine<'_>,
+        writer: &mut Writer,
+    ) {
+        let id = SampleId::parse(held.record, &self.live[held.event].attr).unwrap_or_default();
         let attr = &self.stored[held.event].attr;
-        let side = Side::Mmap(mmap);
-        self.machine.apply(&side);
+        let dso = self
+            .code
+            .map(machine, (mmap, held.time), writer, |side, out| {
+                side.encode(&id, attr, Endian::NATIVE, out)
+            });
         // Trace may run through any code.
         if self.trace.is_some() && mmap.is_executable() {
-            let task = self.machine.task(mmap.pid, mmap.tid);
-            let dsos = first_sampled(&mut self.tally.sampled, &task, [mmap.start].into_iter());
-            self.keep(dsos);
+            self.code.touch(dso, machine.dsos(), writer);
         }
-        side.encode(
-            &SampleId::parse(held.record, &self.live[held.event].attr).unwrap_or_default(),
-            attr,
-            Endian::NATIVE,
-            out,
-        );
     }
 
-    fn sample(&mut self, held: Held<'_>, out: &mut Vec<u8>) -> Option<()> {
+    fn sample(
+        &mut self,
+        held: Held<'_>,
+        machine: &mut Machine<'_>,
+        writer: &mut Writer,
+    ) -> Option<()> {
+        let out = writer.pending();
         let (live, stored) = (&self.live[held.event].attr, &self.stored[held.event].attr);
         let mut sample = Sample::parse(held.record, live)?;
         if sample.is_remainder() {
             return sample.encode(stored, Endian::NATIVE, out).then_some(());
         }
         let (pid, tid) = sample.task?;
-        let task = self.machine.task(pid, tid);
+        let task = machine.task(pid, tid);
         let was_shortened = sample.misc & MISC_SHORTENED != 0;
         sample.misc &= !MISC_SHORTENED;
 
@@ -181,7 +157,7 @@ impl<'a> Transcriber<'a> {
         if live.sample_type.contains(SampleType::STACK_USER) {
             let (user, cut) = self
                 .unwinder
-                .unwind(&sample, &task, self.dsos)
+                .unwind(&sample, &task, machine.dsos())
                 .unwrap_or_default();
             let cut = cut.map(|cut| {
                 if was_shortened && cut == ChainCut::CopyExhausted {
@@ -214,40 +190,14 @@ impl<'a> Transcriber<'a> {
         });
         let branches = sample.branches.into_iter().flat_map(|it| it.iter());
         let branch_ends = branches.flat_map(|branch| [branch.from, branch.to]);
-        let dsos = first_sampled(
-            &mut self.tally.sampled,
-            &task,
-            sample.ip.into_iter().chain(frames).chain(branch_ends),
-        );
+        for address in sample.ip.into_iter().chain(frames).chain(branch_ends) {
+            self.code
+                .touch(task.locate(address).dso, machine.dsos(), writer);
+        }
         let time = sample.time?;
-        self.keep(dsos);
         let (first, last) = self.tally.span.unwrap_or((time, time));
         self.tally.span = Some((first.min(time), last.max(time)));
         self.tally.samples += 1;
         Some(())
     }
-
-    fn keep(&self, dsos: Vec<DsoId>) {
-        for dso in dsos {
-            let keepsake = match self.dsos[dso].kind {
-                DsoKind::Kernel { .. } => Some(Keepsake::KernelSymbols),
-                _ => self.shelf.get(&self.dsos[dso]).map(Keepsake::File),
-            };
-            if let Some((archive, keepsake)) = self.archive.as_ref().zip(keepsake) {
-                let _ = archive.send(keepsake);
-            }
-        }
-    }
-}
-
-/// The DSOs at `addresses` that no sample was in before.
-fn first_sampled(
-    sampled: &mut FxHashSet<DsoId>,
-    task: &Task,
-    addresses: impl Iterator<Item = u64>,
-) -> Vec<DsoId> {
-    addresses
-        .map(|address| task.locate(address).dso)
-        .filter(|dso| sampled.insert(*dso))
-        .collect()
 }

@@ -12,7 +12,7 @@ use crate::find::DebugSearch;
 use crate::names::{Symbol, Table, TableBuilder, demangle};
 use crate::source::Bytes;
 use crate::unwind::UnwindTables;
-use crate::{Arch, BuildId};
+use crate::{Arch, BuildId, Identity};
 
 /// An ELF file and its debug data. Each table is loaded once, when it is first needed.
 pub struct Binary {
@@ -33,9 +33,14 @@ impl Binary {
     /// Reads the headers and unwind tables of `file` at once, so that it may be overwritten
     /// afterwards. Debug files are looked for beside `path` and in the system's folders.
     pub fn from_file(file: File, path: &Path) -> io::Result<Binary> {
-        let binary = Binary::new(Elf::from_file(file)?, path, DebugSearch::beside(path));
+        Ok(Binary::new(Elf::from_file(file)?, path, DebugSearch::beside(path)).preloaded())
+    }
+
+    /// Another view of the same open file, whose unwind tables are read at once.
+    pub fn preloaded(&self) -> Binary {
+        let binary = Binary::new(Arc::clone(&self.elf), &self.path, self.search.clone());
         binary.unwind.preload(&binary.elf);
-        Ok(binary)
+        binary
     }
 
     /// An image in memory, such as the vdso.
@@ -47,11 +52,11 @@ impl Binary {
         ))
     }
 
-    pub(crate) fn new(elf: Elf, path: &Path, search: DebugSearch) -> Binary {
+    pub(crate) fn new(elf: impl Into<Arc<Elf>>, path: &Path, search: DebugSearch) -> Binary {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Binary {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
-            elf: Arc::new(elf),
+            elf: elf.into(),
             unwind: UnwindTables::default(),
             path: path.to_owned(),
             search,
@@ -88,6 +93,26 @@ impl Binary {
     /// The separate debug file in use, if there is one.
     pub fn debug_path(&self) -> Option<&Path> {
         self.separate_debug_file().map(|(_, path)| path.as_path())
+    }
+
+    /// Its build ID, or else a hash, which takes reading all of it.
+    pub fn identity(&self) -> io::Result<Identity> {
+        self.elf.identity()
+    }
+
+    /// A hash of where its code lies in the file, which a build ID does not fix.
+    pub fn layout(&self) -> u64 {
+        self.elf.layout()
+    }
+
+    /// Whether the file has not been written to since it was opened.
+    pub fn is_unchanged(&self) -> bool {
+        self.elf.source.is_unchanged()
+    }
+
+    /// The descriptor that it holds, if any.
+    pub fn open_file(&self) -> Option<&File> {
+        self.elf.source.open_file()
     }
 
     pub fn arch(&self) -> Option<Arch> {

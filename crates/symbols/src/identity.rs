@@ -1,11 +1,9 @@
 //! How a recording tells one file from another of the same name.
 
 use std::fmt;
-use std::fs::File;
 use std::io;
 
 use crate::elf::Elf;
-use crate::source::{Stamp, for_each_chunk};
 
 /// A build ID, or a hash that stands in for one.
 ///
@@ -109,26 +107,21 @@ pub enum Identity {
     Unknown,
 }
 
-/// The build ID of an ELF file, or else the hash of its contents. Other files are an error.
-pub fn identify(file: &File) -> io::Result<Identity> {
-    Ok(match read_build_id(file)? {
-        Some(id) => Identity::BuildId(id),
-        None => content_hash(file)?.map_or(Identity::Unknown, Identity::Content),
-    })
-}
+impl Elf {
+    /// Its build ID, or else a hash, which takes reading all of it.
+    pub fn identity(&self) -> io::Result<Identity> {
+        Ok(match self.build_id() {
+            Some(id) => Identity::BuildId(id),
+            None => (self.content_hash()?).map_or(Identity::Unknown, Identity::Content),
+        })
+    }
 
-/// The build ID of an ELF file. Other files are an error.
-pub fn read_build_id(file: &File) -> io::Result<Option<BuildId>> {
-    Ok(Elf::from_file(file.try_clone()?)?.build_id())
-}
-
-pub(crate) fn content_hash(file: &File) -> io::Result<Option<BuildId>> {
-    let stamp = Stamp::of(file)?;
-    let mut hasher = twox_hash::XxHash3_128::new();
-    for_each_chunk(file, |chunk| {
-        hasher.write(chunk);
-        Ok(())
-    })?;
-    stamp.check(file)?;
-    Ok(BuildId::new(&hasher.finish_128().to_be_bytes()))
+    pub fn content_hash(&self) -> io::Result<Option<BuildId>> {
+        let mut hasher = twox_hash::XxHash3_128::new();
+        self.source.for_each_chunk(|chunk| {
+            hasher.write(chunk);
+            Ok(())
+        })?;
+        Ok(BuildId::new(&hasher.finish_128().to_be_bytes()))
+    }
 }

@@ -20,8 +20,12 @@ pub use arch::Arch;
 pub use binary::Binary;
 pub use disassemble::{Disassembler, Instruction, Isa};
 pub use dwarf::SourceFrame;
-pub use find::{Bundle, Cache, Clues, Missing, Reason, Request, SearchPaths};
-pub use identity::{BuildId, Identity, identify, read_build_id};
+pub use elf::CodeMapping;
+pub use find::{
+    Bundle, Cache, CacheUsage, Clues, Hold, JitRequest, LiveProcess, MappedFile, Missing, Reason,
+    Request, SearchPaths,
+};
+pub use identity::{BuildId, Identity};
 pub use kernel::{Kernel, KernelRequest, running_kernel_build_id};
 pub use names::{JitCode, JitDump, JitMap, Symbol, SymbolList, demangle};
 pub use unwind::{AddressSpace, Code, Located, Registers, StackEnd, Unwinder, UserState};

@@ -4,6 +4,7 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use corescope::internal::{Finding, Status, checkup};
+use corescope_symbols::{Cache, CacheUsage};
 use serde_json::{Value, json};
 
 #[derive(clap::Args)]
@@ -21,7 +22,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let report = corescope_validate::validate();
         (report.to_string(), report.to_json(), report.is_success())
     } else {
-        let findings = checkup();
+        let mut findings = checkup();
+        findings.push(binary_cache());
         (
             findings.iter().map(to_text).collect(),
             json!({"findings": findings.iter().map(to_json).collect::<Value>()}),
@@ -38,6 +40,38 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         result => result?,
     }
     Ok(ExitCode::from(u8::from(!is_success)))
+}
+
+fn binary_cache() -> Finding {
+    let measure = |cache: Cache| {
+        let folder = cache.dir().display();
+        let CacheUsage {
+            entries,
+            bytes,
+            limit,
+        } = cache
+            .usage()
+            .map_err(|error| format!("{folder}: {error}"))?;
+        let [used, limit] = [bytes, limit].map(|it| it as f64 / f64::from(1 << 20));
+        Ok(format!(
+            "{entries} binaries take {used:.1} of at most {limit:.0} MiB in {folder}"
+        ))
+    };
+    let no_home = || {
+        String::from(
+            "recordings keep no copies of binaries, as neither HOME nor CORESCOPE_CACHE_DIR is set",
+        )
+    };
+    let (status, summary) = match Cache::user().ok_or_else(no_home).and_then(measure) {
+        Ok(summary) => (Status::Ok, summary),
+        Err(summary) => (Status::Unknown, summary),
+    };
+    Finding {
+        check: "binary-cache",
+        status,
+        summary,
+        fix: None,
+    }
 }
 
 fn word(status: Status) -> &'static str {

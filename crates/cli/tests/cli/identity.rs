@@ -25,19 +25,27 @@ fn named(lab: &Lab, arguments: &str) -> u64 {
 #[test]
 fn another_machines_recording_is_not_named_from_this_ones_files() {
     let Some(lab) = recorded() else { return };
-    let mut bytes = std::fs::read(lab.path("perf.data")).unwrap();
-    let host = [rustix::system::uname().nodename().to_bytes(), b"\0"].concat();
-    let feature =
-        |at: &usize| bytes[*at..].starts_with(&host) && bytes[at - 4..*at] == 64_u32.to_ne_bytes();
-    let at = (4..bytes.len()).find(feature).unwrap();
-    bytes[at] = b'?';
-    std::fs::write(lab.path("foreign.data"), bytes).unwrap();
-    assert_eq!(named(&lab, "-i foreign.data"), 0);
-    assert_has(
-        &lab.remarks("report -i foreign.data"),
-        "put it under --symfs",
-    );
-    assert_eq!(named(&lab, "-i foreign.data --symfs /"), 500);
+    let header = lab.perf("report --header-only");
+    // Many machines share a name, so the kernel and the CPU count too.
+    for fact in ["hostname", "os release", "cpudesc"] {
+        let Some((_, rest)) = header.split_once(&format!("# {fact} : ")) else {
+            continue;
+        };
+        let text = [rest.lines().next().unwrap().as_bytes(), b"\0"].concat();
+        let mut bytes = std::fs::read(lab.path("perf.data")).unwrap();
+        let size = (text.len().next_multiple_of(64) as u32).to_ne_bytes();
+        let feature = |at: &usize| bytes[*at..].starts_with(&text) && bytes[at - 4..*at] == size;
+        let at = (4..bytes.len()).find(feature).unwrap();
+        bytes[at] = b'?';
+        std::fs::write(lab.path("foreign.data"), bytes).unwrap();
+        assert_eq!(named(&lab, "-i foreign.data"), 0, "{fact}");
+        assert_has(
+            &lab.remarks("report -i foreign.data"),
+            "put it under --symfs",
+        );
+        assert_eq!(named(&lab, "-i foreign.data --symfs /"), 500);
+    }
+    assert_eq!(named(&lab, "-i perf.data"), 500);
 }
 
 #[test]

@@ -31,9 +31,7 @@ fn reused_memory_is_named_by_time() {
 
     sh(&lab, "rm jit-*.dump");
     assert_stacks("-i packed");
-    let remarks = lab.remarks("report");
-    assert_eq!(remarks.matches("its jitdump").count(), 1, "{remarks}");
-    assert_has(&remarks, ".dump: not found");
+    assert_stacks("--threads 2");
 }
 
 #[test]
@@ -49,6 +47,16 @@ fn perfs_recording_needs_no_inject() {
         "for dump in jit-*.dump; do cp $dump new; mv new $dump; done",
     );
     assert_eq!(FUNCTIONS.map(|name| own(&lab, "", name)), [0, 0, 0]);
+    sh(&lab, "rm jit-*.dump");
+    let remarks = lab.remarks("report");
+    assert_eq!(remarks.matches("its jitdump").count(), 1, "{remarks}");
+    assert_has(&remarks, ".dump: not found");
+
+    // Without a common clock, nothing else tells a dump that was written again in place.
+    lab.perf(&format!("{FAULTS} --no-bpf-event -o perf.data ./jit"));
+    assert_eq!(own(&lab, "", "steady"), 10);
+    sh(&lab, "sleep 0.05; touch jit-*.dump");
+    assert_eq!(own(&lab, "", "steady"), 0);
 }
 
 #[test]
@@ -93,6 +101,7 @@ fn node_shows_its_javascript() {
             &format!("rm -f /tmp/perf-{}.map jit-*.dump", pid.trim()),
         );
         assert_eq!(lab.folded("-i packed"), folded);
+        assert_eq!(lab.folded(""), folded);
 
         let weight = |is_wanted: fn(&[&str]) -> bool| -> u64 {
             let stacks = folded

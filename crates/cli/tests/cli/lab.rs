@@ -115,6 +115,16 @@ impl Lab {
         command
     }
 
+    /// Whether `unshare` may make namespaces here. If not, the skip has been announced.
+    pub fn has_namespaces(&self) -> bool {
+        let trial = "unshare -rmpf --mount-proc mount -t tmpfs none /tmp";
+        let works = have(&["unshare"]) && self.shell(trial).output().unwrap().status.success();
+        if !works {
+            corescope_testkit::announce_skip("the right to make namespaces");
+        }
+        works
+    }
+
     pub fn perf(&self, arguments: &str) -> String {
         stdout_of(&mut self.command(Command::new("perf"), arguments))
     }

@@ -1,8 +1,9 @@
 //! What the topics share.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
 
 use corescope_testkit::{Guest, compile, succeed};
 
@@ -46,6 +47,27 @@ pub fn spawn_until_ready(command: &mut Command) -> Child {
         .read_line(&mut String::new())
         .unwrap();
     child
+}
+
+/// Sends a line to a command from [`spawn_until_ready`], and waits for its next one.
+pub fn step(child: &mut Child) {
+    child.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
+    BufReader::new(child.stdout.as_mut().unwrap())
+        .read_line(&mut String::new())
+        .unwrap();
+}
+
+/// Waits for something that another process is about to do.
+#[track_caller]
+pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !has_happened() {
+        assert!(
+            start.elapsed().as_secs() < 30,
+            "waited in vain until {what}"
+        );
+        std::thread::sleep(Duration::from_millis(20));
+    }
 }
 
 #[track_caller]

@@ -4,6 +4,7 @@ mod chunk;
 mod file;
 mod framing;
 mod inflate;
+mod lookahead;
 mod notes;
 mod order;
 mod payload;

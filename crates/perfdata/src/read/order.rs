@@ -115,6 +115,11 @@ impl Order {
         self.runs.extend(self.open.take().map(|(run, _)| run));
     }
 
+    /// The time of the latest record so far.
+    pub fn latest_time(&self) -> u64 {
+        self.latest_in_round.max(self.latest_in_previous_round)
+    }
+
     pub(super) fn queued_bytes(&self) -> usize {
         self.queued_bytes
     }

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use super::chunk::Held;
 use super::framing::{Framing, Window};
 use super::inflate::Inflater;
+use super::lookahead::visit_jit_files;
 use super::order::Order;
 use super::plausible::streak;
 use super::source::Source;
 use super::{Header, Notes, Progress};
 use crate::error::Error;
+use crate::jit_files::JitFilePiece;
 use crate::record::{HEADER_SIZE, RecordType};
 
 /// Past this, waiting records of a mapped file are left to the page cache.
@@ -71,7 +73,8 @@ impl Records {
     }
 
     /// Gives `visit` every whole record in order of time; those without a time come as they
-    /// are met. Compressed records come before their contents.
+    /// are met. Compressed records come before their contents. Every [`JitFilePiece`] comes
+    /// where the first is met, for which the rest of a stream is read into a temporary file.
     pub fn in_order<E: From<Error>>(
         self,
         header: &Header,
@@ -121,6 +124,7 @@ impl<E: From<Error>, V: FnMut(Held<'_>) -> Result<(), E>> Pass<'_, V> {
         framing.gives_payloads = gives_payloads;
         let mut inflater: Option<Inflater> = None;
         let mut expected_offset = source.offset;
+        let mut has_jit_files = false;
         notes.thread = source.thread;
         loop {
             let (chunk, offset, is_last) =
@@ -132,7 +136,14 @@ impl<E: From<Error>, V: FnMut(Held<'_>) -> Result<(), E>> Pass<'_, V> {
                 stream_end: source.end(),
             };
             let consumed = framing.scan(window, header, notes, |held, notes| {
-                let taken = self.accept(held, notes)?;
+                let taken = match JitFilePiece::parse(held.record) {
+                    None => self.accept(held, notes)?,
+                    Some(_) if std::mem::replace(&mut has_jit_files, true) => 0,
+                    Some(_) => {
+                        let rest = source.duplicate_from(held.offset).map_err(failure)?;
+                        visit_jit_files(rest, header, &mut self.visit).map(|()| 0)?
+                    }
+                };
                 let offset = offset + held.offset as u64;
                 // Damage that is larger than a round marker may have held part of the zstd stream.
                 if let Some(inflater) = &mut inflater

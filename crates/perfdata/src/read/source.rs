@@ -151,6 +151,15 @@ impl Source {
         })
     }
 
+    /// Like [`Self::duplicate`], from `position` in the window on, and this one keeps its window.
+    pub fn duplicate_from(&mut self, position: usize) -> io::Result<Self> {
+        let window = Arc::clone(&self.window);
+        let mut rest = self.duplicate()?;
+        rest.offset += position as u64;
+        self.window = window;
+        Ok(rest)
+    }
+
     /// Drops the window and the `unread` bytes after it, which must be stored ones.
     pub fn jump(&mut self, unread: u64) -> io::Result<()> {
         self.offset += unread;

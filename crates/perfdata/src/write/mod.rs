@@ -20,6 +20,15 @@ enum Sink {
     Pipe(Box<dyn Write + Send>),
 }
 
+impl Sink {
+    fn append(&mut self, records: &[u8]) -> io::Result<()> {
+        match self {
+            Self::File(file) => file.append(records),
+            Self::Pipe(pipe) => pipe.write_all(records).and_then(|()| pipe.flush()),
+        }
+    }
+}
+
 /// Takes records in order of time and writes them a round at a time.
 pub struct Writer {
     sink: Sink,
@@ -27,6 +36,7 @@ pub struct Writer {
     features: Features,
     compressor: Option<Compressor>,
     pending: Vec<u8>,
+    uncompressed: Vec<u8>,
     bytes_written: u64,
 }
 
@@ -72,6 +82,7 @@ impl Writer {
             features,
             compressor,
             pending: Vec::new(),
+            uncompressed: Vec::new(),
             bytes_written: 0,
         })
     }
@@ -81,6 +92,11 @@ impl Writer {
         &mut self.pending
     }
 
+    /// Like [`Self::pending`], for records that go before those and are never compressed.
+    pub fn pending_uncompressed(&mut self) -> &mut Vec<u8> {
+        &mut self.uncompressed
+    }
+
     /// The features that [`Self::finish`] writes. A pipe has sent its own already.
     pub fn features(&mut self) -> &mut Features {
         &mut self.features
@@ -88,6 +104,11 @@ impl Writer {
 
     /// Writes the pending records. After an error, the output holds all earlier rounds.
     pub fn flush(&mut self) -> io::Result<()> {
+        if !self.uncompressed.is_empty() {
+            self.sink.append(&self.uncompressed)?;
+            self.bytes_written += self.uncompressed.len() as u64;
+            self.uncompressed.clear();
+        }
         if self.pending.is_empty() {
             return Ok(());
         }
@@ -96,10 +117,7 @@ impl Writer {
             None => &mut self.pending,
         };
         record::encode(round, self.endian, RecordType::FINISHED_ROUND, 0, |_| {});
-        match &mut self.sink {
-            Sink::File(file) => file.append(round)?,
-            Sink::Pipe(pipe) => pipe.write_all(round).and_then(|()| pipe.flush())?,
-        }
+        self.sink.append(round)?;
         self.bytes_written += round.len() as u64;
         self.pending.clear();
         Ok(())

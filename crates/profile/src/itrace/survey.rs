@@ -90,6 +90,7 @@ impl Survey {
         let notes = records.in_order(header, |held| {
             let moment = moments.of(&held);
             surveyor.machine.advance(held.time);
+            surveyor.machine.learn_jit_file(held.record);
             if let Some(text) = kallsyms.feed(held.record) {
                 recording.dsos.stored.set_kallsyms(text);
             }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use corescope_perfdata::{FileId, KernelSymbol, Mmap};
-use corescope_symbols::{BuildId, Identity};
+use corescope_perfdata::{FileId, JitFilePiece, JitProcess, KernelSymbol, Mmap, Record};
+use corescope_symbols::{BuildId, CodeMapping, Identity};
 
 use super::{KERNEL_NAME, Machine};
 use crate::dso::{DsoId, DsoKind};
@@ -23,6 +23,11 @@ const ANONYMOUS_PREFIXES: [&[u8]; 8] = [
     b"//toolong",
 ];
 
+/// Whether a mapping with this path is of no file.
+pub fn is_anonymous(path: &[u8]) -> bool {
+    (ANONYMOUS_PREFIXES.iter()).any(|prefix| path.starts_with(prefix))
+}
+
 /// Code whose binary goes by its addresses, and not by offsets in a file.
 fn in_place(dso: DsoId, Range { start, end }: Range<u64>) -> Mapping {
     Mapping {
@@ -36,7 +41,12 @@ fn in_place(dso: DsoId, Range { start, end }: Range<u64>) -> Mapping {
 
 impl Machine<'_> {
     fn identity(&self, mmap: &Mmap<'_>, path: &[u8]) -> Identity {
-        let listed = self.build_ids.get(path).copied().map(Identity::BuildId);
+        let listed = self
+            .state
+            .build_ids
+            .get(path)
+            .copied()
+            .map(Identity::BuildId);
         let own = match mmap.file {
             FileId::BuildId(id) => BuildId::new(id).map(Identity::BuildId),
             _ => mmap
@@ -60,14 +70,46 @@ impl Machine<'_> {
         })
     }
 
-    fn anonymous_code(&self, pid: u32) -> DsoId {
+    /// How the mappings of the program that now has this PID have described it.
+    pub fn jit_process(&self, pid: u32) -> Option<JitProcess> {
+        self.state.jit_processes.get(&pid).copied()
+    }
+
+    /// The DSO of the code that the program with this PID generates.
+    pub fn anonymous_code(&self, pid: u32) -> DsoId {
         let path = format!("/tmp/perf-{pid}.map");
+        let process = self.jit_process(pid);
         self.dsos.intern(
-            DsoKind::Jit { pid },
+            DsoKind::Jit { pid, process },
             path.as_bytes(),
             Identity::Unknown,
             pid,
         )
+    }
+
+    /// Takes in `record`, if it is a piece of a JIT file or the mark that follows them all.
+    #[inline]
+    pub(crate) fn learn_jit_file(&mut self, record: Record<'_>) {
+        match JitFilePiece::parse(record) {
+            Some(piece) if piece.is_mark() => {
+                let files = std::mem::take(&mut self.state.jit_files);
+                self.dsos.jit_files.get_or_init(|| files);
+                for pid in Vec::from_iter(self.state.jit_processes.keys().copied()) {
+                    self.schedule_reused_code(pid);
+                }
+            }
+            // An earlier pass over the recording may have read them already.
+            Some(piece) if self.dsos.jit_files.get().is_none() => self.state.jit_files.add(piece),
+            _ => {}
+        }
+    }
+
+    fn schedule_reused_code(&mut self, pid: u32) {
+        let anonymous = self.anonymous_code(pid);
+        let code = self.dsos.reused_code(anonymous);
+        if !code.is_empty() {
+            self.state.jit.add(pid, anonymous, code);
+        }
     }
 
     fn vdso(&self, mmap: &Mmap<'_>) -> DsoId {
@@ -77,7 +119,7 @@ impl Machine<'_> {
         } else {
             DsoKind::File
         };
-        let is_listed_apart = is_narrow && self.build_ids.contains_key(NARROW_VDSO);
+        let is_listed_apart = is_narrow && self.state.build_ids.contains_key(NARROW_VDSO);
         let identity = self.identity(
             mmap,
             if is_listed_apart {
@@ -93,17 +135,17 @@ impl Machine<'_> {
     /// is now out of date.
     #[inline]
     pub(crate) fn advance(&mut self, time: Option<u64>) -> bool {
-        if !self.undated.is_empty() {
+        if !self.state.undated.is_empty() {
             self.date_files(time);
         }
-        self.jit.is_due(time) && self.place_dumped_code(time.unwrap_or(0))
+        self.state.jit.is_due(time) && self.place_dumped_code(time.unwrap_or(0))
     }
 
     /// A mapping from before the recording has no time, so each takes that of the next record.
     #[cold]
     fn date_files(&mut self, time: Option<u64>) {
         let Some(time) = time else { return };
-        for dso in self.undated.drain(..) {
+        for dso in self.state.undated.drain(..) {
             self.dsos[dso].mapped_by.get_or_init(|| time);
         }
     }
@@ -111,7 +153,7 @@ impl Machine<'_> {
     #[cold]
     fn place_dumped_code(&mut self, time: u64) -> bool {
         let dsos = self.dsos;
-        for (pid, file, code) in self.jit.take(time) {
+        for (pid, file, code) in self.state.jit.take(time) {
             let addresses = code.addresses.clone();
             let function = code.name.map(|name| (code.addresses, name));
             let dso = self.dsos.intern(
@@ -122,18 +164,22 @@ impl Machine<'_> {
             );
             let anonymous = self.anonymous_code(pid);
             let mapping = in_place(dso, addresses);
-            Arc::make_mut(self.processes.entry(pid).or_default()).map_dumped(anonymous, mapping);
+            Arc::make_mut(self.state.processes.entry(pid).or_default())
+                .map_dumped(anonymous, mapping);
         }
         true
     }
 
     pub(super) fn map_user(&mut self, mmap: &Mmap<'_>) {
         let (pid, executable) = (mmap.pid, mmap.is_executable());
-        self.starting.remove(&pid);
+        self.state.starting.remove(&pid);
         self.revive(mmap.tid);
-        let anonymous = ANONYMOUS_PREFIXES
-            .iter()
-            .any(|prefix| mmap.path.starts_with(prefix));
+        if let Some(process) = mmap.jit_process
+            && self.state.jit_processes.insert(pid, process) != Some(process)
+        {
+            self.schedule_reused_code(pid);
+        }
+        let anonymous = is_anonymous(mmap.path);
         let file_bias = mmap.offset.wrapping_sub(mmap.start);
         let (dso, bias) = if anonymous && executable {
             (self.anonymous_code(pid), 0)
@@ -147,25 +193,23 @@ impl Machine<'_> {
                 if anonymous { 0 } else { file_bias },
             )
         } else {
-            (
-                self.dsos.intern(
-                    DsoKind::File,
-                    mmap.path,
-                    self.identity(mmap, mmap.path),
-                    pid,
-                ),
-                file_bias,
-            )
+            let identity = self.identity(mmap, mmap.path);
+            let key = (DsoKind::File, mmap.path.to_vec(), identity, mmap.layout);
+            (self.dsos.intern_key(key, pid), file_bias)
         };
-        if executable && self.dsos[dso].first_length.set(mmap.length).is_ok() {
-            self.undated.push(dso);
-            self.dsos[dso]
-                .first_mapped
-                .get_or_init(|| mmap.start.wrapping_add(bias));
+        let code = CodeMapping {
+            address: mmap.start,
+            offset: mmap.start.wrapping_add(bias),
+            length: mmap.length,
+        };
+        if executable && self.dsos[dso].first_code.set(code).is_ok() {
+            self.state.undated.push(dso);
+            self.dsos[dso].first_mapped.get_or_init(|| code.offset);
         }
-        if jit::is_dump(mmap.path) {
+        if jit::is_jitdump(mmap.path) {
             let anonymous = self.anonymous_code(pid);
-            self.jit
+            self.state
+                .jit
                 .add(pid, dso, self.dsos.dumped_code(dso, anonymous));
         }
         let mapping = Mapping {
@@ -175,7 +219,7 @@ impl Machine<'_> {
             dso,
             executable,
         };
-        Arc::make_mut(self.processes.entry(pid).or_default()).map(mapping);
+        Arc::make_mut(self.state.processes.entry(pid).or_default()).map(mapping);
     }
 
     pub(super) fn map_kernel(&mut self, mmap: &Mmap<'_>) {
@@ -192,7 +236,7 @@ impl Machine<'_> {
             if start == 0 {
                 start = if has_reference { mmap.offset } else { end / 2 };
             }
-            let path = self.kernel_path.clone();
+            let path = self.state.kernel_path.clone();
             self.dsos.intern(
                 DsoKind::Kernel { reference },
                 &path,
@@ -208,7 +252,7 @@ impl Machine<'_> {
             )
         };
         self.dsos[dso].first_mapped.get_or_init(|| start);
-        Arc::make_mut(&mut self.kernel).map(in_place(dso, start..end));
+        Arc::make_mut(&mut self.state.kernel).map(in_place(dso, start..end));
     }
 
     pub(super) fn add_kernel_symbol(&mut self, symbol: &KernelSymbol<'_>) {
@@ -219,6 +263,6 @@ impl Machine<'_> {
             Identity::Unknown,
             0,
         );
-        Arc::make_mut(&mut self.kernel).map(in_place(dso, start..start.saturating_add(size)));
+        Arc::make_mut(&mut self.state.kernel).map(in_place(dso, start..start.saturating_add(size)));
     }
 }

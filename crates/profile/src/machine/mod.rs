@@ -1,5 +1,6 @@
 //! The recorded machine's threads and mappings, as the records so far leave them.
 
+mod live;
 mod mappings;
 mod task;
 
@@ -8,15 +9,18 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use corescope_files::name_from_bytes;
-use corescope_perfdata::{BuildIdEntry, Comm, CpuMode, Side, TaskChange};
+use corescope_perfdata::{BuildIdEntry, Comm, CpuMode, JitProcess, Side, TaskChange};
 use corescope_symbols::BuildId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use live::{CodeUser, LiveMachine};
+pub use mappings::is_anonymous;
 pub use task::Task;
 pub(crate) use task::TaskIdentity;
 
 use crate::dso::{DsoId, Dsos};
 use crate::jit;
+use crate::jit_files::JitFiles;
 use crate::names::{NameId, Names};
 use crate::recording::Recording;
 use crate::regions::RegionPath;
@@ -45,6 +49,11 @@ impl Thread {
 pub struct Machine<'a> {
     dsos: &'a Dsos,
     names: &'a Names,
+    state: State,
+}
+
+#[derive(Default)]
+struct State {
     threads: FxHashMap<u32, Thread>,
     processes: FxHashMap<u32, Arc<Space>>,
     kernel: Arc<Space>,
@@ -55,6 +64,10 @@ pub struct Machine<'a> {
     /// For mappings that carry no build ID themselves.
     build_ids: FxHashMap<Vec<u8>, BuildId>,
     jit: jit::Schedule,
+    /// By PID, where the recorder has described a process that generates code.
+    jit_processes: FxHashMap<u32, JitProcess>,
+    /// The pieces so far, until the mark that follows them all.
+    jit_files: JitFiles,
     /// Files whose first mapping no record with a time has followed yet.
     undated: Vec<DsoId>,
 }
@@ -62,19 +75,16 @@ pub struct Machine<'a> {
 impl<'a> Machine<'a> {
     pub fn new(dsos: &'a Dsos, names: &'a Names) -> Self {
         let idle = Thread::new(0, Some(names.intern("swapper")));
-        Self {
-            dsos,
-            names,
+        let state = State {
             threads: [(0, idle)].into_iter().collect(),
-            processes: FxHashMap::default(),
-            kernel: Arc::default(),
-            starting: FxHashSet::default(),
-            unwatched: BTreeSet::new(),
             kernel_path: KERNEL_NAME.to_vec(),
-            build_ids: FxHashMap::default(),
-            jit: jit::Schedule::default(),
-            undated: Vec::new(),
-        }
+            ..State::default()
+        };
+        Self { dsos, names, state }
+    }
+
+    pub fn dsos(&self) -> &'a Dsos {
+        self.dsos
     }
 
     /// Knows the build IDs that the header lists.
@@ -89,25 +99,30 @@ impl<'a> Machine<'a> {
         // perf lists the kernel under the path of a vmlinux if it found one.
         let is_image = |path: &[u8]| memchr::memmem::find(path, b"vmlinux").is_some();
         if entry.mode == CpuMode::Kernel && is_image(&entry.path) {
-            self.kernel_path.clone_from(&entry.path);
+            self.state.kernel_path.clone_from(&entry.path);
         }
-        self.build_ids
+        self.state
+            .build_ids
             .extend(BuildId::new(&entry.id).map(|id| (entry.path, id)));
     }
 
     pub fn task(&mut self, pid: u32, tid: u32) -> Task {
-        let thread = self.threads.entry(tid).or_insert(Thread::new(pid, None));
+        let thread = self
+            .state
+            .threads
+            .entry(tid)
+            .or_insert(Thread::new(pid, None));
         let comm = thread
             .comm
             .unwrap_or_else(|| self.names.intern(&format!(":{}", tid as i32)));
-        let user = Arc::clone(self.processes.entry(pid).or_default());
+        let user = Arc::clone(self.state.processes.entry(pid).or_default());
         Task {
             pid,
             tid,
             comm,
             regions: RegionPath::OUTSIDE,
             user,
-            kernel: Arc::clone(&self.kernel),
+            kernel: Arc::clone(&self.state.kernel),
         }
     }
 
@@ -127,12 +142,12 @@ impl<'a> Machine<'a> {
 
     /// A thread is sampled on its way out too, so this removes nothing.
     fn end(&mut self, exit: &TaskChange) -> bool {
-        let is_hidden = self.starting.remove(&exit.tid);
+        let is_hidden = self.state.starting.remove(&exit.tid);
         if is_hidden {
             let comm = self.task(exit.pid, exit.tid).comm;
-            self.unwatched.insert(Arc::clone(&self.names[comm]));
+            self.state.unwatched.insert(Arc::clone(&self.names[comm]));
         }
-        if let Some(thread) = self.threads.get_mut(&exit.tid) {
+        if let Some(thread) = self.state.threads.get_mut(&exit.tid) {
             thread.has_ended = true;
         }
         is_hidden
@@ -140,11 +155,11 @@ impl<'a> Machine<'a> {
 
     /// The events of a whole CPU go on seeing a private program after that end.
     fn revive(&mut self, tid: u32) {
-        if let Some(thread) = self.threads.get_mut(&tid)
+        if let Some(thread) = self.state.threads.get_mut(&tid)
             && std::mem::take(&mut thread.has_ended)
             && let Some(comm) = thread.comm
         {
-            self.unwatched.remove(&self.names[comm]);
+            self.state.unwatched.remove(&self.names[comm]);
         }
     }
 
@@ -152,19 +167,19 @@ impl<'a> Machine<'a> {
     /// no other thread.
     pub fn forget(&mut self, mut tids: Vec<u32>) -> Vec<u32> {
         let mut deserted = FxHashSet::default();
-        tids.retain(|tid| match self.threads.entry(*tid) {
+        tids.retain(|tid| match self.state.threads.entry(*tid) {
             Entry::Occupied(thread) if thread.get().has_ended => {
                 deserted.insert(thread.remove().pid);
                 true
             }
             _ => false,
         });
-        for thread in self.threads.values() {
+        for thread in self.state.threads.values() {
             deserted.remove(&thread.pid);
         }
         for pid in deserted {
-            self.processes.remove(&pid);
-            self.jit.cancel(pid);
+            self.state.processes.remove(&pid);
+            self.end_generated_code(pid);
         }
         tids
     }
@@ -172,7 +187,13 @@ impl<'a> Machine<'a> {
     /// The kernel takes a task's events away when it starts a program that it keeps private, and
     /// reports that as the task's end.
     pub fn unwatched_warning(&self) -> Option<String> {
-        let names: Vec<&str> = self.unwatched.iter().take(5).map(|name| &**name).collect();
+        let names: Vec<&str> = self
+            .state
+            .unwatched
+            .iter()
+            .take(5)
+            .map(|name| &**name)
+            .collect();
         (!names.is_empty()).then(|| {
             format!(
                 "nothing of {} was measured: the kernel hides a program that is setuid, has capabilities or cannot be read; \
@@ -182,33 +203,44 @@ impl<'a> Machine<'a> {
         })
     }
 
+    /// The PID is free, or has become another program's.
+    fn end_generated_code(&mut self, pid: u32) {
+        self.state.jit.cancel(pid);
+        self.state.jit_processes.remove(&pid);
+    }
+
     fn rename(&mut self, comm: &Comm<'_>) {
         let name = self.names.intern(&name_from_bytes(comm.name));
-        self.threads
+        self.state
+            .threads
             .insert(comm.tid, Thread::new(comm.pid, Some(name)));
         if comm.exec {
-            self.jit.cancel(comm.pid);
-            self.starting.insert(comm.pid);
-            let space = self.processes.entry(comm.pid).or_default();
+            self.end_generated_code(comm.pid);
+            self.state.starting.insert(comm.pid);
+            let space = self.state.processes.entry(comm.pid).or_default();
             *space = Arc::new(space.after_exec());
         }
     }
 
     fn fork(&mut self, fork: &TaskChange) {
         let parent = self
+            .state
             .threads
             .get(&fork.parent_tid)
             .filter(|parent| parent.pid == fork.parent_pid);
         let comm = parent.and_then(|parent| parent.comm);
-        self.threads.insert(fork.tid, Thread::new(fork.pid, comm));
+        self.state
+            .threads
+            .insert(fork.tid, Thread::new(fork.pid, comm));
         if fork.pid != fork.parent_pid && fork.pid == fork.tid {
-            self.jit.cancel(fork.pid);
+            self.end_generated_code(fork.pid);
             let inherited = self
+                .state
                 .processes
                 .get(&fork.parent_pid)
                 .filter(|_| !fork.synthesised);
             let space = inherited.cloned().unwrap_or_default();
-            self.processes.insert(fork.pid, space);
+            self.state.processes.insert(fork.pid, space);
         }
     }
 }
@@ -248,10 +280,10 @@ mod tests {
         }
         machine.apply(&Side::Fork(change(7, 9)));
         assert_eq!(machine.forget(vec![7, 8, 9]), [7, 8]);
-        assert!(machine.processes.contains_key(&7));
+        assert!(machine.state.processes.contains_key(&7));
 
         machine.apply(&Side::Exit(change(7, 9)));
         assert_eq!(machine.forget(vec![9]), [9]);
-        assert!(machine.processes.is_empty() && machine.threads.keys().eq([&0]));
+        assert!(machine.state.processes.is_empty() && machine.state.threads.keys().eq([&0]));
     }
 }

@@ -21,7 +21,9 @@ use crossbeam_channel::{Receiver, Sender};
 
 pub(crate) use deferred::Deferred;
 pub use group_reads::GroupReads;
-pub use quality::{Quality, StackTally, loss_warning, skid_warning, throttle_warning};
+pub use quality::{
+    Quality, StackTally, loss_warning, skid_warning, thinning_warning, throttle_warning,
+};
 
 use crate::error::Error;
 use crate::frame::Frame;

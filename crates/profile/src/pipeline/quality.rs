@@ -11,6 +11,9 @@ use crate::frame::Frame;
 use crate::itrace::TracedCalls;
 use crate::stack::{Stack, StackEnd};
 
+/// More missing binaries than this are summed up in one warning.
+const MAX_MISSING_WARNINGS: usize = 5;
+
 /// How the stacks ended.
 #[derive(Clone, Debug, Default)]
 pub struct StackTally {
@@ -89,6 +92,13 @@ pub fn loss_warning(lost: u64, samples: u64) -> Option<String> {
     })
 }
 
+pub fn thinning_warning(thinned: u64, samples: u64) -> Option<String> {
+    let share = percent(thinned, thinned.saturating_add(samples));
+    (thinned > 0).then(|| {
+        format!("the recorder sampled less often at times, in order to keep up: {thinned} samples ({share}) were left out, and the periods of the others are scaled to make up for them")
+    })
+}
+
 pub fn throttle_warning(throttles: u64) -> Option<String> {
     (throttles > 0).then(|| {
         format!("the kernel paused sampling {throttles} times, so busy moments are under-counted; record with a lower -F")
@@ -152,6 +162,7 @@ pub struct Quality {
     pub(super) notes: Notes,
     pub(super) lost_records: u64,
     pub(super) lost_samples: u64,
+    pub(super) thinned: u64,
     pub(super) throttles: u64,
     pub(super) trace_records: u64,
     pub(super) of_trace: Vec<String>,
@@ -205,6 +216,7 @@ impl Quality {
     pub fn warnings(&self, dsos: &Dsos) -> Vec<String> {
         let mut warnings = self.notes.messages();
         warnings.extend(loss_warning(self.lost(), self.samples));
+        warnings.extend(thinning_warning(self.thinned, self.samples));
         warnings.extend(throttle_warning(self.throttles));
         warnings.extend(
             self.unwatched
@@ -269,6 +281,17 @@ impl Quality {
                 percent(count, self.samples)
             )
         };
-        missing.into_iter().map(describe).collect()
+        let others = match missing.len() > MAX_MISSING_WARNINGS {
+            true => missing.split_off(MAX_MISSING_WARNINGS - 1),
+            false => Vec::new(),
+        };
+        let summary = others.first().map(|(count, ..)| {
+            format!(
+                "no symbols for {} more binaries, each in at most {} of samples; 'report --sort dso,symbol' shows them",
+                others.len(),
+                percent(*count, self.samples)
+            )
+        });
+        missing.into_iter().map(describe).chain(summary).collect()
     }
 }

@@ -249,6 +249,7 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
                 .for_each(|entry| self.machine.learn_build_id(entry)),
             _ => {}
         }
+        self.machine.learn_jit_file(record);
         if let Some(text) = self.kallsyms.feed(record) {
             self.recording.dsos.stored.set_kallsyms(text);
         }
@@ -261,6 +262,9 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
             }
             Side::LostSamples(count) => {
                 self.quality.lost_samples = self.quality.lost_samples.saturating_add(count)
+            }
+            Side::Thinned { count, .. } => {
+                return self.quality.thinned = self.quality.thinned.saturating_add(count);
             }
             Side::DeferredChain { cookie, chain } => {
                 let completed = self.deferred.complete(cookie, chain, self.header);

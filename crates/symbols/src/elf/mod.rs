@@ -15,6 +15,7 @@ use gimli::{EndianSlice, Endianity, RunTimeEndian};
 use object::elf;
 
 pub(crate) use compressed::DebugSection;
+pub use loading::CodeMapping;
 pub(crate) use symbols::ElfSymbols;
 
 use crate::source::{Bytes, Source, c_string, open_regular};
@@ -75,11 +76,15 @@ impl Section {
 
 impl Elf {
     pub fn open(path: &Path) -> io::Result<Elf> {
-        Elf::from_file(open_regular(path)?)
+        Elf::from_source(Source::from_file_at(open_regular(path)?, path)?)
+    }
+
+    pub fn from_source(source: Source) -> io::Result<Elf> {
+        headers::parse(source)
     }
 
     pub fn from_file(file: File) -> io::Result<Elf> {
-        headers::parse(Source::from_file(file)?)
+        Elf::from_source(Source::from_file(file)?)
     }
 
     pub fn from_bytes(bytes: Vec<u8>) -> io::Result<Elf> {
@@ -87,7 +92,7 @@ impl Elf {
     }
 
     pub fn from_shared(bytes: Bytes) -> io::Result<Elf> {
-        headers::parse(Source::Memory(bytes))
+        Elf::from_source(Source::Memory(bytes))
     }
 
     pub fn address_size(&self) -> u8 {

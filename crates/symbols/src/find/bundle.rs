@@ -72,7 +72,7 @@ impl super::SearchPaths {
 }
 
 impl Request<'_> {
-    /// Tells apart two versions of one path, and two paths of one build.
+    /// Tells apart two versions or layouts of one path, and two paths of one build.
     pub(super) fn bundle_name(&self) -> String {
         let identity = match self.identity {
             Identity::BuildId(id) | Identity::Content(id) => id.padded(),
@@ -86,10 +86,10 @@ impl Request<'_> {
             }
             Identity::Unknown => String::from("unknown"),
         };
-        format!(
-            "files/{:016x}-{identity}",
-            twox_hash::XxHash3_128::oneshot(self.path) as u64
-        )
+        // The name has no room for the layout in a tar header, so that seeds the hash.
+        let seed = self.clues.layout.unwrap_or(0);
+        let path = twox_hash::XxHash3_128::oneshot_with_seed(seed, self.path) as u64;
+        format!("files/{path:016x}-{identity}")
     }
 }
 

@@ -193,6 +193,8 @@ fn best_debug_file(binary: &Elf, places: Vec<PathBuf>) -> Option<(Elf, PathBuf)>
         let Ok(elf) = Elf::open(&path) else { continue };
         let has_dwarf = elf.has_dwarf() || elf.section(".debug_frame").is_some();
         let belongs = || match (&id, elf.full_build_id()) {
+            // Some builds give every version the same ID.
+            _ if binary.has_other_code_than(&elf) => false,
             (Some(id), Some(other)) => *id == other,
             _ => crc.is_some() && crc == crc_of(&path),
         };

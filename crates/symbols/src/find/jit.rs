@@ -1,56 +1,100 @@
 //! Finding the files in which a JIT compiler named its code.
 
 use std::ffi::OsStr;
+use std::fs::Metadata;
 use std::io::{self, Cursor};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
 
-use super::{Missing, Reason, Request, SearchPaths, under, verify};
+use super::{LiveProcess, Missing, Reason, Request, SearchPaths, under, verify};
 use crate::source::{Bytes, open_regular, read_regular};
 use crate::{JitDump, JitMap};
 
-impl SearchPaths {
-    /// The names in `/tmp/perf-PID.map`, also from inside the container of a live process.
-    pub fn jit_map(&self, pid: u32) -> Option<JitMap> {
-        let (folder, name) = (
-            self.folder(|| String::from("jit")),
-            format!("perf-{pid}.map"),
-        );
-        if let Some(text) = folder.get(&name) {
-            return Some(JitMap::parse(&text));
-        }
-        if self.is_archive_only() {
-            return None;
-        }
-        let in_container = || {
-            let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-            let ids = status
-                .lines()
-                .find_map(|line| line.strip_prefix("NSpid:"))?;
-            let inner: u32 = ids.split_whitespace().next_back()?.parse().ok()?;
-            let (root, path) = (
-                format!("/proc/{pid}/root"),
-                format!("/tmp/perf-{inner}.map"),
-            );
-            Some(under(root.as_ref(), path.as_ref()))
-        };
-        let live = self.symfs.is_none().then(in_container).flatten();
-        let plain = under(&self.root(), &Path::new("/tmp").join(&name));
-        // Anyone can write to /tmp, so a stranger's file is not believed.
-        let is_trusted = |path: &PathBuf| {
-            let owner = |path: &Path| path.metadata().map(|metadata| metadata.uid()).ok();
-            let user = rustix::process::geteuid().as_raw();
-            self.symfs.is_some() || user == 0 || owner(path).is_some_and(|it| it == 0 || it == user)
-        };
-        let mut places = live.into_iter().chain([plain]).filter(is_trusted);
-        let text = Bytes::new(places.find_map(|path| read_regular(&path).ok())?);
-        folder.keep(&name, &text);
-        Some(JitMap::parse(&text))
+const NEWER: &str = "written after the recording, maybe by a later process; --symfs / accepts it";
+/// Two readings of a process's start differ by this much, as the time of day is corrected.
+const START_TOLERANCE: Duration = Duration::from_millis(100);
+
+/// A process that generated code, as a recording describes it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct JitRequest {
+    pub pid: u32,
+    /// Its PID in its own namespace and its start, if the recorder looked for its map itself.
+    pub seen_alive: Option<(u32, SystemTime)>,
+    pub recorded_at: Option<SystemTime>,
+}
+
+impl JitRequest {
+    fn live_process(&self) -> Option<LiveProcess> {
+        LiveProcess::of(self.pid).filter(|live| match self.seen_alive {
+            Some((_, start)) => {
+                let difference = start.duration_since(live.started_at);
+                difference.unwrap_or_else(|error| error.duration()) < START_TOLERANCE
+            }
+            None => self.recorded_at.is_none_or(|time| live.started_at <= time),
+        })
     }
 
-    /// The jitdump file that a process mapped.
-    pub fn jit_dump(&self, request: &Request) -> Result<JitDump, Missing> {
+    fn is_older_than(&self, file: &Metadata) -> bool {
+        (self.recorded_at.zip(file.modified().ok())).is_some_and(|(then, written)| written > then)
+    }
+
+    /// Why a map in this machine's `/tmp` is not that of the process, which has ended.
+    fn doubt(&self, map: &Metadata) -> Option<&'static str> {
+        let reader = rustix::process::geteuid().as_raw();
+        if reader != 0 && ![0, reader].contains(&map.uid()) {
+            Some("another user's")
+        } else if self.is_older_than(map) {
+            Some(NEWER)
+        } else {
+            (self.seen_alive).map(|_| "another process's; --symfs / accepts it")
+        }
+    }
+}
+
+impl SearchPaths {
+    /// The names in `/tmp/perf-PID.map`, also from inside the container of a live process.
+    pub fn jit_map(&self, request: &JitRequest) -> Result<JitMap, Missing> {
+        let folder = self.folder(|| String::from("jit"));
+        let name = format!("perf-{}.map", request.pid);
+        if let Some(text) = folder.get(&name) {
+            return Ok(JitMap::parse(&text));
+        }
+        let mut missing = self.not_in_archive()?;
+        let live = request.live_process().filter(|_| self.is_local());
+        let in_tmp = |name: &str| under(&self.root(), &Path::new("/tmp").join(name));
+        let mut places = Vec::from_iter(live.iter().map(|it| it.tmp.join(it.map_name())));
+        places.push(in_tmp(&name));
+        if let Some((inner_pid, _)) = request.seen_alive.filter(|_| self.symfs.is_some()) {
+            places.push(in_tmp(&format!("perf-{inner_pid}.map")));
+        }
+        let read = |place: &Path| {
+            let metadata = place.symlink_metadata().map_err(Reason::of)?;
+            let doubt = match &live {
+                _ if self.symfs.is_some() => None,
+                Some(live) => (!live.may_own(&metadata)).then_some("another process's"),
+                None => request.doubt(&metadata),
+            };
+            match doubt {
+                Some(doubt) => Err((Reason::Mismatch, doubt.to_owned())),
+                None => read_regular(place).map_err(Reason::of),
+            }
+        };
+        for place in places {
+            match read(&place).map(Bytes::new) {
+                Ok(text) => {
+                    folder.keep(&name, &text);
+                    return Ok(JitMap::parse(&text));
+                }
+                Err((reason, detail)) => missing.note(place.display(), reason, detail),
+            }
+        }
+        Err(missing)
+    }
+
+    /// The jitdump file that `process` mapped.
+    pub fn jit_dump(&self, request: &Request, process: &JitRequest) -> Result<JitDump, Missing> {
         const ROLE: &str = "jitdump";
         let folder = self.folder(|| request.bundle_name());
         let packed = folder.get(ROLE);
@@ -58,25 +102,29 @@ impl SearchPaths {
             return Ok(dump);
         }
         let mut missing = self.not_in_archive()?;
-        let read = |place: &Path| -> io::Result<Option<JitDump>> {
+        let has_ended = self.is_local() && process.live_process().is_none();
+        let read = |place: &Path| -> io::Result<Result<JitDump, &str>> {
             let file = open_regular(place)?;
-            // Its writer may outlive the recording, so its time proves nothing.
             if verify::is_replaced(&file, request)? {
-                return Ok(None);
+                return Ok(Err(verify::REPLACED));
+            }
+            // A later process with the same PID empties the file, and so keeps its inode.
+            if has_ended && process.is_older_than(&file.metadata()?) {
+                return Ok(Err(NEWER));
             }
             if !folder.is_gathering() {
-                return JitDump::read(file).map(Some);
+                return JitDump::read(file).map(Ok);
             }
             let bytes = Bytes::new(read_regular(place)?);
             let dump = JitDump::read(Cursor::new(&bytes))?;
             folder.keep(ROLE, &bytes);
-            Ok(Some(dump))
+            Ok(Ok(dump))
         };
         for root in self.roots(request) {
             let place = under(&root, Path::new(OsStr::from_bytes(request.path)));
             match read(&place).map_err(Reason::of) {
-                Ok(Some(dump)) => return Ok(dump),
-                Ok(None) => missing.note(place.display(), Reason::Mismatch, verify::REPLACED),
+                Ok(Ok(dump)) => return Ok(dump),
+                Ok(Err(doubt)) => missing.note(place.display(), Reason::Mismatch, doubt),
                 Err((reason, detail)) => missing.note(place.display(), reason, detail),
             }
         }

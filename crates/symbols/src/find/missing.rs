@@ -10,6 +10,8 @@ pub enum Reason {
     Unreadable,
     /// There is a file, but not the one that was recorded.
     Mismatch,
+    /// Our cache had a copy, and gave it up for newer ones.
+    Evicted,
     /// The kernel hides its addresses from this user.
     Restricted,
 }
@@ -26,13 +28,17 @@ impl Missing {
         self.reason
     }
 
+    pub(crate) fn blame(&mut self, reason: Reason) {
+        self.reason = self.reason.max(reason);
+    }
+
     pub(crate) fn note(
         &mut self,
         place: impl fmt::Display,
         reason: Reason,
         detail: impl fmt::Display,
     ) {
-        self.reason = self.reason.max(reason);
+        self.blame(reason);
         self.tried.push(match reason {
             Reason::Absent => place.to_string(),
             _ => format!("{place} ({detail})"),
@@ -56,6 +62,9 @@ impl fmt::Display for Missing {
             Reason::Absent => "not found",
             Reason::Unreadable => "cannot be read",
             Reason::Mismatch => "does not match the recording",
+            Reason::Evicted => {
+                "its copy was evicted from the cache, whose limit CORESCOPE_CACHE_SIZE raises"
+            }
             Reason::Restricted => {
                 "addresses are hidden by kernel.kptr_restrict or perf_event_paranoid"
             }

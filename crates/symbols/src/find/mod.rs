@@ -4,7 +4,9 @@ mod bundle;
 mod cache;
 mod debug;
 mod jit;
+mod mapped;
 mod missing;
+mod process;
 mod root;
 mod verify;
 
@@ -15,9 +17,12 @@ use std::time::SystemTime;
 
 pub use bundle::Bundle;
 pub(crate) use bundle::Folder;
-pub use cache::Cache;
+pub use cache::{Cache, CacheUsage};
 pub(crate) use debug::DebugSearch;
+pub use jit::JitRequest;
+pub use mapped::{Hold, MappedFile};
 pub use missing::{Missing, Reason};
+pub use process::LiveProcess;
 pub(crate) use root::under;
 pub use verify::Clues;
 
@@ -101,13 +106,13 @@ impl SearchPaths {
             }
         }
 
-        let mut places = Vec::new();
-        if let Identity::BuildId(id) | Identity::Content(id) = request.identity {
-            places.extend(
-                self.own_cache()
-                    .map(|cache| cache.entry(id).join(cache::BINARY)),
-            );
-        }
+        let entry = match request.identity {
+            Identity::BuildId(id) | Identity::Content(id) => self.own_cache().zip(Some(id)),
+            _ => None,
+        };
+        let mut places = entry.map_or_else(Vec::new, |(cache, id)| {
+            cache.copies(id, request.clues.layout)
+        });
         if path.is_absolute() {
             places.extend(roots.iter().map(|root| under(root, path)));
         }
@@ -122,9 +127,15 @@ impl SearchPaths {
         }
         for place in places {
             match verify::open(&place, request, self.symfs.is_some()) {
-                Ok(elf) => return Ok(found(elf, &place)),
+                Ok(elf) => {
+                    entry.inspect(|(cache, id)| cache.mark_used(id));
+                    return Ok(found(elf, &place));
+                }
                 Err((reason, detail)) => missing.note(place.display(), reason, detail),
             }
+        }
+        if entry.is_some_and(|(cache, id)| cache.has_evicted(id)) {
+            missing.blame(Reason::Evicted);
         }
         Err(missing)
     }

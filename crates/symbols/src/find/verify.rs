@@ -8,19 +8,19 @@ use std::path::Path;
 
 use super::{Reason, Request};
 use crate::elf::Elf;
-use crate::identity::content_hash;
-use crate::source::open_regular;
-use crate::{Arch, Identity};
+use crate::source::{Source, open_regular};
+use crate::{Arch, CodeMapping, Identity};
 
 pub(super) const REPLACED: &str = "replaced since the recording";
 
-/// What else a recording says of a file that it knows by neither build ID nor hash.
+/// What a recording says of a file beside its [`Identity`].
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Clues {
     pub arch: Option<Arch>,
     pub is_big_endian: Option<bool>,
-    /// The offset and length of a mapping of its code.
-    pub code: Option<(u64, u64)>,
+    pub code: Option<CodeMapping>,
+    /// See [`Binary::layout`](crate::Binary::layout).
+    pub layout: Option<u64>,
     /// The recording names no machine, so only the file's inode says that it is this one.
     pub needs_inode: bool,
 }
@@ -33,9 +33,15 @@ impl Clues {
         {
             return Some("built for another architecture");
         }
-        let (offset, length) = self.code?;
-        (!elf.may_map_as_code(offset, length))
-            .then_some("its code is not where the recording mapped it")
+        self.other_layout(elf)
+    }
+
+    pub(super) fn other_layout(&self, elf: &Elf) -> Option<&'static str> {
+        let is_same = match self.layout {
+            Some(layout) => layout == elf.layout(),
+            None => elf.may_map_as_code(self.code?),
+        };
+        (!is_same).then_some("its code is not where the recording mapped it")
     }
 }
 
@@ -44,7 +50,7 @@ impl Clues {
 pub(super) fn open(path: &Path, request: &Request, is_copy: bool) -> Result<Elf, (Reason, String)> {
     let attempt = || {
         let file = open_regular(path)?;
-        let elf = Elf::from_file(file.try_clone()?)?;
+        let elf = Elf::from_source(Source::from_file_at(file.try_clone()?, path)?)?;
         let difference = match request.identity {
             Identity::BuildId(_) | Identity::Content(_) => difference(&file, &elf, request)?,
             _ => match request.clues.contradiction(&elf) {
@@ -63,12 +69,12 @@ pub(super) fn open(path: &Path, request: &Request, is_copy: bool) -> Result<Elf,
 fn difference(file: &File, elf: &Elf, request: &Request) -> io::Result<Option<String>> {
     Ok(match *request.identity {
         Identity::BuildId(recorded) => match elf.build_id() {
-            Some(id) if id == recorded => None,
+            Some(id) if id == recorded => request.clues.other_layout(elf).map(String::from),
             Some(id) => Some(format!("build ID {id}, not {recorded}")),
             None => Some(format!("no build ID, not {recorded}")),
         },
         Identity::Content(recorded) => {
-            (content_hash(file)? != Some(recorded)).then(|| "other contents".into())
+            (elf.content_hash()? != Some(recorded)).then(|| "other contents".into())
         }
         Identity::Inode { inode, .. }
             if request.clues.needs_inode && file.metadata()?.ino() != inode =>
@@ -101,7 +107,12 @@ pub(super) fn is_replaced(file: &File, request: &Request) -> io::Result<bool> {
 
 /// Device numbers alone decide nothing: they change at boot, and btrfs and overlayfs show `stat`
 /// other ones than they show perf.
-fn is_inode(file: &File, device: (u32, u32), inode: u64, generation: u64) -> io::Result<bool> {
+pub(super) fn is_inode(
+    file: &File,
+    device: (u32, u32),
+    inode: u64,
+    generation: u64,
+) -> io::Result<bool> {
     const OVERLAYFS: u64 = 0x794c_7630;
     let metadata = file.metadata()?;
     if rustix::fs::fstatfs(file)?.f_type as u64 == OVERLAYFS {

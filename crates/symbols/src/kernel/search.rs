@@ -95,6 +95,10 @@ impl SearchPaths {
         if !is_usable && self.symfs.is_none() {
             missing.note(PROC_KALLSYMS, Reason::Mismatch, "another kernel is running");
         }
+        let entry = self.own_cache().zip(request.build_id);
+        if list.is_none() && entry.is_some_and(|(cache, id)| cache.has_evicted(&id)) {
+            missing.blame(Reason::Evicted);
+        }
         match list.is_some() || image.is_some() {
             true => Ok(Kernel {
                 list,

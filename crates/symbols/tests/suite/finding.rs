@@ -1,15 +1,15 @@
 //! Where binaries are looked for, and which are refused.
 
-use std::fs::{self, File};
+use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime};
 
-use corescope_symbols::{Binary, BuildId, Cache, Identity, Reason, Request, SearchPaths, identify};
+use corescope_symbols::{Binary, BuildId, Cache, Identity, Reason, Request, SearchPaths};
 use corescope_testkit::{announce_skip, have};
 
-use crate::support::{Workshop, name_at, offset_of, request};
+use crate::support::{Workshop, name_at, offset_of, open, request};
 
 struct Recorded {
     workshop: Workshop,
@@ -22,7 +22,7 @@ impl Recorded {
     fn new(command: &str) -> Option<Recorded> {
         let workshop = have(&["gcc", "nm", "readelf", "objcopy"]).then(Workshop::new)?;
         let path = workshop.build("program", "deep.c", command);
-        let identity = identify(&File::open(&path).unwrap()).unwrap();
+        let identity = open(&path).identity().unwrap();
         Some(Recorded {
             spin: offset_of(&path, "spin"),
             workshop,
@@ -37,9 +37,7 @@ impl Recorded {
 
     fn cached(&self) -> SearchPaths {
         let cache = Cache::at(self.workshop.path("cache"));
-        cache
-            .store(&self.identity, &File::open(&self.path).unwrap(), &self.path)
-            .unwrap();
+        cache.store(&self.identity, &open(&self.path)).unwrap();
         SearchPaths {
             cache: Some(cache),
             ..SearchPaths::default()
@@ -82,10 +80,9 @@ fn a_rebuilt_file_is_refused_and_its_cached_copy_is_used() {
             .mode();
         assert_eq!(mode & 0o077, 0);
         let fresh = Cache::at(recorded.workshop.path("fresh"));
-        let file = File::open(&recorded.path).unwrap();
         assert!(
             fresh
-                .store(&recorded.identity, &file, &recorded.path)
+                .store(&recorded.identity, &open(&recorded.path))
                 .is_err()
         );
     }
@@ -182,7 +179,7 @@ fn a_debug_file_of_another_build_is_not_used() {
             .workshop
             .shell("cp program p.dbg; objcopy -S --add-gnu-debuglink=p.dbg program");
         recorded.workshop.build("p.dbg", "split.c", command);
-        let binary = crate::support::open(&recorded.path);
+        let binary = open(&recorded.path);
         assert_eq!(
             (binary.debug_path(), binary.symbol(recorded.spin)),
             (None, None)
@@ -265,11 +262,8 @@ fn the_vdso_is_ours_or_a_cached_one() {
     image[at] ^= 1;
     let other = BuildId::new(&image[at..][..id.as_bytes().len()]).unwrap();
     assert_eq!(find(other).unwrap_err().reason(), Reason::Mismatch);
-    let mut copy = tempfile::tempfile().unwrap();
-    std::io::Write::write_all(&mut copy, &image).unwrap();
-    cache
-        .store(&Identity::BuildId(other), &copy, Path::new("[vdso]"))
-        .unwrap();
+    let copy = Binary::from_bytes(image, Path::new("[vdso]")).unwrap();
+    cache.store(&Identity::BuildId(other), &copy).unwrap();
     assert!(find(other).is_ok());
 }
 

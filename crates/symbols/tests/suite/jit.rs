@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 
-use corescope_symbols::{JitCode, JitDump, JitMap, SearchPaths, Symbol};
+use corescope_symbols::{JitCode, JitDump, JitMap, JitRequest, SearchPaths, Symbol};
 use corescope_testkit::have;
 use proptest::prelude::*;
 
@@ -18,6 +18,13 @@ fn name(symbol: Option<Symbol<'_>>) -> Option<&str> {
     symbol.map(|symbol| std::str::from_utf8(symbol.raw_name).unwrap())
 }
 
+fn process(pid: u32) -> JitRequest {
+    JitRequest {
+        pid,
+        ..JitRequest::default()
+    }
+}
+
 #[test]
 fn an_untidy_map() {
     let workshop = Workshop::new();
@@ -26,10 +33,10 @@ fn an_untidy_map() {
         symfs: Some(workshop.path("")),
         ..SearchPaths::default()
     };
-    let map = paths.jit_map(7).unwrap();
+    let map = paths.jit_map(&process(7)).unwrap();
     let names = [0x101f, 0x1020, 0x2000, 0x3000].map(|address| name(map.symbol(address)));
     assert_eq!(names, [Some("JS:*fib app.js:1"), None, Some("stub"), None]);
-    assert!(paths.jit_map(8).is_none());
+    assert!(paths.jit_map(&process(8)).is_err());
 }
 
 proptest! {
@@ -142,7 +149,7 @@ fn nodes_map_and_dump_name_the_same_functions() {
         "node --perf-basic-prof --perf-prof -e '{program}'"
     ));
     let pid: u32 = pid.trim().parse().unwrap();
-    let map = SearchPaths::default().jit_map(pid);
+    let map = SearchPaths::default().jit_map(&process(pid));
     let lines = workshop.shell(&format!("mv /tmp/perf-{pid}.map map; grep -F '*fib' map"));
     let (map, dump) = (
         map.unwrap(),

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::process::Command;
 
 use corescope_symbols::{
-    BuildId, Cache, Kernel, KernelRequest, Missing, Reason, SearchPaths, read_build_id,
-    running_kernel_build_id,
+    BuildId, Cache, Kernel, KernelRequest, Missing, Reason, SearchPaths, running_kernel_build_id,
 };
 use corescope_testkit::{announce_skip, have};
 
@@ -111,7 +110,10 @@ fn an_image_is_relocated_and_has_lines() {
     let path = workshop.build("vmlinux", "deep.c", "gcc -no-pie");
     let address =
         |name| hex(&workshop.shell(&format!("nm vmlinux | grep ' {name}$'"))[..16]) + TEXT;
-    let build_id = read_build_id(&std::fs::File::open(&path).unwrap()).unwrap();
+    let build_id = match crate::support::open(&path).identity().unwrap() {
+        corescope_symbols::Identity::BuildId(id) => Some(id),
+        _ => None,
+    };
     let paths = SearchPaths {
         vmlinux: Some(path),
         ..SearchPaths::default()

@@ -1,0 +1,1 @@
+//! A recorder that gets too little CPU time or memory.
