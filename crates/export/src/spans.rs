@@ -6,6 +6,8 @@ pub struct SpanFacts<'a> {
     pub is_region: bool,
     /// If not, it ends with its thread or the recording.
     pub is_finished: bool,
+    /// Of a call.
+    pub depth: Option<u32>,
     /// Events and their counts. Those that were not counted are left out.
     pub counts: Vec<(&'a str, u64)>,
     /// What is amiss with the counts.
@@ -17,11 +19,15 @@ impl<'a> SpanFacts<'a> {
         match span.source {
             SpanSource::Region(instance) => Self {
                 is_region: true,
+                depth: None,
                 is_finished: regions.instances[instance].is_finished,
                 counts: counts(regions, instance).collect(),
                 doubt: status(regions, instance).filter(|it| *it != MEASURED),
             },
-            SpanSource::Call { is_finished, .. } => Self {
+            SpanSource::Call {
+                is_finished, depth, ..
+            } => Self {
+                depth: Some(depth),
                 is_region: false,
                 is_finished,
                 counts: Vec::new(),

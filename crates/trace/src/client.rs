@@ -17,6 +17,12 @@ pub trait Code {
     /// The code from `address` to the end of the piece that holds it, if it is known.
     /// The decoder may ask for the target of a branch before the trace shows that it ran.
     fn bytes(&mut self, space: Space, address: u64) -> Option<&[u8]>;
+
+    /// Whether Intel PT's address filters let the code at `address` be traced. Some CPUs hide the
+    /// target of a direct branch that leaves a filter, and then only this tells where the path ended.
+    fn is_traced(&mut self, _space: Space, _address: u64) -> bool {
+        true
+    }
 }
 
 /// Receives what the core did, in order.

@@ -63,6 +63,10 @@ pub struct Etm4Registers {
     pub trcdevarch: u32,
     /// Whether the core is a Cortex-M, which no register of the unit tells.
     pub m_profile: bool,
+    /// As OpenCSD does, take an exception after a missing branch target to have come at the end of
+    /// the code that follows the branch in memory. That code may not have run. Snapshots set it,
+    /// so that their ranges are those of Arm's listings.
+    pub guesses_after_gaps: bool,
 }
 
 /// The registers of an ETMv3 or PTM unit that shape its trace.

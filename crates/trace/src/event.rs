@@ -59,6 +59,8 @@ pub enum Event {
     Skipped(u64),
     /// Control came to this address, whose instruction has not run yet.
     Reached(u64),
+    /// The next event took place at this address, where the path was not traced.
+    OffPath(u64),
     /// Tracing stops, because of the last range's branch or of an interrupt just before.
     #[non_exhaustive]
     TraceOff {
@@ -92,7 +94,8 @@ pub enum Event {
         value: u64,
         /// Its size in bytes.
         size: u8,
-        /// Whether the address last reached is that of the instruction, and not an earlier one.
+        /// Whether the trace gave the instruction's address. If not, that comes from the code, or
+        /// without the code is an earlier one.
         is_located: bool,
     },
     /// The core's speed or sleep changed.
@@ -277,6 +280,7 @@ impl fmt::Display for Event {
             }
             Event::Skipped(bytes) => write!(f, "skipped {bytes} bytes"),
             Event::Reached(address) => write!(f, "reached {address:#x}"),
+            Event::OffPath(address) => write!(f, "off the path at {address:#x}"),
             Event::TraceOff { next } => {
                 f.write_str("trace off")?;
                 next.map_or(Ok(()), |address| write!(f, " for {address:#x}"))

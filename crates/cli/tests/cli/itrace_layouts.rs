@@ -300,6 +300,7 @@ fn a_missing_library_is_a_gap_with_its_offset_address_and_file() {
             ),
             "0 => 401044",
             "401044 => 401080",
+            "401084 => 0",
         ]
     );
     assert_has(

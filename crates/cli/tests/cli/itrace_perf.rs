@@ -18,6 +18,13 @@ fn lab() -> Option<Lab> {
     wrap_real_trace(lab.folder(), 1).map(|_| lab)
 }
 
+/// perf drops the last branch of the trace, whose target is not known.
+fn without_last_branch(text: &str) -> &str {
+    let (before, last) = text.trim_end().rsplit_once('\n').unwrap();
+    assert_has(&single_spaced(last), "=> 0");
+    &text[..=before.len()]
+}
+
 #[test]
 fn the_branches_are_perfs() {
     let Some(lab) = lab() else { return };
@@ -27,7 +34,7 @@ fn the_branches_are_perfs() {
         let ours = lab.text(&format!(
             "script --symfs symfs --itrace=b --threads {threads}"
         ));
-        assert_same_lines(&ours, &theirs);
+        assert_same_lines(without_last_branch(&ours), &theirs);
     }
 }
 
@@ -41,7 +48,13 @@ fn the_kinds_of_branches_are_perfs_but_for_indirect_jumps() {
         true => line.replace("jmp   ", "return") + "\n",
         false => format!("{line}\n"),
     };
-    assert_same_lines(&ours.lines().map(as_perf).collect::<String>(), &theirs);
+    assert_same_lines(
+        &without_last_branch(&ours)
+            .lines()
+            .map(as_perf)
+            .collect::<String>(),
+        &theirs,
+    );
 }
 
 #[test]

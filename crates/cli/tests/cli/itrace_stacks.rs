@@ -3,8 +3,10 @@
 use corescope_perfdata::Reader;
 use corescope_profile::{Filters, ProfileOptions, Purpose, Recording, Scope, Timeline};
 use corescope_symbols::SearchPaths;
-use corescope_testkit::traced::Etm4Stream;
+use corescope_testkit::traced::{Etm4Stream, Rings, Setup, TraceBuilder, etm4_unit};
+use serde_json::{Value, json};
 
+use crate::consumers::Consumers;
 use crate::lab::Lab;
 use crate::support::*;
 use crate::traced_program::*;
@@ -156,6 +158,7 @@ fn stacks_lead_through_the_kernel() {
             "K call ffff800008000000 => ffff800008000040",
             "K return ffff800008000044 => ffff800008000004",
             "K iret ffff800008000004 => 401004",
+            "U tr end call 401004 => 0",
         ]
     );
     let returns = script(&lab, "-k vmlinux --itrace=r -F flags,ip,addr");
@@ -206,6 +209,93 @@ pub fn timeline(lab: &Lab) -> Timeline {
     };
     let read = Timeline::read(&recording, records, &options, &Filters::default());
     read.unwrap().0
+}
+
+/// `calls` are the names and depths of one thread's calls, in the order in which they began.
+pub fn assert_exported_depths(lab: &Lab, calls: &[(String, u32)]) {
+    let profile = lab.text("export --format firefox --symfs symfs");
+    let profile: Value = serde_json::from_str(&profile).unwrap();
+    let markers = profile["threads"][0]["markers"]["data"].as_array().unwrap();
+    assert!(
+        markers
+            .iter()
+            .map(|it| &it["depth"])
+            .eq(calls.iter().map(|it| it.1))
+    );
+    if let Some(consumers) = Consumers::new() {
+        lab.run("export --format perfetto --symfs symfs -o t");
+        let query = "select name, depth from slice where category = 'call' order by id";
+        let [slices] = consumers.perfetto(lab, "t", [query]);
+        assert!(slices == json!(calls), "{slices:.2000}");
+    }
+}
+
+#[test]
+fn calls_that_take_no_time_keep_their_depth() {
+    let program = Program::new(
+        USER,
+        "main: bl outer; bl leaf; b main\nouter: bl leaf; b leaf\nleaf: ret",
+    );
+    let rounds = " E E E outer+1 E E main+1 E E main+2 E".repeat(20);
+    let (lab, stream) = (Lab::plain(), program.path(&format!("on:main{rounds}")));
+    let setup = Setup {
+        timed: true,
+        ..Setup::new(Rings::PerThread, vec![etm4_unit(0, 0)])
+    };
+    let mut builder = TraceBuilder::new(lab.folder(), setup);
+    builder
+        .at(1000)
+        .exec("demo")
+        .map("/bin/demo", &program.image)
+        .start();
+    builder.at(1003).trace(&[&stream.0], RAW).exit();
+    builder.finish();
+
+    let round = [("outer", 1), ("leaf", 2), ("leaf", 1), ("leaf", 1)];
+    let calls = [("main", 0)].into_iter().chain(round.repeat(20));
+    let calls = Vec::from_iter(calls.map(|(name, depth)| (name.to_owned(), depth)));
+    let spans = timeline(&lab).spans;
+    assert!(spans.all.iter().filter(|it| it.start == it.end).count() > 70);
+    let rows = spans
+        .all
+        .iter()
+        .map(|it| (spans.names[it.name as usize].to_string(), it.row));
+    assert_eq!(Vec::from_iter(rows), calls);
+    assert_exported_depths(&lab, &calls);
+}
+
+#[test]
+fn the_last_branch_is_listed_however_the_stream_ends() {
+    let program = Program::new(USER, "main: bl leaf; cbz main; svc\nleaf: nop; ret");
+    for (words, last) in [
+        ("on:main E", "tr end call 401000 => 0"),
+        ("on:main E E", "tr end return 401044 => 0"),
+        ("on:main E E main+1 E", "tr end jcc 401004 => 0"),
+        ("on:main E E main+1 N", "return 401044 => 401004"),
+        (
+            "on:main E E main+1 N svc:main+3",
+            "tr end syscall 401008 => 0",
+        ),
+        ("on:main E overflow", "tr end call 401000 => 0"),
+    ] {
+        let lab = Lab::plain();
+        program.record(&lab, words);
+        let branches = script(&lab, "--itrace=b -F flags,ip,addr");
+        assert_eq!(branches.last().unwrap(), last, "{words}");
+    }
+}
+
+#[test]
+fn an_exception_after_a_branch_without_a_target_invents_no_instructions() {
+    let program = Program::new(USER, "main: br; nop; nop; nop\nleaf: ret; nop; nop; nop");
+    for (words, path) in [
+        ("on:main E irq:main+3", "401000"),
+        ("on:leaf E irq:leaf+2", "401040"),
+    ] {
+        let lab = Lab::plain();
+        program.record(&lab, words);
+        assert_eq!(script(&lab, "--itrace=i1i -F ip"), [path]);
+    }
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use corescope_perfdata::auxtrace::SpanFlags;
+use corescope_profile::Span;
 use corescope_testkit::pt::{self, Build, Kernel, Settings, Stream, Walk};
 use corescope_testkit::traced::{Rings, TraceBuilder};
 use corescope_testkit::{Guest, have, stdout_of};
@@ -465,25 +466,30 @@ fn each_instruction_is_objdumps() {
 #[test]
 fn the_timeline_has_the_calls() {
     let Some(programs) = &*PROGRAMS else { return };
-    let (lab, _) = programs.of(&programs.static_, &Settings::default());
-    let spans = crate::itrace_stacks::timeline(&lab).spans;
-    let calls = |name: &str| {
-        Vec::from_iter(
-            spans
-                .all
-                .iter()
-                .filter(|it| &*spans.names[it.name as usize] == name),
-        )
+    // Without `MTC` packets and further `PSB`s, the trace has one timestamp.
+    let untimed = Settings {
+        mtc_period: None,
+        psb_period: usize::MAX,
+        ..Settings::default()
     };
-    let (probes, main) = (calls("probe"), calls("main")[0]);
-    assert_eq!((probes.len(), calls("recurse").len()), (6, 101));
-    // The timeline nests by time, which a call between two timestamps may not take.
-    let timed: Vec<_> = probes.iter().filter(|it| it.start < it.end).collect();
-    assert!(timed.len() >= 3);
-    for probe in timed {
-        assert!(probe.row == main.row + 2 && main.start <= probe.start && probe.end <= main.end);
-    }
-    lab.run("export --format html --symfs symfs -o page.html");
+    let rows = [Settings::default(), untimed].map(|settings| {
+        let (lab, _) = programs.of(&programs.static_, &settings);
+        let spans = crate::itrace_stacks::timeline(&lab).spans;
+        let name = |span: &Span| spans.names[span.name as usize].to_string();
+        let calls = |wanted: &str| Vec::from_iter(spans.all.iter().filter(|it| name(it) == wanted));
+        let (probes, main, nested) = (calls("probe"), calls("main")[0], calls("recurse"));
+        assert_eq!((probes.len(), nested.len()), (6, 101));
+        for probe in probes {
+            assert!(probe.row == main.row + 2 && main.start < probe.start && probe.end < main.end);
+        }
+        assert!(nested.windows(2).all(|it| it[1].row == it[0].row + 1));
+        lab.run("export --format html --symfs symfs -o page.html");
+
+        let rows = Vec::from_iter(spans.all.iter().map(|it| (name(it), it.row)));
+        crate::itrace_stacks::assert_exported_depths(&lab, &rows);
+        rows
+    });
+    assert!(rows[0] == rows[1]);
 }
 
 #[test]

@@ -34,6 +34,7 @@ pub fn schema(content: &InTime<'_>) -> Value {
     fields.extend([
         field("counts", "Counts", "string"),
         field("cpu", "Began on CPU", "integer"),
+        field("depth", "Depth", "integer"),
         field("end", "End", "string"),
     ]);
     let kind = |name, display: &[&str]| json!({"name": name, "display": display, "chartLabel": "{marker.name}", "fields": fields});
@@ -64,6 +65,7 @@ impl Markers {
             let others = [
                 ("counts", facts.doubt.map(Value::from)),
                 ("cpu", span.start_cpu.map(Value::from)),
+                ("depth", facts.depth.map(Value::from)),
                 ("end", (!facts.is_finished).then(|| "not seen".into())),
             ];
             for (key, value) in others {

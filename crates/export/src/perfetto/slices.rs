@@ -1,5 +1,6 @@
 //! Regions and traced calls as slices, and the links between regions as flows.
 
+use std::collections::BTreeMap;
 use std::io;
 
 use corescope_profile::{Span, SpanSource};
@@ -49,11 +50,20 @@ pub fn add(content: &InTime<'_>, threads: &[u64], out: &mut Writer<'_>) -> io::R
     for of_thread in spans.all.chunk_by(|a, b| a.thread == b.thread) {
         let numbers = first..first + of_thread.len() as u32;
         first = numbers.end;
-        let is_region = |&it: &u32| matches!(spans.all[it as usize].source, SpanSource::Region(_));
-        let (regions, calls): (Vec<u32>, Vec<u32>) = numbers.partition(is_region);
+        let (mut regions, mut calls) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+        for number in numbers {
+            match spans.all[number as usize].source {
+                SpanSource::Region(_) => regions.push(number),
+                SpanSource::Call { stack, depth, .. } => {
+                    calls.entry(stack).or_default().push((number, depth))
+                }
+            }
+        }
         let thread = threads[of_thread[0].thread as usize];
-        slices.lay_out(&regions, Some(thread), ("Overlapping regions", thread))?;
-        slices.lay_out(&calls, None, ("Traced calls", thread))?;
+        slices.add_regions(&regions, thread)?;
+        for of_stack in calls.values() {
+            slices.add_calls(of_stack, thread)?;
+        }
     }
     if !spans.critical_path.is_empty() {
         let parent = slices.out.named_track("Critical path", 0)?;
@@ -64,18 +74,13 @@ pub fn add(content: &InTime<'_>, threads: &[u64], out: &mut Writer<'_>) -> io::R
 
 impl Slices<'_, '_> {
     /// The slices of a track must nest, and regions may end in any order. Each takes the first
-    /// track on which it does nest. `further` is the name and the parent of new tracks.
-    fn lay_out(
-        &mut self,
-        spans: &[u32],
-        first: Option<u64>,
-        further: (&str, u64),
-    ) -> io::Result<()> {
+    /// track on which it does nest.
+    fn add_regions(&mut self, spans: &[u32], thread: u64) -> io::Result<()> {
         let lane = |track| Lane {
             track,
             open: Vec::new(),
         };
-        let mut lanes: Vec<Lane> = first.map(lane).into_iter().collect();
+        let mut lanes: Vec<Lane> = vec![lane(thread)];
         for &number in spans {
             let Span { start, end, .. } = self.spans[number as usize];
             let mut fitting = None;
@@ -87,13 +92,28 @@ impl Slices<'_, '_> {
                 }
             }
             if fitting.is_none() {
-                lanes.push(lane(self.out.named_track(further.0, further.1)?));
+                lanes.push(lane(self.out.named_track("Overlapping regions", thread)?));
             }
             let at = fitting.unwrap_or(lanes.len() - 1);
             self.begin(number, lanes[at].track)?;
             lanes[at].open.push(number);
         }
         (lanes.iter_mut()).try_for_each(|lane| self.end_until(u64::MAX, lane))
+    }
+
+    /// Each call comes with its depth, which decides what it lies in where times are equal.
+    fn add_calls(&mut self, calls: &[(u32, u32)], thread: u64) -> io::Result<()> {
+        let track = self.out.named_track("Traced calls", thread)?;
+        let mut open = Vec::new();
+        for &(number, depth) in calls {
+            let over = open.drain(open.len().min(depth as usize)..);
+            over.rev().try_for_each(|it| self.end(it, track))?;
+            self.begin(number, track)?;
+            open.push(number);
+        }
+        open.into_iter()
+            .rev()
+            .try_for_each(|it| self.end(it, track))
     }
 
     fn begin(&mut self, number: u32, track: u64) -> io::Result<()> {
@@ -124,14 +144,17 @@ impl Slices<'_, '_> {
 
     fn end_until(&mut self, time: u64, lane: &mut Lane) -> io::Result<()> {
         while let Some(number) = (lane.open).pop_if(|it| self.spans[*it as usize].end <= time) {
-            let event = TrackEvent {
-                ending_flows: self.reaching.remove(&number).unwrap_or_default(),
-                ..on(lane.track, SLICE_END)
-            };
-            self.out
-                .event(self.spans[number as usize].end, event, None)?;
+            self.end(number, lane.track)?;
         }
         Ok(())
+    }
+
+    fn end(&mut self, number: u32, track: u64) -> io::Result<()> {
+        let event = TrackEvent {
+            ending_flows: self.reaching.remove(&number).unwrap_or_default(),
+            ..on(track, SLICE_END)
+        };
+        self.out.event(self.spans[number as usize].end, event, None)
     }
 
     /// As the path's time is added up: each from the end of the one before.

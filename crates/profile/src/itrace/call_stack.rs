@@ -35,12 +35,16 @@ pub(super) struct Activation {
     pub origin: Origin,
     pub function: Option<Function>,
     pub since: u64,
+    /// The [tick](Witness::tick) at which it began. Times cannot order calls between two timestamps.
+    pub began: u64,
 }
 
 /// What a stack needs to know, and to tell.
 pub(super) trait Witness {
     fn function_at(&mut self, address: u64) -> Option<Function>;
     fn now(&self) -> u64;
+    /// A number that is greater each time.
+    fn tick(&mut self) -> u64;
     /// `is_seen` unless a gap or the end of the trace hides when it ended.
     fn ended(&mut self, activation: &Activation, is_seen: bool);
 }
@@ -96,6 +100,7 @@ impl CallStack {
         self.entries.push(Activation {
             function: target.and_then(|target| witness.function_at(target)),
             since: witness.now(),
+            began: witness.tick(),
             origin,
         });
     }
@@ -130,12 +135,13 @@ impl CallStack {
             _ if self.unwind_into(target, witness) => {}
             Some(Origin::Unseen) => {
                 // The caller has been there for as long as its callee.
-                let since = self.entries[self.entries.len() - 1].since;
+                let Activation { since, began, .. } = self.entries[self.entries.len() - 1];
                 self.pop_to(self.entries.len() - 1, true, witness);
                 self.entries.push(Activation {
                     origin: Origin::Unseen,
                     function,
                     since,
+                    began,
                 });
             }
             _ => self.start_anew(function, witness),
@@ -232,7 +238,7 @@ impl CallStack {
             Some(top) if top.function == function => {}
             Some(top) => {
                 witness.ended(top, true);
-                (top.function, top.since) = (function, witness.now());
+                (top.function, top.since, top.began) = (function, witness.now(), witness.tick());
             }
             None => self.start_anew(function, witness),
         }
@@ -247,6 +253,7 @@ impl CallStack {
         self.entries.push(Activation {
             origin: Origin::Unseen,
             since: witness.now(),
+            began: witness.tick(),
             function,
         });
     }

@@ -13,11 +13,14 @@ const MOST_CALLS: usize = 500_000;
 pub(crate) struct TracedCall {
     /// First, as calls are compared by it.
     pub duration: u64,
-    /// In the order in which they ended.
-    pub number: u64,
+    /// The ticks at which it ended and began. Unlike its times, they tell exactly which calls it lies in.
+    pub ended: u64,
+    pub began: u64,
     pub start: u64,
     pub pid: u32,
     pub tid: u32,
+    /// Tells apart the stacks of a task that is on many CPUs at once.
+    pub stack: u32,
     pub function: Frame,
     /// Whether its end was seen.
     pub is_finished: bool,
@@ -27,15 +30,22 @@ pub(crate) struct TracedCall {
 pub(crate) struct TracedCalls {
     longest: BinaryHeap<Reverse<TracedCall>>,
     seen: u64,
+    ticks: u64,
     /// The last name of each traced thread, by its process and ID.
     pub(crate) threads: Vec<((u32, u32), NameId)>,
 }
 
 impl TracedCalls {
+    /// Counts the beginnings and ends of calls.
     #[inline]
-    pub(super) fn add(&mut self, mut call: TracedCall) {
+    pub(super) fn tick(&mut self) -> u64 {
+        self.ticks += 1;
+        self.ticks
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, call: TracedCall) {
         self.seen += 1;
-        call.number = self.seen;
         if self.longest.len() < MOST_CALLS {
             self.longest.push(Reverse(call));
         } else if let Some(mut shortest) = self.longest.peek_mut().filter(|it| it.0 < call) {

@@ -36,6 +36,8 @@ pub(super) struct Last {
 pub(super) struct Progress {
     /// `None` where the trace has a break.
     pub last: Option<Last>,
+    /// The address of the next note's event, if the path was not traced there.
+    pub off_path: Option<u64>,
     pub sampler: Sampler,
     pub pebs: PebsRecord,
     in_transaction: bool,
@@ -152,7 +154,9 @@ impl Flow<'_, '_> {
             Step::Off(target) => self.stop(target),
             Step::Note => match self.notes.next() {
                 Some(&(offset, Event::Gap(Gap { cause, address, .. }))) => {
-                    let is_of_code = cause == GapCause::MissingCode;
+                    // Intel PT reports the address that it has reached, unless no instruction starts there.
+                    let is_of_code = cause == GapCause::MissingCode
+                        || cause == GapCause::WrongCode && self.unit.is_pt();
                     self.gap(Hole::Decoding(cause), address, Some(offset), is_of_code);
                 }
                 Some((offset, event)) => self.note(*offset, event),
@@ -161,6 +165,7 @@ impl Flow<'_, '_> {
             Step::Loss => self.gap(Hole::Lost, None, None, false),
             Step::Unknown => self.gap(Hole::Untraced, None, None, false),
             Step::Guest => self.gap(Hole::Guest, None, None, false),
+            Step::End if self.is_in_branch() => self.stop(None),
             Step::End => self.sample_remainder(),
             Step::Range(_) => {}
         }
@@ -280,10 +285,16 @@ impl Flow<'_, '_> {
         }
     }
 
-    /// Intel PT says where it is turned off, so any other break in it is no branch.
+    /// Whether a branch was taken whose target the trace has not told yet.
+    fn is_in_branch(&self) -> bool {
+        self.progress.last.is_some_and(|it| it.is_taken)
+    }
+
+    /// Intel PT says where it is turned off, so any other break in it is no branch of its own.
     fn break_off(&mut self) {
-        if !self.unit.is_pt() {
+        if !self.unit.is_pt() || self.is_in_branch() {
             self.stop(None);
+            self.forget_branches();
         } else if self.progress.last.take().is_some() {
             self.forget_branches();
         }

@@ -115,10 +115,7 @@ impl<'a> Merger<'a> {
         let (plan, (progress, last_branches)) = (self.plan, &mut self.progress[at]);
         let unit = &plan.sources[at].unit;
         let (epochs, cpu) = (&plan.survey.history.epochs, unit.cpu);
-        let is_everywhere = matches!(run.owner.tid, 0 | u32::MAX);
-        let thread = self
-            .threads
-            .entry((run.owner.tid, if is_everywhere { cpu } else { 0 }));
+        let thread = self.threads.entry((run.owner.tid, run.owner.stack_on(cpu)));
         let thread = thread.or_insert_with(|| Thread {
             stack: CallStack::default(),
             last_branches: LastBranches::default(),

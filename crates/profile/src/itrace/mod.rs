@@ -3,6 +3,7 @@
 //! A first pass finds the trace and each process's code. In the second, each source is decoded a
 //! little ahead into steps, and the steps become samples among the file's own records, in order.
 
+mod address_filters;
 mod call_stack;
 mod calls;
 mod coresight;

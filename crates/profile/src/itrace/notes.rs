@@ -9,6 +9,7 @@ use super::flow::Flow;
 impl Flow<'_, '_> {
     pub fn note(&mut self, offset: u64, event: &Event) {
         match *event {
+            Event::OffPath(address) => return self.progress.off_path = Some(address),
             Event::Skipped(bytes) => self.gaps.skipped += bytes,
             Event::Ptwrite {
                 value, is_located, ..
@@ -30,6 +31,12 @@ impl Flow<'_, '_> {
             Event::Operation(operation) => self.sample_operation(&operation),
             _ => {}
         }
+        self.progress.off_path = None;
+    }
+
+    /// Where the event that is being noted took place, or else the last address before it.
+    pub fn address_of_event(&self) -> Option<u64> {
+        (self.progress.off_path).or(self.progress.last.map(|it| it.address))
     }
 
     fn power(&mut self, power: Power) {
@@ -79,7 +86,7 @@ impl Flow<'_, '_> {
     fn sample_synth(&mut self, synth: Synth) {
         let (config, raw) = synth.encode();
         if let Some(&(_, event)) = self.plan.events.synth.iter().find(|it| it.0 == config) {
-            let address = self.progress.last.map_or(0, |it| it.address);
+            let address = self.address_of_event().unwrap_or(0);
             let mut sample = (self.scene).sample(address, self.scene.memory.mode(address), 1, &raw);
             self.outlet.sample(event, &mut sample);
         }

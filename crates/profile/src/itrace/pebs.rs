@@ -110,7 +110,7 @@ impl PebsRecord {
 impl Flow<'_, '_> {
     pub fn sample_pebs(&mut self) {
         let (record, plan) = (std::mem::take(&mut self.progress.pebs), self.plan);
-        let reached = self.progress.last.map(|it| it.address);
+        let reached = self.address_of_event();
         let Some(ip) = record.get(IP).or(record.get((REGISTERS, 1))).or(reached) else {
             return;
         };

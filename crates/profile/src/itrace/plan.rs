@@ -3,6 +3,7 @@
 use corescope_perfdata::auxtrace::{Clock, SpanFlags};
 use corescope_perfdata::{AttrFlags, Header, Records, SampleType};
 
+use super::address_filters::AddressFilters;
 use super::events::{Maker, Synthesised};
 use super::fragments::Ring;
 use super::hardware::{Hardware, TraceKind, has_branches};
@@ -28,6 +29,7 @@ pub(crate) struct Plan {
     pub(super) purpose: Purpose,
     kind: TraceKind,
     hardware: Hardware,
+    pub(super) filters: AddressFilters,
     pub(super) cores: Cores,
     pub(super) period: Option<Period>,
     pub(super) events: Synthesised,
@@ -62,6 +64,7 @@ impl Plan {
                 Hardware::Spe(settings) => Cores::new(settings, &recorded),
                 _ => Cores::default(),
             },
+            filters: AddressFilters::of(info),
             period: None,
             events: Synthesised::default(),
             kernel_start: memory::kernel_start(&survey.history.kernel),

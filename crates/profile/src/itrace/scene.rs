@@ -111,17 +111,25 @@ impl Witness for Scene<'_> {
     }
 
     #[inline]
+    fn tick(&mut self) -> u64 {
+        self.calls.as_mut().map_or(0, |(calls, _)| calls.tick())
+    }
+
+    #[inline]
     fn ended(&mut self, activation: &Activation, is_seen: bool) {
         let (start, end) = (activation.since, self.now());
         if let (Some((calls, window)), Some(function)) = (&mut self.calls, &activation.function)
             && start < window.end
             && end >= window.start
         {
+            let ended = calls.tick();
             calls.add(TracedCall {
                 duration: end.saturating_sub(start),
-                number: 0,
+                began: activation.began,
+                ended,
                 pid: self.run.owner.pid,
                 tid: self.run.owner.tid,
+                stack: self.run.owner.stack_on(self.cpu),
                 function: function.start,
                 is_finished: is_seen,
                 start,

@@ -173,4 +173,9 @@ impl Code for StreamCode<'_> {
         }
         code
     }
+
+    fn is_traced(&mut self, _: Space, address: u64) -> bool {
+        let epoch = self.streams.sole_epoch.unwrap_or(self.tracker.owner.epoch);
+        self.tracker.is_traced(epoch, address)
+    }
 }

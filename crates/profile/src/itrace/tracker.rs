@@ -26,6 +26,17 @@ pub(super) struct Owner {
     pub epoch: usize,
 }
 
+impl Owner {
+    /// The idle task and unknown threads have a stack for each CPU. Other threads have one.
+    pub fn stack_on(&self, cpu: u32) -> u32 {
+        if matches!(self.tid, 0 | NO_ID) {
+            cpu
+        } else {
+            0
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Tracker<'a> {
     pub plan: &'a Plan,
@@ -156,6 +167,7 @@ impl<'a> Tracker<'a> {
                     self.find_epoch_of(address);
                 }
             }
+            Event::OffPath(address) if !self.is_in_guest => self.find_epoch_of(address),
             // A switch may pass unseen.
             Event::Gap(_) | Event::TraceOff { .. } => {
                 (self.is_in_kernel, self.is_anchored) = (false, false);
@@ -287,6 +299,10 @@ impl<'a> Tracker<'a> {
             self.owner.epoch = epoch;
         }
         memory(epoch).code(address)
+    }
+
+    pub fn is_traced(&self, epoch: usize, address: u64) -> bool {
+        (self.plan.filters).allow(self.plan.memory(self.dsos, epoch), address)
     }
 
     pub fn space(&self, context: &Context) -> Space {

@@ -14,6 +14,10 @@ pub enum SpanSource {
     Region(usize),
     /// A call in a hardware trace.
     Call {
+        /// Which of its thread's stacks it is on. The idle task has one for each CPU.
+        stack: u32,
+        /// How many of the calls that are shown it lies in. Times cannot tell, as calls between two timestamps may take none.
+        depth: u32,
         /// The time of the calls under it that are shown.
         nested: u64,
         is_finished: bool,

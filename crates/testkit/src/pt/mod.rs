@@ -3,6 +3,7 @@
 mod kernel;
 mod libipt;
 mod packets;
+mod random;
 mod recording;
 mod tracer;
 mod walk;
@@ -10,6 +11,7 @@ mod walk;
 pub use kernel::Kernel;
 pub use libipt::Libipt;
 pub use packets::PtPackets;
+pub use random::RandomTrace;
 pub use recording::{clock, record, setup};
 pub use tracer::{Settings, Stream, trace};
 pub use walk::{Build, Mapping, Move, Walk};

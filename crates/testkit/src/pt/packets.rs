@@ -96,6 +96,27 @@ impl PtPackets {
         self.put(&[0x02, 0x43], page_table >> 4 | u64::from(is_guest), 6)
     }
 
+    pub fn vmcs(&mut self, address: u64) -> &mut Self {
+        self.put(&[0x02, 0xc8], address >> 12, 5)
+    }
+
+    pub fn control_flow_event(&mut self, kind: u8, vector: u8, has_fup: bool) -> &mut Self {
+        self.put(&[0x02, 0x13, kind | u8::from(has_fup) << 7, vector], 0, 0)
+    }
+
+    /// The address of a page fault.
+    pub fn event_data(&mut self, address: u64) -> &mut Self {
+        self.put(&[0x02, 0x53, 0], address, 8)
+    }
+
+    /// With a `FUP`, it counts no instructions since that.
+    pub fn trigger(&mut self, has_fup: bool) -> &mut Self {
+        match has_fup {
+            true => self.put(&[0xd9, 0xc0, 1], 0, 2),
+            false => self.put(&[0xd9, 0, 1], 0, 0),
+        }
+    }
+
     pub fn tsc(&mut self, value: u64) -> &mut Self {
         self.put(&[0x19], value, 7)
     }

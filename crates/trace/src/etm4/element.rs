@@ -1,5 +1,6 @@
 //! Elements: what the packets say about the path, once speculation is out of the way.
 
+use super::Settings;
 use super::address::Address;
 use crate::follow::Follower;
 use crate::packet::Atoms;
@@ -70,15 +71,24 @@ impl Element {
 }
 
 /// Applies committed elements to the path.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Executor {
     /// Until a context comes, an address does not tell its instruction set.
     has_context: bool,
     /// An address may come before its context, so it is kept until it is needed.
     target: Option<Address>,
+    guesses_after_gaps: bool,
 }
 
 impl Executor {
+    pub fn new(settings: &Settings) -> Executor {
+        Executor {
+            has_context: false,
+            target: None,
+            guesses_after_gaps: settings.guesses_after_gaps,
+        }
+    }
+
     /// Whether atoms and addresses can go straight to the follower.
     pub fn is_ready(&self) -> bool {
         self.has_context
@@ -149,7 +159,7 @@ impl Executor {
                 match return_address {
                     None => follower.lose_track(),
                     Some(TAIL_CHAIN) if !old.is_64_bit => {}
-                    Some(end) => follower.run_until(offset, end),
+                    Some(end) => follower.run_until(offset, end, self.guesses_after_gaps),
                 }
                 self.target = address;
                 follower.report(

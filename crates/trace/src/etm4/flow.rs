@@ -43,7 +43,7 @@ impl Flow {
             phase: Phase::AwaitsSync,
             unfinished: None,
             speculation: Speculation::default(),
-            executor: Executor::default(),
+            executor: Executor::new(&settings),
         }
     }
 
@@ -176,7 +176,7 @@ impl Flow {
         if self.phase != Phase::AwaitsSync {
             self.discard(follower);
             follower.gap(offset, cause, None);
-            self.executor = Executor::default();
+            self.executor = Executor::new(&self.settings);
             self.phase = Phase::AwaitsSync;
         }
     }

@@ -8,6 +8,7 @@ use crate::isa::Waypoints;
 pub struct Settings {
     pub is_ete: bool,
     pub is_m_profile: bool,
+    pub guesses_after_gaps: bool,
     pub has_return_stack: bool,
     pub has_q_elements: bool,
     pub traces_conditions: bool,
@@ -35,6 +36,7 @@ impl Settings {
         Settings {
             is_ete,
             is_m_profile: registers.m_profile,
+            guesses_after_gaps: registers.guesses_after_gaps,
             has_return_stack: bit(trcconfigr, 12),
             has_q_elements: field(trcidr0, 15, 2) != 0,
             traces_conditions: !is_ete && bit(trcidr0, 6) && field(trcconfigr, 8, 3) != 0,

@@ -252,11 +252,13 @@ impl<'a, C: Code + Sink> Follower<'a, C> {
         Block::read(self.client, space, place, self.cache.waypoints, is_complete)
     }
 
-    /// Runs the instructions before `end`, where an exception struck.
-    pub fn run_until(&mut self, offset: u64, end: u64) {
+    /// Runs the instructions before `end`, where an exception struck. With `guesses`, a branch
+    /// without a target is taken to have led to the next instruction.
+    pub fn run_until(&mut self, offset: u64, end: u64, guesses: bool) {
         let start = match (self.settle(offset), self.path.position) {
-            // OpenCSD reports this range after the gap, and the two decoders are to agree.
-            (None, Position::Astray { next }) if self.path.returns.is_none() => Some(next),
+            (None, Position::Astray { next }) if guesses && self.path.returns.is_none() => {
+                Some(next)
+            }
             (start, _) => start,
         };
         let Some(place) = start.filter(|place| place.address < end) else {

@@ -66,6 +66,18 @@ pub(crate) struct Instruction {
     pub is_far: bool,
     /// From the instruction's address to the target of a direct branch.
     pub displacement: i32,
+    pub emitter: Option<Emitter>,
+}
+
+/// The x86 instructions that cause a packet of Intel PT without being branches. Each is one bit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Emitter {
+    /// `PTW`.
+    Ptwrite = 1,
+    /// `PIP`, or `TIP.PGD` if the new address space is not traced.
+    MovToCr3 = 2,
+    /// `VMCS`.
+    Vmptrld = 4,
 }
 
 /// Which instructions, besides branches and `ISB`, have an atom of their own.
@@ -87,6 +99,7 @@ impl Instruction {
             switches_isa: false,
             is_far: false,
             displacement: 0,
+            emitter: None,
         }
     }
 

@@ -1,8 +1,8 @@
 //! The lengths and branches of x86.
 
-use iced_x86::{Code, Decoder, DecoderError, DecoderOptions, Mnemonic, OpKind};
+use iced_x86::{Code, Decoder, DecoderError, DecoderOptions, Mnemonic, OpKind, Register};
 
-use super::Instruction;
+use super::{Emitter, Instruction};
 use crate::Kind;
 
 /// `None` if `code` ends too early to tell.
@@ -56,7 +56,14 @@ pub fn classify(bits: u32, code: &[u8]) -> Option<Instruction> {
         instruction.kind,
         SystemCall | SystemReturn | Trap | ExceptionReturn | GuestEntry
     );
+    let emitter = match decoded.mnemonic() {
+        M::Ptwrite => Some(Emitter::Ptwrite),
+        M::Mov if decoded.op0_register() == Register::CR3 => Some(Emitter::MovToCr3),
+        M::Vmptrld => Some(Emitter::Vmptrld),
+        _ => None,
+    };
     Some(Instruction {
+        emitter,
         size: decoded.len() as u8,
         is_far: is_far_call || is_far_kind || decoded.mnemonic() == M::Retf,
         ..instruction

@@ -4,8 +4,11 @@ use super::graph::{Exit, Graph, Link, NOWHERE, Node};
 use super::path::{Choices, Path};
 use super::sprint::Sprint;
 use crate::follow::Block;
-use crate::isa::{Place, Waypoints};
-use crate::{Code, Context, Gap, GapCause, Isa, Sink, Space};
+use crate::isa::{Emitter, Place, Waypoints};
+use crate::{Code, Context, Gap, GapCause, Isa, Kind, Range, Sink, Space};
+
+/// How many blocks, joined by direct branches, are searched for the instruction that caused a packet.
+const MAX_LOOKAHEAD: usize = 256;
 
 pub struct Follower<'a, C> {
     path: &'a mut Path,
@@ -63,6 +66,11 @@ impl<'a, C: Code + Sink> Follower<'a, C> {
     pub fn address(&self) -> Option<u64> {
         let node = self.graph.nodes.get(self.path.at as usize)?;
         Some(node.range.start)
+    }
+
+    /// That of the next instruction, which has to be known.
+    pub fn isa(&self) -> Isa {
+        self.node().range.isa
     }
 
     pub fn doubt_view(&mut self) {
@@ -177,55 +185,131 @@ impl<'a, C: Code + Sink> Follower<'a, C> {
         }
     }
 
-    /// Runs up to and including the branch that turned tracing off, on its way to `target`.
-    pub fn run_out(&mut self, target: Option<u64>) -> Result<(), Gap> {
-        // Only a far branch hides its target. But some CPUs also hide that of a direct one which
-        // leaves an address filter, so the code after that must not be taken to have run.
-        if target.is_none()
-            && let Some(direct @ 1..) = self.direct_branches_before_a_near_one()
-        {
-            let end = self.node().range.end;
-            self.leave(true);
-            return match direct {
-                1 => Ok(()),
-                _ => Err(gap(GapCause::MissingTarget, end)),
-            };
+    /// Runs up to and including an indirect branch whose deferred `TIP` never came.
+    pub fn run_without_target(&mut self) {
+        self.leave(true);
+        self.forget_position();
+    }
+
+    /// Runs the next instruction, which is no branch.
+    pub fn step(&mut self) {
+        if self.address().is_some() {
+            let node = *self.node();
+            let (space, place) = (node.space, node.place());
+            let block = Block::read(self.client, space, place, Waypoints::default(), |_| true);
+            if block.flaw.is_none() && block.last.kind == Kind::Plain {
+                self.client.range(block.range(true));
+                self.path.at = self.link(space, block.next());
+            }
         }
+    }
+
+    /// Runs up to and including the instruction that turned tracing off, on its way to `target`.
+    /// With `is_spent`, the next instruction has caused a packet already.
+    ///
+    /// The return stack stays as it is, since the call's return, or the return's call, is not traced.
+    pub fn run_out(&mut self, target: Option<u64>, mut is_spent: bool) -> Result<(), Gap> {
+        // A `mov` to CR3 that gave a `PIP` left tracing on, unless no far branch can have ended it.
+        let may_end_at_spent = is_spent && target.is_none();
+        is_spent &= !may_end_at_spent || self.ahead().any(|node| node.is_far);
         self.run_direct(|this| {
-            let node = *this.node();
-            let goes_to = |link: Link| Some(this.graph.nodes[link as usize].range.start) == target;
-            let taken = match node.exit {
-                Exit::Direct | Exit::Endless | Exit::Conditional if goes_to(node.target) => true,
-                Exit::Conditional if goes_to(this.graph.ways[this.path.at as usize][0]) => false,
-                Exit::Conditional if target.is_none() => true,
-                Exit::Return | Exit::Indirect => true,
-                _ => return None,
+            let (node, skips_first) = (*this.node(), std::mem::take(&mut is_spent));
+            let early = target.is_none().then_some(Emitter::MovToCr3);
+            let range = match early.and_then(|it| this.part_up_to(&node, it, skips_first)) {
+                Some(part) => part,
+                None => Range {
+                    taken: this.way_out(&node, target)?,
+                    ..node.range
+                },
             };
-            this.leave(taken);
+            this.client.range(range);
             Some(Ok(()))
         })
     }
 
-    fn direct_branches_before_a_near_one(&mut self) -> Option<usize> {
+    /// If the block's branch can have turned tracing off: whether it was taken.
+    fn way_out(&mut self, node: &Node, target: Option<u64>) -> Option<bool> {
+        let mut leaves_for = |link: Link| {
+            let address = self.graph.nodes[link as usize].range.start;
+            target.map_or_else(
+                || !self.client.is_traced(node.space, address),
+                |it| it == address,
+            )
+        };
+        match node.exit {
+            Exit::Direct | Exit::Endless | Exit::Conditional if leaves_for(node.target) => {
+                Some(true)
+            }
+            Exit::Conditional if leaves_for(self.graph.ways[self.path.at as usize][0]) => {
+                Some(false)
+            }
+            Exit::Conditional if target.is_none() => Some(true),
+            Exit::Return | Exit::Indirect => Some(true),
+            _ => None,
+        }
+    }
+
+    /// The blocks that run next unless something interrupts them.
+    fn ahead(&mut self) -> impl Iterator<Item = &Node> {
         if self.node().exit == Exit::Unread {
             self.read();
         }
-        let (mut node, mut count) = (self.node(), 0);
-        while node.exit == Exit::Direct {
-            (node, count) = (&self.graph.nodes[node.target as usize], count + 1);
-        }
-        (!node.is_far && !matches!(node.exit, Exit::Flawed(_))).then_some(count)
+        let next = |node: &&Node| self.direct_successor(node);
+        std::iter::successors(Some(self.node()), next).take(MAX_LOOKAHEAD)
     }
 
-    /// Runs the instructions before `address`.
-    pub fn run_until(&mut self, address: u64, isa: Isa) -> Result<(), Gap> {
-        if self.address() != Some(address) {
+    fn direct_successor(&self, node: &Node) -> Option<&Node> {
+        matches!(node.exit, Exit::Direct | Exit::Endless)
+            .then(|| &self.graph.nodes[node.target as usize])
+    }
+
+    /// The address of the next such instruction, if no branch on the way to it takes a packet.
+    pub fn find(&mut self, emitter: Emitter, skips_first: bool) -> Option<u64> {
+        let has_it = |(_, node): &(usize, &Node)| node.emitters & emitter as u8 != 0;
+        // The first block may have none but the one that is skipped.
+        let candidates = {
+            let mut all = self
+                .ahead()
+                .enumerate()
+                .filter(has_it)
+                .map(|(at, it)| (at, *it));
+            [all.next(), all.next()]
+        };
+        candidates.into_iter().flatten().find_map(|(at, node)| {
+            Some(
+                self.part_up_to(&node, emitter, skips_first && at == 0)?
+                    .last(),
+            )
+        })
+    }
+
+    /// The block's instructions up to and including the first such one.
+    fn part_up_to(&mut self, node: &Node, emitter: Emitter, skips_first: bool) -> Option<Range> {
+        (node.emitters & emitter as u8 != 0).then_some(())?;
+        let is_found =
+            |it: &Block| it.last.emitter == Some(emitter) && it.instructions > skips_first.into();
+        let is_complete = |it: &Block| is_found(it) || it.last.kind != Kind::Plain;
+        let block = Block::read(
+            self.client,
+            node.space,
+            node.place(),
+            Waypoints::default(),
+            is_complete,
+        );
+        (block.flaw.is_none() && is_found(&block)).then(|| block.range(true))
+    }
+
+    /// Runs the instructions before `address`. With `must_move`, that is at least one.
+    pub fn run_until(&mut self, address: u64, isa: Isa, mut must_move: bool) -> Result<(), Gap> {
+        if must_move || self.address() != Some(address) {
             self.run_direct(|this| {
                 let node = *this.node();
                 let is_flawed = matches!(node.exit, Exit::Flawed(_));
                 let length = address.wrapping_sub(node.range.start);
                 let size = node.range.end.wrapping_sub(node.range.start);
-                (length < size + u64::from(is_flawed)).then(|| this.run_part(&node, length))
+                let least = std::mem::take(&mut must_move).into();
+                ((least..size + u64::from(is_flawed)).contains(&length))
+                    .then(|| this.run_part(&node, length))
             })?;
         }
         self.go_to(address, isa);

@@ -2,6 +2,8 @@
 //!
 //! A block gets its number when something first leads to it, and is read when the trace gets there.
 
+use std::cell::Cell;
+
 use rustc_hash::FxHashMap;
 
 use crate::follow::Block;
@@ -56,6 +58,8 @@ pub struct Node {
     pub exit: Exit,
     /// Whether its branch may change the privilege level, and so the address space.
     pub is_far: bool,
+    /// The bit of each [`Emitter`](crate::isa::Emitter) among its instructions.
+    pub emitters: u8,
     pub range: Range,
     /// Of a direct branch.
     pub target: Link,
@@ -131,6 +135,7 @@ impl Graph {
                 self.nodes.push(Node {
                     exit: Exit::Unread,
                     is_far: false,
+                    emitters: 0,
                     range: Range {
                         start: address,
                         end: address,
@@ -178,10 +183,14 @@ impl Graph {
 
     fn read_one(&mut self, code: &mut impl Code, link: Link) {
         let mut node = self.nodes[link as usize];
-        let (space, is_branch) = (node.space, |it: &Block| it.last.kind != Kind::Plain);
+        let (space, emitters) = (node.space, Cell::new(0));
+        let is_branch = |it: &Block| {
+            emitters.set(emitters.get() | it.last.emitter.map_or(0, |it| it as u8));
+            it.last.kind != Kind::Plain
+        };
         let block = Block::read(code, space, node.place(), Waypoints::default(), is_branch);
         let (last, target) = (block.last, block.successor(true));
-        (node.range, node.is_far) = (block.range(true), last.is_far);
+        (node.range, node.is_far, node.emitters) = (block.range(true), last.is_far, emitters.get());
         node.exit = match (block.flaw, target) {
             (Some(cause), _) => Exit::Flawed(cause),
             (_, Some(target)) => {

@@ -56,6 +56,7 @@ impl Device {
                 trcidr8: optional("TRCIDR8")?,
                 trcdevarch: optional("TRCDEVARCH")?,
                 m_profile: core.is_some_and(is_m_profile),
+                guesses_after_gaps: true,
             })
         };
         let etm3 = || {

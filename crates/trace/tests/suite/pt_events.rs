@@ -204,16 +204,51 @@ fn the_search_for_a_psb_is_not_misled_by_the_payload_before_it() {
 }
 
 #[test]
-fn a_direct_branch_that_hides_its_way_out_of_a_filter_invents_no_code() {
-    // call on; on: jmp further; nop; further: jz
-    let code = [0xe8, 1, 0, 0, 0, 0x90, 0xeb, 0x01, 0x90, 0x74, 0x00];
-    assert_eq!(
-        story(64, &code[6..], |it| it.disable(None)),
-        "1000-1002 Jump; trace off"
-    );
+fn a_tip_pgd_without_an_address_passes_direct_branches_and_ends_at_a_mov_to_cr3() {
+    // call on; nop; on: jmp further; nop; further: ret
+    let code = [0xe8, 1, 0, 0, 0, 0x90, 0xeb, 0x01, 0x90, 0xc3];
     assert_eq!(
         story(64, &code, |it| it.disable(None)),
-        "1000-1005 Call; reached 0x1006; gap: missing branch target at 0x1005"
+        "1000-1005 Call; 1006-1008 Jump; 1009-100a Return; trace off"
+    );
+    // mov %rax,%cr3; nop; ret
+    let code = [0x0f, 0x22, 0xd8, 0x90, 0xc3];
+    assert_eq!(
+        story(64, &code, |it| it.disable(None)),
+        "1000-1003 Plain; trace off"
+    );
+    assert_eq!(
+        story(64, &code, |it| it.pip(0x5000, false).disable(None)),
+        "page table 0x5000; 1000-1003 Plain; trace off"
+    );
+}
+
+#[test]
+fn a_fup_that_is_lost_or_has_no_address_is_not_awaited_further() {
+    // nop; ptwrite %eax; nop; ret
+    let code = [0x90, 0xf3, 0x0f, 0xae, 0xe0, 0x90, 0xc3];
+    assert_eq!(
+        story(64, &code, |it| it.ptwrite(7, 4, true).overflow()),
+        "1000-1001 Plain; reached 0x1001; ptwrite 0x7; 1001-1005 Plain; reached 0x1005; gap: trace overflow at 0x1005"
+    );
+    assert_eq!(
+        story(64, &code, |it| it
+            .halt(true)
+            .put(&[0x1d], 0, 0)
+            .fup(0x1001)
+            .disable(None)),
+        "reached 0x1000; execution stop; 1000-1001 Plain; reached 0x1001; interrupt at 0x1001; trace off"
+    );
+}
+
+#[test]
+fn a_new_width_belongs_to_the_tip_and_not_to_a_fup() {
+    assert_eq!(
+        story(64, &[0x90, 0x90, 0xc3], |it| it
+            .mode(32)
+            .fup(0x1001)
+            .tip(0x1002)),
+        "1000-1001 Plain; reached 0x1001; interrupt at 0x1001; reached 0x1002; reached 0x1002"
     );
 }
 

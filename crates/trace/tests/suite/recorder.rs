@@ -21,6 +21,10 @@ impl<C: Code> Code for Recorder<C> {
     fn bytes(&mut self, space: Space, address: u64) -> Option<&[u8]> {
         self.code.bytes(space, address)
     }
+
+    fn is_traced(&mut self, space: Space, address: u64) -> bool {
+        self.code.is_traced(space, address)
+    }
 }
 
 impl<C> Sink for Recorder<C> {

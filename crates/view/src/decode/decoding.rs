@@ -100,6 +100,10 @@ impl<C: Code, S: Style> Code for Client<C, S> {
     fn bytes(&mut self, space: Space, address: u64) -> Option<&[u8]> {
         self.code.bytes(space, address)
     }
+
+    fn is_traced(&mut self, space: Space, address: u64) -> bool {
+        self.code.is_traced(space, address)
+    }
 }
 
 impl<C: Follow, S: Style> Sink for Client<C, S> {

@@ -190,6 +190,7 @@ impl<'a> Runs<'a> {
             self.push(Step::Loss);
         }
         self.push(if is_last { Step::End } else { Step::Break });
+        self.date_last_steps();
         self.leave_buffer();
     }
 

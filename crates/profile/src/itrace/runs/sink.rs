@@ -36,6 +36,10 @@ impl Code for Runs<'_> {
         self.follow_owner();
         Some(code)
     }
+
+    fn is_traced(&mut self, _: Space, address: u64) -> bool {
+        self.tracker.is_traced(self.tracker.owner.epoch, address)
+    }
 }
 
 impl Sink for Runs<'_> {
@@ -123,7 +127,9 @@ impl Sink for Runs<'_> {
                 self.note(offset, event);
             }
             Event::Gap(_) | Event::Skipped(_) | Event::Ptwrite { .. } => self.note(offset, event),
-            Event::PebsField { .. } | Event::PebsEnd => self.note(offset, event),
+            Event::PebsField { .. } | Event::PebsEnd | Event::OffPath(_) => {
+                self.note(offset, event)
+            }
             _ => {}
         }
         self.follow_owner();

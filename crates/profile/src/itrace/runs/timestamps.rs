@@ -57,17 +57,43 @@ impl Runs<'_> {
     /// What the kernel recorded until then must not seem to lie ahead, however long ago the last timestamp was.
     pub(super) fn estimate_time(&mut self) {
         let (stamp, before) = (&self.stamp, self.tracker.now);
-        let cycles = stamp.instructions.saturating_mul(CYCLES_PER_INSTRUCTION);
-        let ticks = match (self.tracker.plan.nominal_ratio(), stamp.ratio) {
-            (0, _) | (_, 0) => cycles,
-            (nominal, ratio) => cycles.saturating_mul(nominal.into()) / u64::from(ratio),
-        };
+        let ticks = self.estimated_ticks(stamp.instructions);
         if stamp.counter != 0 {
             self.tracker.advance(stamp.counter.saturating_add(ticks));
         }
         if self.tracker.now != before {
             self.date(before, self.tracker.now);
         }
+    }
+
+    fn estimated_ticks(&self, instructions: u64) -> u64 {
+        let cycles = instructions.saturating_mul(CYCLES_PER_INSTRUCTION);
+        match (self.tracker.plan.nominal_ratio(), self.stamp.ratio) {
+            (0, _) | (_, 0) => cycles,
+            (nominal, ratio) => cycles.saturating_mul(nominal.into()) / u64::from(ratio),
+        }
+    }
+
+    /// No timestamp follows the last steps of Intel PT, and yet a timeline needs their calls to take time.
+    pub(super) fn date_last_steps(&mut self) {
+        let (now, unit) = (self.tracker.now, &self.tracker.source.unit);
+        let Some(clock) = self.tracker.conversion.filter(|_| unit.is_pt()) else {
+            return;
+        };
+        self.close_run();
+        let undated: usize = self.runs.range(self.dated..).map(|run| run.steps).sum();
+        let instructions = self
+            .steps
+            .iter()
+            .rev()
+            .take(undated)
+            .map(|step| match step {
+                Step::Range(range) => u64::from(range.instructions),
+                _ => 0,
+            });
+        let ticks = self.estimated_ticks(instructions.sum());
+        let duration = clock.time_at(ticks).wrapping_sub(clock.time_at(0));
+        self.date(now, now.saturating_add(duration));
     }
 }
 

@@ -15,6 +15,7 @@ impl Flow {
             return;
         }
         self.settle(offset, f);
+        self.has_run = false;
         if !self.choices.has_room_for(count) {
             self.use_up_choices(f);
         }
@@ -57,6 +58,17 @@ impl Flow {
                 address: f.address(),
             };
             self.lose(self.choices_offset, gap, f);
+        }
+    }
+
+    /// Runs all that the packets so far prove, where no more of the path follows.
+    pub(super) fn run_proven<C: Code + Sink>(&mut self, f: &mut Follower<C>) {
+        self.run_choices(f);
+        if std::mem::take(&mut self.has_run) {
+            f.step();
+        } else if self.choices.count > 0 {
+            f.run_without_target();
+            (self.choices, self.choices_offset) = Default::default();
         }
     }
 
@@ -112,6 +124,7 @@ impl Flow {
             }
         }
         f.forget_position();
+        self.has_run = false;
         match target {
             Some(target) if is_near => {
                 self.tell_time(offset, f);
@@ -136,6 +149,7 @@ impl Flow {
         self.use_up_choices(f);
         if self.tracing == Tracing::On {
             // Some CPUs give the address in a `PSB+` just before they turn tracing on.
+            self.run_proven(f);
             if f.address() == Some(address) {
                 return self.tell_time(offset, f);
             }
@@ -154,12 +168,13 @@ impl Flow {
         if !self.finish_transfer(offset, f) {
             self.use_up_choices(f);
             if self.walks()
-                && let Err(gap) = f.run_out(next)
+                && let Err(gap) = f.run_out(next, self.has_run)
             {
                 self.lose(offset, gap, f);
             }
         }
         f.forget_position();
+        self.has_run = false;
         self.tell_time(offset, f);
         self.tell_skipped(offset, f);
         if std::mem::replace(&mut self.tracing, Tracing::Off) == Tracing::On {
@@ -195,7 +210,7 @@ impl Flow {
     ) {
         self.use_up_choices(f);
         if self.walks() {
-            match f.run_until(address, self.isa) {
+            match f.run_until(address, self.isa, std::mem::take(&mut self.has_run)) {
                 Ok(()) => return f.client.event(offset, Event::Reached(address)),
                 Err(gap) => self.lose(offset, gap, f),
             }
@@ -203,16 +218,28 @@ impl Flow {
         self.resume(offset, address, f);
     }
 
-    pub(super) fn fup<C: Code + Sink>(&mut self, offset: u64, address: u64, f: &mut Follower<C>) {
+    pub(super) fn fup<C: Code + Sink>(
+        &mut self,
+        offset: u64,
+        address: Option<u64>,
+        f: &mut Follower<C>,
+    ) {
         if let Awaited::Status {
             address: status, ..
         } = &mut self.awaited
         {
-            *status = Some(address);
+            *status = address;
             return;
         }
+        let Some(address) = address else {
+            self.settle(offset, f);
+            return;
+        };
+        if self.tracing == Tracing::Off && self.awaited != Awaited::Resumption {
+            return self.fup_off_the_path(offset, address, f);
+        }
         let is_abort = self.awaited == Awaited::Abort;
-        let is_transfer = self.awaited != Awaited::Place;
+        let is_transfer = !matches!(self.awaited, Awaited::Place | Awaited::Resumption);
         if !(is_transfer && self.settings.ignores_code && self.tracing == Tracing::On) {
             self.arrive(offset, address, f);
         }
@@ -222,11 +249,24 @@ impl Flow {
                 is_abort,
             },
             false => {
+                // The `FUP` of a `PTW` has the address of its instruction, and not of the next.
+                self.has_run = self.walks() && self.holds_ptwrite();
                 self.vector = None;
                 self.tell_time(offset, f);
                 Awaited::Nothing
             }
         };
         self.release(offset, f);
+    }
+
+    /// Events still have a `FUP` outside an address filter, or if no branches are traced. It does
+    /// not turn tracing on.
+    fn fup_off_the_path<C: Code + Sink>(&mut self, offset: u64, address: u64, f: &mut Follower<C>) {
+        self.awaited = Awaited::Nothing;
+        self.tell_time(offset, f);
+        for event in self.held.drain(..) {
+            f.client.event(offset, Event::OffPath(address));
+            f.client.event(offset, event);
+        }
     }
 }

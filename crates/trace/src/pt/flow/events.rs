@@ -1,23 +1,44 @@
 //! The packets whose events may have to wait for a `FUP` to tell their place.
 
-use super::{Awaited, Flow};
-use crate::pt::Follower;
+use super::{Awaited, Flow, Tracing};
+use crate::isa::Emitter;
 use crate::pt::packet::Mode;
+use crate::pt::{Follower, Packet};
 use crate::{Code, Event, Power, Sink, Transaction};
 
 /// No instruction causes more events.
 const MOST_HELD: usize = 8;
+/// The types of `CFE` that have an interrupt's vector: an interrupt, the exit from a virtual
+/// machine for one, and a user interrupt.
+const TYPES_WITH_VECTOR: [u64; 3] = [0x1, 0x9, 0xc];
 
 impl Flow {
     pub(super) fn mode<C: Code + Sink>(&mut self, offset: u64, mode: Mode, f: &mut Follower<C>) {
         match mode {
             Mode::Exec(isa) => {
-                self.isa = isa;
                 f.doubt_view();
                 // Event trace reports the interrupt flag so, with a `FUP` in place of the `TIP`.
-                self.await_place();
+                if std::mem::replace(&mut self.isa, isa) == isa {
+                    self.await_place();
+                }
             }
-            Mode::Tsx { is_abort: true, .. } if self.awaited == Awaited::Nothing => {
+            // With tracing off it has no `FUP`.
+            Mode::Tsx {
+                is_inside,
+                is_abort,
+            } if self.tracing == Tracing::Off && !self.is_in_status() => {
+                let step = match (is_inside, is_abort) {
+                    (_, true) => Transaction::Failure,
+                    (true, _) => Transaction::Start,
+                    _ => Transaction::Commit,
+                };
+                if std::mem::replace(&mut self.in_transaction, is_inside) != is_inside {
+                    self.locate(offset, Event::Transaction(step), false, f);
+                }
+            }
+            Mode::Tsx { is_abort: true, .. }
+                if matches!(self.awaited, Awaited::Nothing | Awaited::Place) =>
+            {
                 (self.in_transaction, self.awaited) = (false, Awaited::Abort);
             }
             Mode::Tsx { is_inside, .. } => {
@@ -35,6 +56,45 @@ impl Flow {
         }
     }
 
+    /// Without a `FUP` of its own, the `CFE` of an interrupt shares that of the transfer, which
+    /// only comes while tracing is on.
+    pub(super) fn control_flow_event(&mut self, packet: &Packet) {
+        let has_vector = TYPES_WITH_VECTOR.contains(&(packet.payload & 0x1f));
+        self.vector =
+            (has_vector && self.tracing != Tracing::Off).then_some((packet.payload >> 8) as u8);
+        if packet.has_fup() {
+            self.await_place();
+        }
+    }
+
+    fn is_in_status(&self) -> bool {
+        matches!(self.awaited, Awaited::Status { .. })
+    }
+
+    /// Goes to the instruction that caused a packet, unless a far branch, an interrupt or a `PSB` did.
+    pub(super) fn run_to_emitter<C: Code + Sink>(
+        &mut self,
+        offset: u64,
+        emitter: Emitter,
+        f: &mut Follower<C>,
+    ) {
+        self.run_choices(f);
+        if matches!(self.awaited, Awaited::Nothing | Awaited::Place)
+            && self.walks()
+            && self.choices.count == 0
+            && let Some(address) = f.find(emitter, self.has_run)
+        {
+            match f.run_until(address, f.isa(), self.has_run) {
+                Ok(()) => self.has_run = true,
+                Err(gap) => self.lose(offset, gap, f),
+            }
+        }
+    }
+
+    pub(super) fn holds_ptwrite(&self) -> bool {
+        (self.held.iter()).any(|it| matches!(it, Event::Ptwrite { .. }))
+    }
+
     pub(super) fn await_place(&mut self) {
         if self.awaited == Awaited::Nothing {
             self.awaited = Awaited::Place;
@@ -42,14 +102,13 @@ impl Flow {
     }
 
     pub(super) fn power<C: Code + Sink>(&mut self, offset: u64, power: Power, f: &mut Follower<C>) {
-        let (event, is_restated) = (
-            Event::Power(power),
-            matches!(self.awaited, Awaited::Status { .. }),
-        );
+        let event = Event::Power(power);
         match power {
             Power::Request { .. } => self.hold(offset, event, f),
             Power::Entry { .. } if !self.held.is_empty() => self.hold(offset, event, f),
-            _ if is_restated => self.hold(offset, event, f),
+            _ if self.is_in_status() => self.hold(offset, event, f),
+            // A change of speed may come between any event and its `FUP`.
+            Power::Frequency { .. } if !self.held.is_empty() => self.hold(offset, event, f),
             Power::Halt { is_located } => self.locate(offset, event, is_located, f),
             _ => self.locate(offset, event, false, f),
         }
@@ -77,8 +136,19 @@ impl Flow {
         self.held.push(event);
     }
 
+    /// Reports the events that have no `FUP`, or whose `FUP` was lost.
     pub(super) fn release_here<C: Code + Sink>(&mut self, offset: u64, f: &mut Follower<C>) {
-        self.run_choices(f);
+        match self.holds_ptwrite() {
+            true => self.run_to_emitter(offset, Emitter::Ptwrite, f),
+            false => self.run_choices(f),
+        }
+        for event in &mut self.held {
+            if let Event::Ptwrite { is_located, .. } | Event::Power(Power::Halt { is_located }) =
+                event
+            {
+                *is_located = false;
+            }
+        }
         self.tell_position(offset, f);
         self.tell_time(offset, f);
         self.release(offset, f);

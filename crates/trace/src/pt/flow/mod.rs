@@ -9,11 +9,9 @@ use super::follow::Follower;
 use super::path::Choices;
 use super::sprint::Sprint;
 use super::{Lexer, Packet, Type};
+use crate::isa::Emitter;
 use crate::packet::{Tally, Token};
 use crate::{Code, Event, GapCause, Isa, PtSettings, Sink};
-
-/// The type of a `CFE` that has an interrupt's vector.
-const EXTERNAL_INTERRUPT: u64 = 1;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Flow {
@@ -34,6 +32,9 @@ pub struct Flow {
     awaited: Awaited,
     /// Events whose place the next `FUP` may tell.
     held: Vec<Event>,
+    /// Whether a packet has shown that the instruction at the position ran. It is reported with
+    /// those after it, and no later packet can be of that same run of it.
+    has_run: bool,
     vector: Option<u8>,
     pebs_group: u8,
     in_transaction: bool,
@@ -55,6 +56,8 @@ enum Awaited {
     Nothing,
     /// The `FUP` only tells a place.
     Place,
+    /// It tells where the path goes on after an overflow.
+    Resumption,
     /// It tells where a transaction failed.
     Abort,
     /// The `TIP` tells where control was sent from this address.
@@ -84,6 +87,7 @@ impl Flow {
             choices_offset: 0,
             awaited: Awaited::Nothing,
             held: Vec::new(),
+            has_run: false,
             vector: None,
             pebs_group: 0,
             in_transaction: false,
@@ -126,6 +130,7 @@ impl Flow {
                 && self.walks()
                 && self.awaited == Awaited::Nothing
                 && !self.is_time_due
+                && !self.has_run
                 && self.held.is_empty();
         }
     }
@@ -170,9 +175,9 @@ impl Flow {
         match leftover.filter(|_| token == Some(Token::Truncated)) {
             Some(offset) => self.break_off(offset, GapCause::Truncated, f),
             None => {
-                self.run_choices(f);
+                self.settle(end, f);
+                self.run_proven(f);
                 self.tell_position(end, f);
-                self.release(end, f);
             }
         }
         self.tell_skipped(end, f);
@@ -243,6 +248,9 @@ impl Flow {
 
     fn packet<C: Code + Sink>(&mut self, offset: u64, packet: Packet, f: &mut Follower<C>) {
         let payload = packet.payload;
+        if self.awaited == Awaited::Resumption && !may_precede_resumption(packet.kind) {
+            self.awaited = Awaited::Nothing;
+        }
         match packet.kind {
             Type::Pad => self.clock.pad(offset),
             Type::Tnt | Type::LongTnt => self.tnt(offset, packet.choices(), f),
@@ -253,7 +261,7 @@ impl Flow {
                     (Type::Tip, _) => self.tip(offset, address, f),
                     (Type::TipPgd, _) => self.disable(offset, address, f),
                     (Type::TipPge, Some(address)) => self.enable(offset, address, f),
-                    (_, Some(address)) => self.fup(offset, address, f),
+                    (Type::Fup, _) => self.fup(offset, address, f),
                     _ => {}
                 }
             }
@@ -263,12 +271,12 @@ impl Flow {
             Type::Ovf => self.break_off(offset, GapCause::Overflow, f),
             Type::Pip => {
                 let (address, is_guest) = packet.page_table();
-                self.run_choices(f);
+                self.run_to_emitter(offset, Emitter::MovToCr3, f);
                 (f.client).event(offset, Event::PageTable { address, is_guest });
                 f.doubt_view();
             }
             Type::Vmcs => {
-                self.run_choices(f);
+                self.run_to_emitter(offset, Emitter::Vmptrld, f);
                 f.client.event(offset, Event::VirtualMachine(payload << 12));
                 f.doubt_view();
             }
@@ -300,15 +308,16 @@ impl Flow {
                 self.pebs_group = 0;
                 self.locate(offset, Event::PebsEnd, packet.has_fup(), f);
             }
-            Type::Cfe | Type::Trig => {
-                let is_interrupt = packet.kind == Type::Cfe && payload & 0x1f == EXTERNAL_INTERRUPT;
-                self.vector = is_interrupt.then_some((payload >> 8) as u8);
-                // An interrupt's own `FUP` also goes with a `TIP`, unless branches are not traced.
-                if packet.has_fup() {
-                    self.await_place();
-                }
+            Type::Cfe => self.control_flow_event(&packet),
+            Type::Trig if packet.has_fup() => self.await_place(),
+            Type::Trig | Type::Stop | Type::Mnt | Type::Evd | Type::Tsc | Type::Mtc | Type::Cyc => {
             }
-            Type::Stop | Type::Mnt | Type::Evd | Type::Tsc | Type::Mtc | Type::Cyc => {}
         }
     }
+}
+
+/// Any other packet between an `OVF` and a `FUP` shows that the overflow ended with tracing off.
+fn may_precede_resumption(kind: Type) -> bool {
+    use Type::*;
+    matches!(kind, Fup | Pad | Mnt | Cbr | Tsc | Tma | Mtc | Cyc)
 }

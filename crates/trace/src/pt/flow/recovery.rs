@@ -23,6 +23,7 @@ impl Flow {
         match address {
             Some(address) => self.arrive(offset, address, f),
             None => {
+                self.run_proven(f);
                 self.tell_position(offset, f);
                 self.tell_skipped(offset, f);
                 self.tracing = Tracing::Off;
@@ -47,14 +48,15 @@ impl Flow {
         f: &mut Follower<C>,
     ) {
         self.settle(offset, f);
-        self.run_choices(f);
+        self.run_proven(f);
         self.tell_skipped(offset, f);
         let address = f.address();
         self.lose(offset, Gap { cause, address }, f);
         if cause == GapCause::Overflow {
             self.in_transaction = false;
             // Its `FUP` tells where the trace goes on. Nothing is skipped on the way there.
-            (self.tracing, self.awaited, self.last_address) = (Tracing::Off, Awaited::Place, 0);
+            (self.tracing, self.awaited, self.last_address) =
+                (Tracing::Off, Awaited::Resumption, 0);
         }
     }
 
@@ -84,6 +86,7 @@ impl Flow {
         self.tell_position(offset, f);
         f.forget_position();
         f.clear_returns();
+        self.has_run = false;
         (self.choices, self.choices_offset) = (Choices::default(), 0);
         self.tracing = Tracing::Lost(offset);
         f.client.event(offset, Event::Gap(gap));
