@@ -175,6 +175,38 @@ fn truncated_replaces_perfs_false_root() {
 }
 
 #[test]
+fn records_made_up_from_proc_have_the_names_of_their_threads() {
+    let Some(lab) = lab() else { return };
+    let records = |script: String| {
+        let lines = script.lines().filter(|it| it.contains("PERF_RECORD_"));
+        Vec::from_iter(lines.map(String::from))
+    };
+    let targets = ["-p $!"].into_iter().chain(is_root().then_some("-a"));
+    for (recorder, target) in targets.flat_map(|it| [("perf", it), ("corescope", it)]) {
+        let record =
+            format!("{recorder} record -o perf.data -e page-faults {target} -- sleep 0.05");
+        let named = "until grep -qx sleep /proc/$!/comm; do :; done";
+        stdout_of(&mut lab.typed(&format!(
+            "sleep 60 & {named}; {record}; status=$?; kill $!; exit $status"
+        )));
+        let script =
+            "script -i perf.data --show-task-events --show-mmap-events -F comm,pid,tid,time";
+        // The other processes of the machine may be in any state.
+        let [mut ours, mut theirs] = [lab.text(script), lab.perf(script)].map(records);
+        for lines in [&mut ours, &mut theirs] {
+            lines.retain(|it| {
+                it.contains(" 0.000000: ") && (it.contains("/sleep") || it.contains(": sleep:"))
+            });
+        }
+        assert!(
+            ours.len() >= 2 && ours.iter().all(|it| it.trim().starts_with("sleep ")),
+            "{ours:#?}"
+        );
+        assert_eq!(ours, theirs);
+    }
+}
+
+#[test]
 fn fields_and_graphs_are_laid_out_as_in_perf() {
     let Some(lab) = lab() else { return };
     lab.run(
@@ -191,11 +223,8 @@ fn fields_and_graphs_are_laid_out_as_in_perf() {
         assert_same_samples(&lab.perf(&script), &lab.text(&script));
     }
     let others = |script: String| -> Vec<String> {
-        // perf prints the thread of the sample before for these.
-        script
-            .lines()
-            .filter_map(|line| Some(line.split_once("PERF_RECORD_")?.1.to_owned()))
-            .collect()
+        let lines = script.lines().filter(|it| it.contains("PERF_RECORD_"));
+        lines.map(String::from).collect()
     };
     let script =
         "script -i perf.data --show-task-events --show-mmap-events --show-switch-events -G";

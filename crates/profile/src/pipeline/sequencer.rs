@@ -284,11 +284,18 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
         }
         if self.side_records {
             let id = SampleId::parse(record, &self.header.events[held.event].attr);
+            // A record that a recorder made up from /proc has zeros for the task that wrote it.
+            let subject = match side {
+                Side::Mmap(it) if it.pid != NO_TASK.0 => Some((it.pid, it.tid)),
+                Side::Comm(it) => Some((it.pid, it.tid)),
+                Side::Fork(it) | Side::Exit(it) => Some((it.pid, it.tid)),
+                _ => id.and_then(|id| id.task),
+            };
             let item = self.item(
                 held.chunk,
                 held.offset,
                 held.event,
-                id.and_then(|id| id.task).unwrap_or(NO_TASK),
+                subject.unwrap_or(NO_TASK),
             );
             self.batch.bytes += record.bytes.len();
             self.batch.items.push(item);

@@ -144,25 +144,27 @@ impl<'a, W> Printer<'a, W> {
     fn start_line(&mut self, event: usize, task: &Task) -> Option<()> {
         let key = (event, task.pid, task.tid, task.comm);
         if self.thread.as_ref().is_none_or(|(last, _)| *last != key) {
-            self.thread = Some((key, self.thread_text(&self.styles[event], task)));
+            self.thread = Some((
+                key,
+                self.thread_text(&self.styles[event], task, (task.pid, task.tid)),
+            ));
         }
         self.text.text(self.thread.as_ref()?.1.as_ref()?);
         Some(())
     }
 
-    fn thread_text(&self, style: &Style<'_>, task: &Task) -> Option<Vec<u8>> {
+    /// `ids` are those to print.
+    fn thread_text(&self, style: &Style<'_>, task: &Task, ids: (u32, u32)) -> Option<Vec<u8>> {
         let comm = &self.recording.names[task.comm];
-        self.options
-            .filters
-            .allow_thread(comm, task.pid, task.tid)
-            .then_some(())?;
+        let allows = |(pid, tid)| self.options.filters.allow_thread(comm, pid, tid);
+        (allows((task.pid, task.tid)) || ids != (0, 0) && allows(ids)).then_some(())?;
         let mut text = Vec::with_capacity(32);
         if style.fields.contains(Field::COMM) {
             let above_stack = style.has_stacks && style.fields.contains(Field::IP);
             text.padded(&*printable(comm), if above_stack { 0 } else { 16 }, b' ')
                 .text(" ");
         }
-        let (pid, tid) = (task.pid as i32, task.tid as i32);
+        let (pid, tid) = (ids.0 as i32, ids.1 as i32);
         match (
             style.fields.contains(Field::PID),
             style.fields.contains(Field::TID),
@@ -303,9 +305,12 @@ impl<W: Write + Send> Consumer for Printer<'_, W> {
     }
 
     fn side(&mut self, record: &Side<'_>, id: &SampleId, task: &Task) {
+        // As in perf, the name is of the thread that the record is about, and the IDs of the one that wrote it.
+        let writer = id.task.unwrap_or((task.pid, task.tid));
         if let Some(description) = self.options.side_records.describe(record)
-            && self.start_line(0, task).is_some()
+            && let Some(thread) = self.thread_text(&self.styles[0], task, writer)
         {
+            self.text.text(thread);
             self.write_moment(self.styles[0].fields, id.cpu, None, id.time);
             self.text.text("PERF_RECORD_").text(description).text("\n");
         }
