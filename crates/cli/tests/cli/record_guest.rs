@@ -86,7 +86,8 @@ fn system_wide_modes_and_tracepoints_see_other_processes() {
         let period = line.split_whitespace().next().unwrap();
         assert_has(line, &format!(" runtime={period} "));
     }
-    assert_eq!(folded("private-stacks").weight("touch"), 600);
+    assert_eq!(folded("private-stacks").weight("private;touch"), 500);
+    assert_eq!(folded("private-stacks").weight("helper;touch"), 100);
     assert!(!output.succeeded("private").stderr.contains("nothing of"));
     assert_has(&output.step("denied").stderr, "perf_event_paranoid");
 }

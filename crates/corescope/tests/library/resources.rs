@@ -50,17 +50,22 @@ fn reading_allocates_nothing() {
 
 #[test]
 fn ten_thousand_opens_and_failures_leave_nothing_open() {
+    const ALONE: &str = "CORESCOPE_TEST_ALONE";
     let Some(_turn) = turn() else { return };
+    // Tests that need no turn open files meanwhile, so this one counts in a process of its own.
+    if std::env::var_os(ALONE).is_none() {
+        let mut suite = std::process::Command::new(std::env::current_exe().unwrap());
+        let report = corescope_testkit::stdout_of(
+            suite.arg("ten_thousand_opens_and_failures").env(ALONE, "1"),
+        );
+        return assert!(report.contains(" 1 passed"), "{report}");
+    }
     let held = || {
         let rings = std::fs::read_to_string("/proc/self/maps")
             .unwrap()
             .matches("perf_event")
             .count();
-        let descriptors = std::fs::read_dir("/proc/self/fd").unwrap();
-        let targets = descriptors.filter_map(|it| std::fs::read_link(it.ok()?.path()).ok());
-        let (anonymous, others): (Vec<_>, Vec<_>) =
-            targets.partition(|it| it.to_string_lossy().starts_with("anon_inode"));
-        ((anonymous.len(), rings), others.len())
+        (std::fs::read_dir("/proc/self/fd").unwrap().count(), rings)
     };
     let before = held();
     // While one stays open, the kernel need not patch its code for each of the others.
@@ -78,10 +83,7 @@ fn ten_thousand_opens_and_failures_leave_nothing_open() {
         }
     }
     drop(keeper);
-    let after = held();
-    assert_eq!(after.0, before.0);
-    // Tests that need no turn open a few files and pipes meanwhile.
-    assert!(after.1 < before.1 + 20, "{before:?} {after:?}");
+    assert_eq!(held(), before);
 }
 
 #[test]

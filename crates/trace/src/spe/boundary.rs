@@ -34,6 +34,8 @@ pub fn first_record(trace: &[u8]) -> usize {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
 
     const END: u8 = 0x01;
@@ -59,9 +61,27 @@ mod tests {
         for cut in 0..=trace.len() {
             let skipped = first_record(&trace[cut..]);
             assert!(ends.contains(&(cut + skipped)), "{cut}");
-            // Four records, although their payloads are made to mislead.
-            assert!(skipped < 4 * 24, "{cut}: {skipped}");
+            // Nothing is skipped but what some reading of the bytes leaves in doubt.
+            let readings = (cut..cut + LONGEST_PACKET as usize).map(|at| record_ends(&trace, at));
+            let certain = readings.reduce(|a, b| &a & &b).unwrap();
+            assert_eq!(
+                cut + skipped,
+                certain.first().map_or(trace.len(), |it| it.1),
+                "{cut}"
+            );
         }
+    }
+
+    /// The start and the end of each packet that ends a record, if a packet starts at `at`.
+    fn record_ends(trace: &[u8], mut at: usize) -> BTreeSet<(usize, usize)> {
+        let mut ends = BTreeSet::new();
+        while let Some((token, size)) = trace.get(at..).and_then(next).filter(|_| ends.len() < 64) {
+            if matches!(token, Token::Packet(Packet::End | Packet::Timestamp(_))) {
+                ends.insert((at, at + size));
+            }
+            at += size;
+        }
+        ends
     }
 
     #[test]
