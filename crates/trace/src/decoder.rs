@@ -18,6 +18,7 @@ pub struct Decoder {
     cache: Option<BlockCache>,
     graph: pt::Graph,
     tally: Tally,
+    next_address: Option<u64>,
 }
 
 /// All that decides what a decoder makes of the next bytes.
@@ -80,6 +81,7 @@ impl Decoder {
             cache: None,
             graph: pt::Graph::default(),
             tally: Tally::default(),
+            next_address: None,
         }
     }
 
@@ -138,11 +140,11 @@ impl Decoder {
         match flow {
             Flow::Etm4(flow, path) => {
                 let follower = &mut Follower::new(path, arm_cache(cache, config), client);
-                flow.finish(leftover, tally, follower);
+                self.next_address = flow.finish(leftover, tally, follower);
             }
             Flow::Etm3(flow, path) => {
                 let follower = &mut Follower::new(path, arm_cache(cache, config), client);
-                flow.finish(leftover, tally, follower);
+                self.next_address = flow.finish(leftover, tally, follower);
             }
             Flow::Pt(flow, path) => {
                 let follower = &mut pt::Follower::new(path, &mut self.graph, client);
@@ -164,6 +166,13 @@ impl Decoder {
     /// cache stays, and offsets keep counting.
     pub fn reset(&mut self) {
         self.state = Checkpoint::fresh(&self.state.config, self.offset());
+    }
+
+    /// After [`finish`](Self::finish): where the last range of CoreSight led, if that is known.
+    /// Intel PT reports it as an [`Event::Reached`].
+    #[doc(hidden)]
+    pub fn next_address(&self) -> Option<u64> {
+        self.next_address
     }
 
     /// How many bytes it has been fed.

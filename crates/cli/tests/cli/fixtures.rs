@@ -110,7 +110,7 @@ fn hardware_trace_of_the_first_format_opens_whole() {
     assert_eq!(
         single_spaced(&text),
         "0 [unknown] => 401000 main 401004 main => 40100c leaf \
-         401010 leaf => 401008 main 401008 main => 401000 main"
+         401010 leaf => 401008 main 401008 main => 401000 main 401004 main => 40100c leaf"
     );
 }
 

@@ -18,10 +18,9 @@ fn lab() -> Option<Lab> {
     wrap_real_trace(lab.folder(), 1).map(|_| lab)
 }
 
-/// perf drops the last branch of the trace, whose target is not known.
+/// perf drops the last branch of the trace.
 fn without_last_branch(text: &str) -> &str {
-    let (before, last) = text.trim_end().rsplit_once('\n').unwrap();
-    assert_has(&single_spaced(last), "=> 0");
+    let (before, _) = text.trim_end().rsplit_once('\n').unwrap();
     &text[..=before.len()]
 }
 

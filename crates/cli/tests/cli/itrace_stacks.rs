@@ -158,7 +158,7 @@ fn stacks_lead_through_the_kernel() {
             "K call ffff800008000000 => ffff800008000040",
             "K return ffff800008000044 => ffff800008000004",
             "K iret ffff800008000004 => 401004",
-            "U tr end call 401004 => 0",
+            "U call 401004 => 401040",
         ]
     );
     let returns = script(&lab, "-k vmlinux --itrace=r -F flags,ip,addr");
@@ -268,9 +268,10 @@ fn calls_that_take_no_time_keep_their_depth() {
 fn the_last_branch_is_listed_however_the_stream_ends() {
     let program = Program::new(USER, "main: bl leaf; cbz main; svc\nleaf: nop; ret");
     for (words, last) in [
-        ("on:main E", "tr end call 401000 => 0"),
+        ("on:main E", "call 401000 => 401040"),
+        ("on:main E E main+1", "return 401044 => 401004"),
         ("on:main E E", "tr end return 401044 => 0"),
-        ("on:main E E main+1 E", "tr end jcc 401004 => 0"),
+        ("on:main E E main+1 E", "jcc 401004 => 401000"),
         ("on:main E E main+1 N", "return 401044 => 401004"),
         (
             "on:main E E main+1 N svc:main+3",

@@ -165,8 +165,7 @@ impl Flow<'_, '_> {
             Step::Loss => self.gap(Hole::Lost, None, None, false),
             Step::Unknown => self.gap(Hole::Untraced, None, None, false),
             Step::Guest => self.gap(Hole::Guest, None, None, false),
-            Step::End if self.is_in_branch() => self.stop(None),
-            Step::End => self.sample_remainder(),
+            Step::End(next) => self.end(next),
             Step::Range(_) => {}
         }
     }
@@ -285,14 +284,24 @@ impl Flow<'_, '_> {
         }
     }
 
-    /// Whether a branch was taken whose target the trace has not told yet.
-    fn is_in_branch(&self) -> bool {
-        self.progress.last.is_some_and(|it| it.is_taken)
+    /// No range follows to tell the target of a last branch, so `next` has to.
+    fn end(&mut self, next: Option<u64>) {
+        self.sample_remainder();
+        let Some(last) = self.progress.last.filter(|it| it.is_taken) else {
+            return;
+        };
+        // Until its handler's address comes, the decoder has the one that an exception returns to.
+        let is_exception = last.flags.is_exception() && last.flags.contains(F::CALL);
+        match next.filter(|_| !is_exception) {
+            Some(target) => self.branch(last, target, last.isa),
+            None => self.stop(None),
+        }
+        self.progress.last = None;
     }
 
     /// Intel PT says where it is turned off, so any other break in it is no branch of its own.
     fn break_off(&mut self) {
-        if !self.unit.is_pt() || self.is_in_branch() {
+        if !self.unit.is_pt() || self.progress.last.is_some_and(|it| it.is_taken) {
             self.stop(None);
             self.forget_branches();
         } else if self.progress.last.take().is_some() {

@@ -100,7 +100,7 @@ impl<'a> Lane<'a> {
                 Some(Loss::Unstored) => decoder.interrupt(runs),
                 Some(Loss::Unwritten) | None => decoder.finish(runs),
             }
-            runs.end(ending);
+            runs.end(ending, decoder.next_address());
             self.current = None;
             self.decoder.take_if(|_| self.ahead.is_empty());
         }

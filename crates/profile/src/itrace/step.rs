@@ -31,7 +31,8 @@ pub(super) enum Step {
     Unknown,
     /// A virtual machine ran.
     Guest,
-    End,
+    /// The source has no more trace. The last range led to this address.
+    End(Option<u64>),
 }
 
 /// An event that would make every step larger, with its offset among the source's bytes.

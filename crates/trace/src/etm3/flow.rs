@@ -51,19 +51,22 @@ impl Flow {
         used
     }
 
-    /// `leftover` is the offset of an incomplete last packet.
+    /// `leftover` is the offset of an incomplete last packet. Gives the address of the next
+    /// instruction, if that is known.
     pub fn finish<C: Code + Sink>(
         &mut self,
         leftover: Option<u64>,
         tally: &mut Tally,
         follower: &mut Follower<C>,
-    ) {
+    ) -> Option<u64> {
         self.release(false, follower);
+        let next = follower.address();
         if let Some(offset) = leftover {
             let token = self.lexer.leftover();
             self.token(offset, token, follower);
             tally.add(&token);
         }
+        next
     }
 
     fn token<C: Code + Sink>(

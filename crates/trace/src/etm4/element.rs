@@ -111,7 +111,7 @@ impl Executor {
     }
 
     #[inline]
-    fn reach_target<C: Code + Sink>(&mut self, follower: &mut Follower<C>) {
+    pub fn reach_target<C: Code + Sink>(&mut self, follower: &mut Follower<C>) {
         if let Some(target) = self.target.take().filter(|_| self.has_context) {
             follower.go_to(target.place(follower.context().is_64_bit));
         }

@@ -107,19 +107,23 @@ impl Flow {
         used
     }
 
-    /// `leftover` is the offset of an incomplete last packet.
+    /// `leftover` is the offset of an incomplete last packet. Gives the address of the next
+    /// instruction, if that is known.
     pub fn finish<C: Code + Sink>(
         &mut self,
         leftover: Option<u64>,
         tally: &mut Tally,
         follower: &mut Follower<C>,
-    ) {
+    ) -> Option<u64> {
+        self.executor.reach_target(follower);
+        let next = follower.address();
         self.discard(follower);
         if let Some(offset) = leftover {
             let token = self.lexer.leftover();
             self.token(offset, token, follower);
             tally.add(&token);
         }
+        next
     }
 
     fn token<C: Code + Sink>(

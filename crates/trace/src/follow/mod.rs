@@ -80,6 +80,15 @@ impl<'a, C: Code + Sink> Follower<'a, C> {
         self.path.context
     }
 
+    /// That of the next instruction, if no later packet is needed to tell it.
+    pub fn address(&self) -> Option<u64> {
+        match self.path.position {
+            Position::At(place) => Some(place.address),
+            Position::In(link) => Some(self.cache.blocks[link as usize].start),
+            _ => None,
+        }
+    }
+
     pub fn set_context(&mut self, offset: u64, context: Context) {
         self.path.context = context;
         self.report(offset, Event::Context(context));

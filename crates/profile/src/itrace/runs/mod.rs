@@ -185,11 +185,16 @@ impl<'a> Runs<'a> {
         }
     }
 
-    pub fn end(&mut self, Ending { loss, is_last }: Ending) {
+    /// `next` is where the last range led.
+    pub fn end(&mut self, Ending { loss, is_last }: Ending, next: Option<u64>) {
         if loss == Some(Loss::Unwritten) {
             self.push(Step::Loss);
         }
-        self.push(if is_last { Step::End } else { Step::Break });
+        self.push(if is_last {
+            Step::End(next)
+        } else {
+            Step::Break
+        });
         self.date_last_steps();
         self.leave_buffer();
     }
