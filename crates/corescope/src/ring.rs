@@ -108,6 +108,13 @@ impl Ring {
         }
     }
 
+    /// How many parts in `whole` of the ring hold unread records.
+    pub fn fullness(&self, whole: u64) -> u64 {
+        let [head, tail] =
+            [DATA_HEAD, DATA_TAIL].map(|it| self.position(it).load(Ordering::Relaxed));
+        head.wrapping_sub(tail) * whole / self.size as u64
+    }
+
     /// Visits the records that are there now, in place, and frees each afterwards.
     pub fn drain(&mut self, mut visit: impl FnMut(Record<'_>)) {
         let head = self.position(DATA_HEAD).load(Ordering::Acquire);

@@ -250,9 +250,12 @@ impl<'a> Planner<'a> {
                     .unwrap_or(DEFAULT_COPY);
                 let wanted = wanted.min(Stacks::LARGEST_COPY).next_multiple_of(8);
                 if wanted > self.largest_copy {
+                    let cause = match self.options.ring_sizes.records {
+                        Some(_) => "-m makes the ring buffers small",
+                        None => "this user may lock little memory for ring buffers",
+                    };
                     self.notes.push(format!(
-                        "copying {} bytes of each stack instead of {wanted}, as the ring buffers are small; \
-                         raise -m, or 'ulimit -l' if that is what limits them",
+                        "copying {} bytes of each stack instead of {wanted}, as {cause}",
                         self.largest_copy
                     ));
                 }

@@ -13,6 +13,9 @@ use crate::trace::Piece;
 pub(crate) const MISC_SHORTENED: u16 = 1 << 15;
 pub(crate) const SHORT_COPY: usize = 512;
 const SHORTEN_ABOVE: usize = 64 << 20;
+const THIN_ABOVE: usize = 72 << 20;
+/// The rate is halved for each further step of this size.
+const THINNING_STEP: usize = 3 << 20;
 const DROP_ABOVE: usize = 96 << 20;
 
 /// What one pass over the rings gave.
@@ -39,6 +42,8 @@ impl Round {
 pub(crate) enum Pressure {
     Low,
     ShortenStacks,
+    /// Also keep only one sample in so many, where samples state their periods.
+    ThinSamples(u64),
     DropSamples,
 }
 
@@ -71,7 +76,10 @@ impl Backlog {
     pub fn pressure(&self) -> Pressure {
         match self.samples.load(Ordering::Relaxed) {
             ..SHORTEN_ABOVE => Pressure::Low,
-            SHORTEN_ABOVE..DROP_ABOVE => Pressure::ShortenStacks,
+            SHORTEN_ABOVE..THIN_ABOVE => Pressure::ShortenStacks,
+            bytes @ THIN_ABOVE..DROP_ABOVE => {
+                Pressure::ThinSamples(2 << ((bytes - THIN_ABOVE) / THINNING_STEP))
+            }
             DROP_ABOVE.. => Pressure::DropSamples,
         }
     }

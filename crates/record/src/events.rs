@@ -15,6 +15,7 @@ use crate::attrs::{self, Planner};
 use crate::error::{Error, failed_to};
 use crate::lineup::{kernel_groups, reader_of};
 use crate::options::Options;
+use crate::standby;
 use crate::trace::TracePlan;
 
 /// Whether an event that ran for `part` nanoseconds missed some of `whole`, by more than starting
@@ -51,6 +52,12 @@ pub(crate) struct OpenEvents {
     pub switches: Option<OpenEvent>,
     /// See [`crate::understudy`]. It needs the sample rings to hold nothing but its lead.
     pub understudy: Option<OpenEvent>,
+    /// See [`crate::standby`]. Each sampler has one, or none does.
+    pub standbys: Vec<OpenEvent>,
+    /// Whether they run from the start.
+    pub starts_standbys: bool,
+    /// Whether they would take a counter from the counts of `run`.
+    pub are_standbys_costly: bool,
     /// Where the user gets less than they asked for.
     pub notes: Vec<String>,
 }
@@ -69,7 +76,7 @@ impl OpenEvents {
         let largest_copy = (ring_size / 8).min(u32::MAX as usize) as u32;
         let mut planner = Planner::new(options, groups, largest_copy);
         let mut opener = Opener { notes: Vec::new() };
-        let sites = |events| {
+        let sites = |events: &[Event]| {
             options
                 .target
                 .sites(threads, events, !options.is_per_thread())
@@ -141,10 +148,52 @@ impl OpenEvents {
             tracker,
             switches,
             understudy,
+            standbys: Vec::new(),
+            starts_standbys: false,
+            are_standbys_costly: false,
             notes: Vec::new(),
         };
+        if may_pair && options.also_count.is_empty() {
+            this.open_standbys(options, groups, ring_size, sites);
+        }
         this.note(planner.notes.into_iter().chain(opener.notes));
         Ok(this)
+    }
+
+    /// A recording does without them if any cannot be opened.
+    fn open_standbys(
+        &mut self,
+        options: &Options,
+        groups: &[Group],
+        ring_size: usize,
+        sites: impl Fn(&[Event]) -> Vec<Site>,
+    ) {
+        let first = &self.samplers[0].attr;
+        self.are_standbys_costly = options.has_counters_beside && !standby::is_clock(first);
+        self.starts_standbys =
+            !self.are_standbys_costly && standby::is_short_lived(first, ring_size);
+        // A ring's losses tell of one event only if each CPU has one, as with core types.
+        let mut places = FxHashSet::default();
+        let mut open = |(lead, group): (&OpenEvent, &Group)| {
+            let own = FxHashSet::from_iter(lead.instances.iter().map(|it| it.place));
+            let is_alone = group.events.len() == 1 && own.into_iter().all(|it| places.insert(it));
+            let mut attr = standby::attr_for(&lead.attr).filter(|_| is_alone)?;
+            if !self.starts_standbys {
+                attr.flags -= AttrFlags::ENABLE_ON_EXEC;
+            }
+            let wake_after = standby::ring_size(ring_size) as u32 / 2;
+            let mut event = OpenEvent::new(&lead.name, attr, Latitude::default(), wake_after);
+            let mut opener = Opener { notes: Vec::new() };
+            let opened = opener.open(std::slice::from_mut(&mut event), &[], &sites(&group.events));
+            opened.ok().map(|()| event)
+        };
+        let standbys: Option<_> = self.samplers.iter().zip(groups).map(&mut open).collect();
+        self.standbys = standbys.unwrap_or_default();
+    }
+
+    /// Whether the samplers' rings hold nothing else, so that their losses are of samples.
+    pub fn has_twins(&self) -> bool {
+        self.understudy.is_some() || !self.standbys.is_empty()
     }
 
     /// Adds the notes that are new.
@@ -206,7 +255,7 @@ impl OpenEvents {
     }
 
     pub fn all(&self) -> impl Iterator<Item = &OpenEvent> {
-        self.bulk().chain([&self.tracker])
+        self.bulk().chain(&self.standbys).chain([&self.tracker])
     }
 
     /// The events as records refer to them. The trackers pass for a part of the first, as in
@@ -223,6 +272,12 @@ impl OpenEvents {
             described
         };
         let mut events: Vec<_> = self.samplers.iter().map(describe).collect();
+        for (event, twin) in events
+            .iter_mut()
+            .zip(self.standbys.iter().chain(&self.understudy))
+        {
+            event.ids.extend(twin.ids());
+        }
         use AttrFlags as F;
         let shared =
             F::DISABLED | F::ENABLE_ON_EXEC | F::INHERIT | F::EXCLUDE_KERNEL | F::EXCLUDE_HV;

@@ -37,6 +37,7 @@ mod shelf;
 mod sizing;
 mod snapshot;
 mod sources;
+mod standby;
 mod trace;
 mod transcribe;
 mod understudy;

@@ -17,7 +17,7 @@ impl Losses {
         let lost = |event: &OpenEvent| event.lost(None);
         let mut samples = dropped.to_vec();
         // What a lead lost has been made up for, or is among the dropped.
-        if events.understudy.is_none() {
+        if !events.has_twins() {
             for (total, event) in samples.iter_mut().zip(&events.samplers) {
                 *total += lost(event);
             }

@@ -20,10 +20,10 @@ use crate::lineup::Lineup;
 use crate::memory::NO_ADDRESSES;
 use crate::options::{Options, Regions};
 use crate::output::{self, Written};
-use crate::priority::urgently;
+use crate::priority::{raise_priority, urgently};
 use crate::regions::RegionSource;
 use crate::shelf::Shelf;
-use crate::sizing::open_and_map;
+use crate::sizing::{advice_on_rings, open_and_map};
 use crate::sources::{Drained, Sources};
 use crate::trace::{TracePlan, TraceRings};
 use crate::whereabouts;
@@ -232,9 +232,13 @@ impl<'a> Recorder<'a> {
         let shelf = Shelf::new(drain.pins.descriptors.clone());
         let (drained, exit, written) = std::thread::scope(|threads| {
             let (busy, idle) = crossbeam_channel::bounded::<()>(0);
-            let archiver = threads.spawn(|| archive(to_keep));
+            let archiver = threads.spawn(|| {
+                raise_priority();
+                archive(to_keep)
+            });
             let writer = threads.spawn(|| {
                 let _busy = busy;
+                raise_priority();
                 output::write_rounds(
                     writer,
                     (&live, &stored),
@@ -308,6 +312,13 @@ impl<'a> Recorder<'a> {
         warnings.extend(warning);
         let Drained { elapsed, lost } = drained?;
 
+        if lost.max(tally.lost) > 0 {
+            warnings.extend(advice_on_rings(
+                options,
+                &self.groups,
+                self.sources.rings.size,
+            ));
+        }
         let mut recorded_warnings = Vec::new();
         recorded_warnings.extend(corescope_profile::loss_warning(
             lost.max(tally.lost),

@@ -1,5 +1,5 @@
-//! The rings of each CPU: one for samples, one for the tracker, and maybe those of an understudy
-//! or of trace.
+//! The rings of each CPU: one for samples, one for the tracker, and maybe those of an understudy,
+//! of a standby or of trace.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -15,6 +15,7 @@ use rustix::io::Errno;
 
 use crate::events::{Instance, OpenEvents};
 use crate::options::Options;
+use crate::standby::{self, GapFiller};
 use crate::trace::{TracePlan, TraceRings};
 use crate::understudy::Pairing;
 
@@ -32,9 +33,24 @@ pub(crate) struct PairedRings {
     pub total_loss: Option<u64>,
 }
 
+pub(crate) struct RingsWithStandby {
+    pub cpu: u32,
+    /// The position of the lead among the samplers.
+    pub event: usize,
+    pub lead: Ring,
+    pub standby: Ring,
+    pub filler: GapFiller,
+    /// The losses of those two as their rings have told them, and at the end as their counters do.
+    pub told_losses: [u64; 2],
+    pub total_losses: Option<[u64; 2]>,
+}
+
 pub(crate) struct Rings {
+    /// Of each CPU's ring for samples.
+    pub size: usize,
     pub single: Vec<Ring>,
     pub paired: Vec<PairedRings>,
+    pub with_standby: Vec<RingsWithStandby>,
     pub trace: Option<TraceRings>,
     epoll: OwnedFd,
     ready: Vec<epoll::Event>,
@@ -77,7 +93,9 @@ impl Rings {
     ) -> io::Result<Self> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         let mut rings = Self {
+            size,
             single: Vec::new(),
+            with_standby: Vec::new(),
             paired: Vec::new(),
             trace: None,
             epoll,
@@ -102,9 +120,9 @@ impl Rings {
             rings.attach(instance, &mut for_samples, size)?;
         }
         for instance in events.switches.iter().flat_map(|event| &event.instances) {
-            match events.understudy {
-                Some(_) => rings.attach(instance, &mut for_switches, size / 4)?,
-                None => rings.attach(instance, &mut for_samples, size)?,
+            match events.has_twins() {
+                true => rings.attach(instance, &mut for_switches, (size / 4).max(SMALLEST_RING))?,
+                false => rings.attach(instance, &mut for_samples, size)?,
             }
         }
         for instance in events.understudy.iter().flat_map(|event| &event.instances) {
@@ -116,11 +134,32 @@ impl Rings {
         }
         for instance in &events.tracker.instances {
             match rings.attach(instance, &mut for_tracker, tracker_size(size)) {
-                Err(_) if may_share && events.understudy.is_none() => {
+                Err(_) if may_share && !events.has_twins() => {
                     rings.attach(instance, &mut for_samples, size)?
                 }
                 result => result?,
             }
+        }
+        for (event, standby) in events.standbys.iter().enumerate() {
+            let mut for_standby = ByCpu::new();
+            for instance in &standby.instances {
+                rings.attach(instance, &mut for_standby, standby::ring_size(size))?;
+            }
+            let frequency = samplers[event].attr.sample_period;
+            let pair = |(cpu, (_, standby))| {
+                Some(RingsWithStandby {
+                    cpu,
+                    event,
+                    lead: for_samples.remove(&cpu)?.1,
+                    standby,
+                    filler: GapFiller::new(frequency, events.starts_standbys),
+                    told_losses: [0; 2],
+                    total_losses: None,
+                })
+            };
+            rings
+                .with_standby
+                .extend(for_standby.into_iter().filter_map(pair));
         }
         for (cpu, (_, lead)) in for_samples {
             match for_understudy.remove(&cpu) {

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use corescope::internal::diagnose_mmap;
 use corescope_events::Group;
 use corescope_workload::Thread;
+use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
 
 use crate::error::Error;
 use crate::events::OpenEvents;
@@ -20,6 +21,15 @@ pub(crate) fn open_and_map(
     plan: Option<&TracePlan>,
     threads: &[Thread],
 ) -> Result<(OpenEvents, Rings), Error> {
+    // The command has been forked, and keeps its own limit.
+    let maximum = getrlimit(Resource::Memlock).maximum;
+    let _ = setrlimit(
+        Resource::Memlock,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    );
     let given = options.ring_sizes.records;
     let mut size = given.unwrap_or_else(|| preferred_size(options, groups));
     let least_size = given.unwrap_or(SMALLEST_RING);
@@ -39,7 +49,7 @@ pub(crate) fn open_and_map(
                 }
                 return Ok((events, rings));
             }
-            Err(_) if is_last_try && events.understudy.is_some() => may_pair = false,
+            Err(_) if is_last_try && events.has_twins() => may_pair = false,
             Err(error)
                 if is_last_try
                     || !matches!(
@@ -66,10 +76,25 @@ pub(crate) fn open_and_map(
     }
 }
 
+/// After a loss: advises larger rings, if this user can have them.
+pub(crate) fn advice_on_rings(options: &Options, groups: &[Group], size: usize) -> Option<String> {
+    let was_halved = options.ring_sizes.records.is_none() && size < preferred_size(options, groups);
+    let needed = locked_bytes(4 * size, None, options.target.cpus().len());
+    let may_lock = getrlimit(Resource::Memlock)
+        .current
+        .is_none_or(|it| it >= needed);
+    (!was_halved && (may_lock || geteuid().is_root())).then(|| {
+        format!(
+            "larger rings lose less: -m {}K doubles them",
+            2 * (size >> 10)
+        )
+    })
+}
+
 fn ready_trace(events: &mut OpenEvents, plan: &TracePlan, size: usize) -> Result<(), Error> {
     if size < plan.ring_size {
         events.notes.push(format!(
-            "the trace rings hold {} KiB instead of {}, for lack of memory that this user may lock; raise 'ulimit -l'",
+            "the trace rings hold {} KiB instead of {}, as this user may lock no more memory; an administrator can raise 'ulimit -l'",
             size >> 10,
             plan.ring_size >> 10
         ));

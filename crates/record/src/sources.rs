@@ -13,6 +13,7 @@ use crate::drain::Drain;
 use crate::error::{Error, failed_to};
 use crate::events::{OpenEvent, OpenEvents};
 use crate::losses::Losses;
+use crate::priority::Crowd;
 use crate::regions::RegionSource;
 use crate::rings::Rings;
 use crate::snapshot::{Snapshot, all_threads};
@@ -67,6 +68,14 @@ impl Sources<'_> {
             .map_err(failed_to("wait"))?;
         // Counters start before the sampler that they belong to.
         self.events.bulk().rev().try_for_each(OpenEvent::enable)?;
+        let mut crowd = Crowd::new(self.threads.len());
+        let mut standbys_run = self.events.starts_standbys;
+        if standbys_run {
+            self.events
+                .standbys
+                .iter()
+                .try_for_each(OpenEvent::enable)?;
+        }
         self.cache.iter_mut().for_each(CacheSource::start);
         let start = Instant::now();
         if let Some((_, paused)) = self.command.take() {
@@ -74,6 +83,13 @@ impl Sources<'_> {
         }
         loop {
             let mut round = self.round(live, drain, outlet.backlog)?;
+            if !standbys_run && self.needs_standbys(drain, &mut crowd) {
+                self.events
+                    .standbys
+                    .iter()
+                    .try_for_each(OpenEvent::enable)?;
+                standbys_run = true;
+            }
             let has_ended = watch.check()?.is_some();
             // Trace that cannot be written is left in its ring, so that the kernel marks the loss.
             let has_room = outlet.backlog.pressure() != Pressure::DropSamples;
@@ -90,6 +106,10 @@ impl Sources<'_> {
         for rings in &mut self.rings.paired {
             let understudy = self.events.understudy.as_ref();
             rings.total_loss = understudy.map(|it| it.lost(Some(rings.cpu)));
+        }
+        for rings in &mut self.rings.with_standby {
+            let pair = [&self.events.samplers, &self.events.standbys];
+            rings.total_losses = Some(pair.map(|it| it[rings.event].lost(Some(rings.cpu))));
         }
         let mut last = self.round(live, drain, &Backlog::default())?;
         if let Some(trace) = &mut self.rings.trace {
@@ -112,6 +132,14 @@ impl Sources<'_> {
             elapsed,
             lost: losses.total(),
         })
+    }
+
+    fn needs_standbys(&self, drain: &Drain<'_>, crowd: &mut Crowd) -> bool {
+        match self.events.are_standbys_costly {
+            _ if self.events.standbys.is_empty() => false,
+            true => drain.came_too_late,
+            false => drain.came_late || drain.came_too_late || crowd.is_large(drain.new_threads),
+        }
     }
 
     fn round(

@@ -88,7 +88,7 @@ pub fn skid_warning(header: &Header) -> Option<String> {
 pub fn loss_warning(lost: u64, samples: u64) -> Option<String> {
     let share = percent(lost, lost.saturating_add(samples));
     (lost > 0).then(|| {
-        format!("{lost} samples or other records ({share}) were lost while recording; record with a lower -F, or a larger -c or -m")
+        format!("{lost} samples or other records ({share}) were lost while recording; record with a lower -F or a larger -c")
     })
 }
 

@@ -1,0 +1,218 @@
+//! Shortening stacks, instead of losing samples, while the recorder waits for a CPU.
+//!
+//! Stack copies fill a ring within milliseconds, and among a thousand runnable threads the
+//! recorder waits for hundreds. A standby is a second event of the same kind with short copies,
+//! whose ring lasts many times longer. Its samples fill the gaps in its lead's. It has the same
+//! frequency, because each thread starts a whole period: a lower one would miss short threads.
+//!
+//! A standby costs interrupts and a counter, so it runs only when a gap is likely.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use corescope_perfdata::{Attr, AttrFlags, SampleType};
+
+use crate::backlog::SHORT_COPY;
+
+const COPY: u32 = 128;
+/// A ring that fills sooner than this is lost to an ordinary delay.
+const SAFE_DURATION: Duration = Duration::from_millis(50);
+/// This many of a standby's samples in a row, with none of its lead's, can only lie in a gap.
+const SAMPLES_THAT_PROVE_A_GAP: usize = 4;
+const HARDWARE_CYCLES: u32 = 0;
+
+/// The standby for `lead`, which has been opened, if it needs one and can have one.
+pub(crate) fn attr_for(lead: &Attr) -> Option<Attr> {
+    use {AttrFlags as F, SampleType as S};
+    // Any general counter takes cycles, but other events might compete with their own standby.
+    let is_cycles = lead.kind == Attr::TYPE_HARDWARE
+        && lead.config as u32 == HARDWARE_CYCLES
+        && cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
+    let is_plain = lead.precise_ip() == 0
+        && lead.flags & (F::FREQ | F::EXCLUSIVE) == F::FREQ
+        && !lead.sample_type.intersects(S::READ | S::BRANCH_STACK);
+    let is_bulky = lead.sample_stack_user as usize > 4 * SHORT_COPY && lead.sample_period >= 100;
+    ((is_clock(lead) || is_cycles) && is_plain && is_bulky).then(|| {
+        let mut attr = lead.clone();
+        attr.flags -= F::PINNED;
+        attr.sample_stack_user = COPY;
+        attr
+    })
+}
+
+pub(crate) fn is_clock(attr: &Attr) -> bool {
+    attr.kind == Attr::TYPE_SOFTWARE && attr.config <= 1
+}
+
+pub(crate) fn is_short_lived(lead: &Attr, ring_size: usize) -> bool {
+    let samples = ring_size as f64 / f64::from(lead.sample_stack_user);
+    samples / (lead.sample_period as f64) < SAFE_DURATION.as_secs_f64()
+}
+
+pub(crate) fn ring_size(lead_ring_size: usize) -> usize {
+    match lead_ring_size {
+        // This leaves room for both in what any user may lock for a CPU.
+        ..=0x4_0000 => (lead_ring_size / 2).max(64 << 10),
+        _ => lead_ring_size.min(2 << 20),
+    }
+}
+
+/// The longer a round takes, the longer the scheduler makes the next one wait. So of a ring that
+/// is filling up, only one sample in this many is taken.
+pub(crate) fn thinning_step(eighths_full: u64) -> u64 {
+    1 << eighths_full.saturating_sub(1).min(4)
+}
+
+/// Decides which of a standby's samples on one CPU lie in gaps of its lead's.
+pub(crate) struct GapFiller {
+    /// Half of the time between two of the lead's samples, each of which stands for the time
+    /// around it.
+    margin: u64,
+    /// The standby's undecided samples, with their times, and how many are from an earlier round.
+    waiting: VecDeque<(u64, Vec<u8>)>,
+    overdue: usize,
+    spare_buffers: Vec<Vec<u8>>,
+    /// Since when the standby is known to run.
+    running_since: Option<u64>,
+    last_lead: u64,
+    is_in_gap: bool,
+    /// The samples that the stand-ins have made up for, less those stand-ins.
+    thinned: i64,
+    lost: u64,
+}
+
+impl GapFiller {
+    pub fn new(lead_frequency: u64, is_running: bool) -> Self {
+        Self {
+            margin: 500_000_000 / lead_frequency.max(1),
+            waiting: VecDeque::new(),
+            overdue: 0,
+            spare_buffers: Vec::new(),
+            running_since: is_running.then_some(0),
+            last_lead: 0,
+            is_in_gap: false,
+            thinned: 0,
+            lost: 0,
+        }
+    }
+
+    /// In each round, the standby's ring comes first.
+    /// `encode` appends the sample to an empty buffer.
+    pub fn standby_sample(&mut self, time: u64, encode: impl FnOnce(&mut Vec<u8>)) {
+        self.running_since.get_or_insert(time);
+        let mut record = self.spare_buffers.pop().unwrap_or_default();
+        record.clear();
+        encode(&mut record);
+        self.waiting.push_back((time, record));
+    }
+
+    pub fn standby_lost(&mut self, count: u64) {
+        self.thinned -= count as i64;
+        self.lost += count;
+    }
+
+    fn was_running(&self) -> bool {
+        self.running_since.is_some_and(|it| it <= self.last_lead)
+    }
+
+    /// A ring tells of a loss just before its next record.
+    pub fn lead_lost(&mut self, count: u64) {
+        self.is_in_gap = true;
+        match self.was_running() {
+            true => self.thinned += count as i64,
+            false => self.lost += count,
+        }
+    }
+
+    /// Gives `stand_in` the samples that fill the gap before this one, if there is a gap.
+    pub fn lead_sample(&mut self, time: u64, stand_in: impl FnMut(&[u8])) {
+        self.decide_until(time, stand_in);
+        (self.last_lead, self.is_in_gap) = (time, false);
+    }
+
+    /// Gives `stand_in` the samples of a gap that has not ended. Returns the numbers of samples
+    /// that were thinned and lost since the last round.
+    pub fn end_round(&mut self, stand_in: impl FnMut(&[u8])) -> (u64, u64) {
+        self.is_in_gap |= self.waiting.len() >= SAMPLES_THAT_PROVE_A_GAP;
+        if self.is_in_gap {
+            self.decide_until(u64::MAX, stand_in);
+        }
+        // Records that wait for more than a round could no longer be put in order.
+        self.waiting.drain(..self.overdue);
+        self.overdue = self.waiting.len();
+        let thinned = self.thinned.max(0);
+        self.thinned -= thinned;
+        (thinned as u64, std::mem::take(&mut self.lost))
+    }
+
+    fn decide_until(&mut self, end: u64, mut stand_in: impl FnMut(&[u8])) {
+        let gap = self.last_lead + self.margin..end.saturating_sub(self.margin);
+        // A gap that began before the standby did counts as lost, and is left whole.
+        let is_filled = self.is_in_gap && self.was_running();
+        while let Some((time, record)) = self.waiting.pop_front_if(|it| it.0 <= end) {
+            if is_filled && gap.contains(&time) {
+                self.thinned -= 1;
+                stand_in(&record);
+            }
+            self.overdue = self.overdue.saturating_sub(1);
+            self.spare_buffers.push(record);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const INTERVAL: u64 = 250_000;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        /// Each round is a number of ticks, of which the lead's ring has room for the first few.
+        #[test]
+        fn every_tick_is_weighed_once(
+            rounds in prop::collection::vec(1..400_u64, 1..30),
+            room in 4..100_u64,
+            phase in 0..INTERVAL,
+        ) {
+            let mut filler = GapFiller::new(4000, true);
+            let (mut now, mut untold, mut gaps) = (1, 0, 0);
+            let (mut leads, mut stand_ins, mut thinned) = (0, 0, 0);
+            for length in rounds.into_iter().chain([1]) {
+                let times = now * INTERVAL..(now + length) * INTERVAL;
+                let first = times.start + phase;
+                for time in (first..times.end).step_by(INTERVAL as usize) {
+                    filler.standby_sample(time, |_| {});
+                }
+                if untold > 0 {
+                    filler.lead_lost(untold);
+                    gaps += 1;
+                }
+                for tick in now..now + length.min(room) {
+                    filler.lead_sample(tick * INTERVAL, |_| stand_ins += 1);
+                    leads += 1;
+                }
+                (now, untold) = (now + length, length.saturating_sub(room));
+                let (more, lost) = filler.end_round(|_| stand_ins += 1);
+                prop_assert_eq!(lost, 0);
+                thinned += more;
+            }
+            let ticks = now - 1;
+            prop_assert!(u64::abs_diff(leads + stand_ins, ticks) <= gaps);
+            prop_assert!(thinned <= gaps);
+        }
+    }
+
+    #[test]
+    fn a_gap_from_before_the_standby_ran_is_lost() {
+        let mut filler = GapFiller::new(4000, false);
+        filler.lead_sample(INTERVAL, |_| unreachable!());
+        (10..20).for_each(|tick| filler.standby_sample(4 * tick * INTERVAL, |_| {}));
+        filler.lead_lost(78);
+        filler.lead_sample(80 * INTERVAL, |_| unreachable!());
+        assert_eq!(filler.end_round(|_| unreachable!()), (0, 78));
+    }
+}
