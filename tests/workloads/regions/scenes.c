@@ -213,6 +213,19 @@ static void flood(void)
 	kill(getppid(), SIGCONT);
 }
 
+/* One call and two calls of names that differ only after 400 bytes, most of them in pairs. */
+static void long_names(void)
+{
+	char name[403] = "x";
+
+	for (int i = 0; i < 200; i++)
+		strcat(name, "\xc3\xa9");
+	for (int i = 0; i < 3; i++) {
+		name[401] = i ? 'b' : 'a';
+		end(begin(name));
+	}
+}
+
 static void *once(void *unused)
 {
 	end(begin("thread"));
@@ -277,6 +290,7 @@ int main(int argc, char **argv)
 	SCENE(crash);
 	SCENE(misuse);
 	SCENE(flood);
+	SCENE(long_names);
 	SCENE(churn);
 #ifdef __aarch64__
 	SCENE(instructions);

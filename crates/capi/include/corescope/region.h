@@ -23,7 +23,8 @@ enum corescope_region_status {
 	CORESCOPE_REGION_FAILED = -2
 };
 
-/* The name is copied, and cut to 255 bytes. A thread may have 256 regions open. */
+/* The name is copied, and past 255 bytes is cut and ends in a hash of all of it.
+ * A thread may have 256 regions open. */
 corescope_region_t corescope_region_begin(const char *name);
 
 /* On the thread that began it. Regions may end in any order. */

@@ -226,6 +226,25 @@ fn misuse_is_named_and_names_stay_text() {
 }
 
 #[test]
+fn long_names_that_begin_alike_stay_apart() {
+    let Some(lab) = with_scenes(Lab::new()) else {
+        return;
+    };
+    lab.run("record --regions ./scenes long_names");
+    let json = regions(&lab, "");
+    let rows = json["regions"].as_array().unwrap();
+    let mut calls = Vec::from_iter(rows.iter().map(|it| it["calls"].as_u64().unwrap()));
+    calls.sort_unstable();
+    assert_eq!(calls, [1, 2], "{json}");
+    let start = format!("x{}~", "é".repeat(122));
+    assert!(
+        rows.iter()
+            .all(|it| it["name"].as_str().unwrap().starts_with(&start)),
+        "{json}"
+    );
+}
+
+#[test]
 fn a_full_buffer_is_counted_and_never_blocks() {
     let Some(lab) = with_scenes(Lab::new()) else {
         return;
@@ -236,7 +255,10 @@ fn a_full_buffer_is_counted_and_never_blocks() {
         .expect(&remarks);
     let lost: u64 = before.rsplit(' ').next().unwrap().parse().unwrap();
     let json = regions(&lab, "");
-    assert_eq!(row(&json, &"x".repeat(255))["calls"], 500_000 - lost);
+    assert_eq!(
+        row(&json, &("x".repeat(246) + "~24c42c5f"))["calls"],
+        500_000 - lost
+    );
     assert_eq!(row(&json, "around")["calls"], 1);
     assert_has(
         &json["warnings"].to_string(),

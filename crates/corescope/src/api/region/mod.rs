@@ -31,8 +31,9 @@ pub use totals::{RegionTotal, keep_region_totals, region_totals};
 /// # .join().unwrap();
 /// ```
 ///
-/// A name is cut to 255 bytes, and a thread may have 256 regions open. A region is a stretch of one
-/// thread's time, so it must not be held across an `await`. It is not for signal handlers.
+/// A name of over 255 bytes is cut, and ends in a hash of all of it. A thread may have 256 regions
+/// open. A region is a stretch of one thread's time, so it must not be held across an `await`. It is
+/// not for signal handlers.
 #[inline]
 pub fn region(name: &str) -> Region {
     Region {

@@ -1,6 +1,7 @@
 //! One thread's open regions, and the marks that it writes for the recorder.
 
 use std::cell::RefCell;
+use std::io::Write;
 use std::ops::Range;
 
 use corescope_perfdata::marks::encode::{self, FIXED_WORDS, LINK_WORDS};
@@ -55,7 +56,28 @@ fn with<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
 }
 
 pub(super) fn begin(name: &[u8]) -> u64 {
-    with(|thread| thread.begin(&name[..name.len().min(LONGEST_NAME)])).unwrap_or(0)
+    if name.len() > LONGEST_NAME {
+        return begin_shortened(name);
+    }
+    with(|thread| thread.begin(name)).unwrap_or(0)
+}
+
+/// Ends the name in `~` and a hash of all of it, so that names which begin alike stay apart.
+#[cold]
+fn begin_shortened(name: &[u8]) -> u64 {
+    const SUFFIX: usize = "~01234567".len();
+    // FNV-1a, which gives the same name in every run.
+    let step = |hash: u32, &byte: &u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+    let hash = name.iter().fold(0x811c_9dc5, step);
+    let longest = LONGEST_NAME - SUFFIX;
+    let starts_a_character = |&at: &usize| name[at] & 0xc0 != 0x80;
+    let kept = (longest - 3..=longest)
+        .rfind(starts_a_character)
+        .unwrap_or(longest);
+    let mut short = [0; LONGEST_NAME];
+    short[..kept].copy_from_slice(&name[..kept]);
+    let _ = write!(&mut short[kept..], "~{hash:08x}");
+    begin(&short[..kept + SUFFIX])
 }
 
 pub(super) fn end(id: u64) -> bool {
