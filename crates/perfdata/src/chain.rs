@@ -35,6 +35,8 @@ pub enum ChainCut {
     NoCopy = 7,
     /// The sample is precise, and its function had returned by the time that the stack was copied.
     Skid = 8,
+    /// The callers are on another stack, and no frame pointer leads to them.
+    OtherStack = 9,
 }
 
 impl ChainCut {
@@ -47,6 +49,7 @@ impl ChainCut {
             6 => Self::Shortened,
             7 => Self::NoCopy,
             8 => Self::Skid,
+            9 => Self::OtherStack,
             _ => Self::BadFrame,
         }
     }

@@ -26,6 +26,7 @@ impl DsoId {
     pub const UNKNOWN: Self = Self(0);
     pub const TRUNCATED: Self = Self(1);
     pub const REMAINDER: Self = Self(2);
+    pub const SKIPPED: Self = Self(3);
 
     pub fn index(self) -> usize {
         self.0 as usize
@@ -167,6 +168,7 @@ impl Dsos {
             nameless(DsoId::UNKNOWN, b"[unknown]"),
             nameless(DsoId::TRUNCATED, b"[truncated]"),
             nameless(DsoId::REMAINDER, b"[after the last sample]"),
+            nameless(DsoId::SKIPPED, b"[skipped]"),
         ]
         .into_iter()
         .collect();

@@ -31,9 +31,15 @@ impl Frame {
         ..Self::TRUNCATED
     };
 
+    /// Stands inside a stack for callers that the kernel's frame-pointer chain passed over.
+    pub const SKIPPED: Self = Self {
+        dso: DsoId::SKIPPED,
+        ..Self::TRUNCATED
+    };
+
     /// Whether it is no code, and has its DSO's name.
     pub fn is_a_label(self) -> bool {
-        [DsoId::TRUNCATED, DsoId::REMAINDER].contains(&self.dso)
+        [DsoId::TRUNCATED, DsoId::REMAINDER, DsoId::SKIPPED].contains(&self.dso)
     }
 
     /// An offset inside the instruction that this frame stands for.

@@ -139,6 +139,7 @@ impl UserUnwinder {
             symbols::StackEnd::BadFrame => Some(ChainCut::BadFrame),
             symbols::StackEnd::TooDeep => Some(ChainCut::TooDeep),
             symbols::StackEnd::Skid => Some(ChainCut::Skid),
+            symbols::StackEnd::OtherStack => Some(ChainCut::OtherStack),
         };
         Some((&self.addresses, cut))
     }
@@ -224,7 +225,10 @@ impl<'a> StackWalker<'a> {
             // The interrupt of a precise sample of user code may have come in the kernel.
             let is_of_user = sample.mode() == CpuMode::User;
             frames.truncate(if is_of_user { 0 } else { kernel_frames });
-            frames.extend(addresses.iter().copied().map(user_frame));
+            frames.extend(addresses.iter().map(|&address| match address {
+                Unwinder::SKIPPED => Frame::SKIPPED,
+                _ => user_frame(address),
+            }));
             *end = cut.map_or(StackEnd::Whole, StackEnd::Cut);
         } else if sample.user_stack.is_some_and(|copy| !copy.is_empty())
             && frames.len() == kernel_frames
@@ -261,6 +265,9 @@ impl<'a> StackWalker<'a> {
             .flat_map(|chain| chain_items(chain, sample.mode()))
         {
             match item {
+                ChainItem::Instruction(CpuMode::User, Unwinder::SKIPPED) => {
+                    frames.push(Frame::SKIPPED)
+                }
                 ChainItem::Instruction(mode, address) => {
                     frames.push(task.frame(mode, address, false, in_kernel));
                     if mode == CpuMode::User {

@@ -66,6 +66,9 @@ fn reason(cut: ChainCut) -> &'static str {
         ChainCut::Skid => {
             "copied after the sampled function had returned (sample without precision)"
         }
+        ChainCut::OtherStack => {
+            "on another stack than their callers, with no frame pointer that leads there"
+        }
         _ => "with a frame that leads nowhere",
     }
 }
@@ -243,9 +246,20 @@ impl Quality {
         warnings.extend(self.missing_binaries(dsos));
         warnings.extend(self.stored_names(dsos));
         warnings.extend(self.stacks.warning());
+        warnings.extend(self.skipped_callers());
         warnings.extend(self.skid.clone());
         warnings.extend_from_slice(&self.of_regions);
         warnings
+    }
+
+    fn skipped_callers(&self) -> Option<String> {
+        let count = *self.touches.get(DsoId::SKIPPED.index())?;
+        (count > 0).then(|| {
+            format!(
+                "{} of stacks lack callers at [skipped], where only frame pointers led on and a function kept none",
+                percent(count, self.stacks.stacks)
+            )
+        })
     }
 
     fn stored_names(&self, dsos: &Dsos) -> Option<String> {

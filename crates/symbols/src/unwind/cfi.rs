@@ -170,10 +170,9 @@ impl Cfi {
         };
         let has_frame_record = has_frame_record(elf, &action, entry.initial_address()..address);
         Some(Rule {
-            action,
             is_signal_frame,
             has_frame_record: has_frame_record == Some(true),
-            is_guess: false,
+            ..Rule::known(action)
         })
     }
 

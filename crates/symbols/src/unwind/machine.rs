@@ -133,6 +133,8 @@ impl<'a> Machine<'a> {
                 self.registers.set(register, self.read(address));
             } else if register == offsets.return_register && !self.abi.link_register {
                 return Err(StackEnd::BadFrame);
+            } else if rule.saves_below_sp {
+                self.registers.set(register, self.read(address));
             }
         }
         self.set_sp(sp);

@@ -7,6 +7,8 @@ mod cfi;
 mod chain;
 mod exidx;
 mod expression;
+mod go;
+mod go_table;
 mod machine;
 mod resolve;
 mod rule;
@@ -21,6 +23,7 @@ pub use machine::Registers;
 pub(crate) use resolve::UnwindTables;
 
 use crate::{Arch, Binary};
+use chain::Stop;
 use machine::Machine;
 use rule::{Action, Rule};
 
@@ -69,6 +72,8 @@ pub enum StackEnd {
     TooDeep,
     /// The stack of a precise sample was copied too late to show the callers.
     Skid,
+    /// The callers are on another stack, and no frame pointer leads to them.
+    OtherStack,
 }
 
 /// Walks stacks, and remembers the rule for each address that it has met.
@@ -76,6 +81,7 @@ pub enum StackEnd {
 pub struct Unwinder {
     rules: FxHashMap<Key, Rule>,
     is_startup: FxHashMap<Key, bool>,
+    ends_a_call: FxHashMap<Key, bool>,
     context: Box<gimli::UnwindContext<usize>>,
     /// Where the frames of the last stack ended.
     frame_ends: Vec<u64>,
@@ -112,6 +118,8 @@ impl Frame {
 
 impl Unwinder {
     pub const MAX_FRAMES: usize = 1024;
+    /// Stands among the frames where the kernel's chain skipped callers. No code has this address.
+    pub const SKIPPED: u64 = 1;
 
     /// Appends the virtual address by which to look up each frame, leaf first: the exact one for
     /// an interrupted frame or a signal trampoline, and otherwise the return address less one.
@@ -157,8 +165,14 @@ impl Unwinder {
         let (arch, first) = (state.arch, out.len());
         // What to report if the last step was a guess and turns out wrong.
         let mut doubt = None;
-        loop {
-            if out.len() - first == Self::MAX_FRAMES {
+        let mut stop = Stop {
+            frame,
+            frame_pointer: machine.frame_pointer(),
+            floor: machine.floor,
+        };
+        let end = loop {
+            if out.len() - first >= Self::MAX_FRAMES {
+                out.truncate(first + Self::MAX_FRAMES);
                 return StackEnd::TooDeep;
             }
             let (rule, unknown) = match space.locate(frame.lookup_address()) {
@@ -176,18 +190,36 @@ impl Unwinder {
                         if out.len() == first {
                             out.push(pc);
                         }
-                        return doubt.unwrap_or(StackEnd::BadFrame);
+                        break doubt.unwrap_or(StackEnd::BadFrame);
                     }
                 },
             };
             out.push(frame.shown_address(rule));
-            let frame_pointer = machine.frame_pointer();
+            stop = Stop {
+                frame,
+                frame_pointer: machine.frame_pointer(),
+                floor: machine.floor,
+            };
             let step = match &rule.action {
                 Action::Offsets(offsets) => machine.apply_offsets(offsets, rule, frame),
                 Action::General(general) => machine.apply_general(general, rule, frame),
-                Action::Root => return StackEnd::Whole,
+                Action::Root if stop.frame_pointer != Some(0) && !frame.interrupted => {
+                    break StackEnd::Whole;
+                }
+                Action::Root | Action::Outermost => return StackEnd::Whole,
+                Action::SwitchesStack { .. } => {
+                    let caller = rule
+                        .has_frame_record
+                        .then(|| machine.follow_frame_pointer());
+                    caller.flatten().ok_or(StackEnd::OtherStack)
+                }
                 Action::AfterClone(_) if machine.is_new_thread() => return StackEnd::Whole,
                 Action::AfterClone(offsets) => machine.apply_offsets(offsets, rule, frame),
+                Action::Frameless => {
+                    let caller = machine.follow_frame_pointer().ok_or(unknown);
+                    out.extend(caller.is_ok().then_some(Self::SKIPPED));
+                    caller
+                }
                 Action::Unknown => machine.follow_frame_pointer().ok_or(unknown),
             };
             doubt = rule.is_guess.then_some(unknown);
@@ -195,7 +227,7 @@ impl Unwinder {
             self.frame_ends.push(machine.floor);
             frame = match step {
                 // Some ABIs end the stack with a null return address.
-                Ok(0) => return doubt.unwrap_or(StackEnd::Whole),
+                Ok(0) => break doubt.unwrap_or(StackEnd::Whole),
                 Ok(pc) if arch == Arch::Arm => Frame {
                     pc: pc & !1,
                     interrupted: is_signal_frame,
@@ -204,14 +236,13 @@ impl Unwinder {
                     pc,
                     interrupted: is_signal_frame,
                 },
-                Err(StackEnd::CopyExhausted) => {
-                    let room = Self::MAX_FRAMES - (out.len() - first);
-                    let rest = chain::beyond(state, frame_pointer);
-                    return self.follow_chain(arch, frame, rest, room, space, out);
-                }
-                Err(end) => return doubt.unwrap_or(end),
+                Err(StackEnd::CopyExhausted) => break StackEnd::CopyExhausted,
+                Err(end) => break doubt.unwrap_or(end),
             };
-        }
+        };
+        // The frame pointer of a frameless function may have led nowhere.
+        out.pop_if(|last| *last == Self::SKIPPED && stop.frame.pc != Self::SKIPPED);
+        self.follow_chain(state, (stop, end), space, (out, first))
     }
 
     /// The return address of the function at `ip`, if the frame-pointer chain skips it because

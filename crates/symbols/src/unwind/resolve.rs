@@ -7,9 +7,10 @@ use gimli::UnwindContext;
 
 use super::cfi::Cfi;
 use super::exidx::Exidx;
+use super::go_table::GoTable;
 use super::rule::{Action, Offsets, Rule};
 use super::startup::Landmarks;
-use super::{Code, scan, signal};
+use super::{Code, go, scan, signal};
 use crate::elf::Elf;
 use crate::{Arch, Binary};
 
@@ -20,6 +21,7 @@ pub(crate) struct UnwindTables {
     debug_frame: OnceLock<Option<Cfi>>,
     separate_debug_frame: OnceLock<Option<Cfi>>,
     exidx: OnceLock<Option<Exidx>>,
+    go: OnceLock<Option<GoTable>>,
     instruction_sets: OnceLock<Vec<(Range<u64>, bool)>>,
     pub(super) landmarks: OnceLock<Option<Landmarks>>,
 }
@@ -29,6 +31,11 @@ impl UnwindTables {
     pub fn preload(&self, elf: &Elf) {
         self.own_cfi(elf).for_each(drop);
         self.exidx(elf);
+        self.go(elf);
+    }
+
+    fn go(&self, elf: &Elf) -> Option<&GoTable> {
+        self.go.get_or_init(|| GoTable::read(elf)).as_ref()
     }
 
     fn own_cfi<'a>(&'a self, elf: &'a Elf) -> impl Iterator<Item = &'a Cfi> {
@@ -96,6 +103,11 @@ pub(super) fn rule(
         return Rule::UNKNOWN;
     };
     let pc = address.wrapping_add(u64::from(!interrupted));
+    if let Some(table) = binary.unwind.go(elf)
+        && let Some(rule) = go::rule(table, elf, arch, address, interrupted)
+    {
+        return rule;
+    }
     // Only on x86 can the unwind data of a trampoline be relied on.
     if !arch.is_x86()
         && let Some(rule) = signal::rule(elf, arch, pc, false)
@@ -115,14 +127,54 @@ pub(super) fn rule(
         return corrected(binary, arch, address, &described, scanned).unwrap_or(described);
     }
     let listed = || binary.unwind.exidx(elf)?.rule(elf, address);
-    stub_rule(elf, arch, address, interrupted)
+    let mut rule = stub_rule(elf, arch, address, interrupted)
         // Arm's tables hold at calls, but not in a prologue or an epilogue.
         .or_else(|| match interrupted {
             true => scanned().or_else(listed),
             false => listed().or_else(scanned),
         })
         .or_else(|| super::startup::is_entry(binary, address).then_some(Rule::known(Action::Root)))
-        .unwrap_or(Rule::UNKNOWN)
+        .or_else(|| {
+            lacks_frame_record(binary, arch, address).map(|()| Rule::guess(Action::Frameless))
+        })
+        .unwrap_or(Rule::UNKNOWN);
+    rule.has_frame_record = !interrupted && begins_with_frame_record(binary, arch, address);
+    rule
+}
+
+/// `Some` if nothing from its symbol up to `address` can have set the function's frame pointer.
+fn lacks_frame_record(binary: &Binary, arch: Arch, address: u64) -> Option<()> {
+    let symbol = binary.symbol_at(address)?;
+    // The cold part of a function runs in the frame that the hot part made.
+    let is_part = symbol.raw_name.windows(5).any(|it| it == b".cold");
+    let size = Some(address - symbol.start).filter(|&size| size <= 4096 && !is_part)?;
+    let code = binary.elf.read_at(symbol.start, size)?;
+    let sets_it = match arch {
+        // Either encoding of `mov %rsp, %rbp`.
+        Arch::X86_64 | Arch::X86 => {
+            (code.windows(2)).any(|it| matches!(it, [0x89, 0xe5] | [0x8b, 0xec]))
+        }
+        // `add x29, sp, #n`
+        Arch::Aarch64 => (code.as_chunks().0.iter())
+            .any(|&it| u32::from_le_bytes(it) & 0xffc0_03ff == 0x9100_03fd),
+        _ => true,
+    };
+    (!sets_it).then_some(())
+}
+
+/// Whether the function at `address`, by its symbol, begins by setting up its frame pointer.
+fn begins_with_frame_record(binary: &Binary, arch: Arch, address: u64) -> bool {
+    let start = binary.symbol_at(address).map(|symbol| symbol.start);
+    let code = start.and_then(|start| binary.elf.read_at(start, 16));
+    code.is_some_and(|code| match arch {
+        Arch::X86_64 | Arch::X86 => match &code[..] {
+            // After `endbr64` or `endbr32`.
+            [0xf3, 0x0f, 0x1e, _, code @ ..] | code => scan::is_x86_prologue(code),
+        },
+        // `mov x29, sp`
+        Arch::Aarch64 => code.as_chunks().0.contains(&0x9100_03fd_u32.to_le_bytes()),
+        _ => false,
+    })
 }
 
 /// Handwritten unwind data is sometimes wrong. glibc's leaves out the frames of `memcpy` on i386

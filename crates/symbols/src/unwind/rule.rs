@@ -6,6 +6,8 @@ pub(super) struct Rule {
     pub is_signal_frame: bool,
     /// The frame pointer points to this frame's own record.
     pub has_frame_record: bool,
+    /// The frame keeps a register just below its stack pointer, as Go's do on aarch64.
+    pub saves_below_sp: bool,
     /// Not from the toolchain's unwind data.
     pub is_guess: bool,
 }
@@ -15,7 +17,16 @@ pub(super) enum Action {
     General(Box<General>),
     /// Just after the `clone` system call: the new thread has no caller, the old one has.
     AfterClone(Offsets),
+    /// The stack pointer may be on another stack than the caller, so only the frame pointer leads on.
+    SwitchesStack {
+        may_be_root: bool,
+    },
+    /// The first function on its stack. A coroutine's may still link to the code that resumed it.
     Root,
+    /// The first function of a goroutine or of one of Go's threads, whose frame pointer is stale.
+    Outermost,
+    /// Nothing is known but that the frame pointer is still that of a caller.
+    Frameless,
     Unknown,
 }
 
@@ -27,6 +38,7 @@ impl Rule {
             action,
             is_signal_frame: false,
             has_frame_record: false,
+            saves_below_sp: false,
             is_guess: false,
         }
     }
@@ -36,6 +48,7 @@ impl Rule {
             action,
             is_signal_frame: false,
             has_frame_record: false,
+            saves_below_sp: false,
             is_guess: true,
         }
     }

@@ -1,16 +1,18 @@
 //! Damaged input gives fewer answers, and never a panic or a hang.
 
 use std::path::Path;
+use std::process::Command;
 
 use corescope_symbols::{
     AddressSpace, Arch, Binary, JitDump, JitMap, Located, Symbol, Unwinder, demangle,
 };
-use corescope_testkit::have;
+use corescope_testkit::{have, repository, succeed};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::architectures::portrait;
+use crate::snapshot::{Map, Maps, Snapshot};
 use crate::support::{Section, Workshop, open};
 
 /// `PROPTEST_CASES` asks for a longer search.
@@ -114,6 +116,43 @@ fn names_and_lines_of_a_damaged_file() {
 }
 
 #[test]
+fn unwinding_with_a_damaged_table_of_go_functions() {
+    if !have(&["go", "readelf"]) {
+        return;
+    }
+    for (arch, name) in [(Arch::X86_64, "amd64"), (Arch::Aarch64, "arm64")] {
+        let workshop = Workshop::new();
+        let path = workshop.path("app");
+        let mut build = Command::new("go");
+        build.args(["build", "-ldflags=-s -w", "-o"]).arg(&path);
+        build.arg(repository().join("tests/workloads/go/switches.go"));
+        succeed(build.env("GOARCH", name));
+        let (original, text) = (std::fs::read(&path).unwrap(), Section::text(&path));
+        let table = Section::find(&path, ".gopclntab").unwrap();
+        let parts = [72, table.size as usize].map(|size| (table.offset as usize, size));
+        for_each_damage(100, |damage| {
+            let binary =
+                Binary::from_bytes(apply(&original, &parts, &damage), Path::new("damaged"));
+            let maps = Maps(vec![Map {
+                range: 0..original.len() as u64,
+                offset: 0,
+                binary: binary.ok().map(Into::into),
+            }]);
+            let mut unwinder = Unwinder::default();
+            for pc in (text.offset..text.offset + text.size).step_by(4004) {
+                let snapshot = Snapshot {
+                    maps: maps.clone(),
+                    registers: vec![pc; 33],
+                    stack: (pc + 4).to_le_bytes().repeat(64),
+                    ..Snapshot::default()
+                };
+                assert_eq!(snapshot.unwind(arch, &mut unwinder).0[0], pc);
+            }
+        });
+    }
+}
+
+#[test]
 fn unwinding_with_a_damaged_file_stack_or_registers() {
     for (arch, flags) in [
         (Arch::X86_64, ""),
@@ -156,7 +195,10 @@ fn unwinding_with_a_damaged_file_stack_or_registers() {
             assert!((1..=Unwinder::MAX_FRAMES).contains(&frames.len()));
             let is_mapped =
                 |&address: &u64| !matches!((&snapshot.maps).locate(address), Located::Unmapped);
-            assert!(frames[1..].iter().all(is_mapped));
+            // A mark for skipped callers stands only between frames.
+            let mut runs = frames[1..].split(|&frame| frame == Unwinder::SKIPPED);
+            assert!(runs.next().unwrap().iter().all(is_mapped));
+            assert!(runs.all(|run| !run.is_empty() && run.iter().all(is_mapped)));
             assert_eq!(
                 snapshot.unwind(arch, &mut unwinder),
                 (frames, end),

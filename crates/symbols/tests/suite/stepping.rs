@@ -282,6 +282,16 @@ fn a_deep_stack_is_cut_without_frame_pointers_or_past_the_kernels_chain() {
     }
 }
 
+/// How many of the true frames lie beyond `frames`. `None` if one is false, or is left out unmarked.
+fn frames_left(truth: &[u64], frames: &[u64]) -> Option<usize> {
+    let mut runs = frames.split(|&frame| frame == Unwinder::SKIPPED);
+    let mut rest = truth.strip_prefix(runs.next()?)?;
+    for run in runs {
+        rest = (0..rest.len()).find_map(|skipped| rest[skipped..].strip_prefix(run))?;
+    }
+    Some(rest.len())
+}
+
 #[test]
 fn a_short_copy_never_gives_a_false_frame_or_a_false_root() {
     let Some((_workshop, snapshots)) = snapshots_of("tour.c", "gcc -fno-omit-frame-pointer", &[])
@@ -295,15 +305,22 @@ fn a_short_copy_never_gives_a_false_frame_or_a_false_root() {
             snapshot.stack.truncate(size);
             let (frames, end) = snapshot.unwind(Arch::X86_64, &mut unwinder);
             let names = || snapshot.maps.names(&snapshot.truth);
-            assert!(
-                snapshot.truth.starts_with(&frames),
-                "{size}: {frames:x?} of {:?}",
-                names()
-            );
+            let Some(missing) = frames_left(&snapshot.truth, &frames) else {
+                panic!("{size}: {frames:x?} of {:?}", names());
+            };
+            // Nothing is lost that the kernel's chain has.
+            for entry in snapshot.chain.iter().skip(1) {
+                let is_true = snapshot.truth.contains(&(entry - 1));
+                assert!(
+                    !is_true || frames.contains(&(entry - 1)),
+                    "{size}: {frames:x?} lacks {entry:x} of {:?}",
+                    names()
+                );
+            }
             match end {
                 // Only the C library's own start-up frames may be missing.
                 StackEnd::Whole => {
-                    assert!(snapshot.truth.len() - frames.len() <= 2, "{:?}", names())
+                    assert!(missing <= 2, "{:?}", names())
                 }
                 StackEnd::CopyExhausted => {}
                 _ => assert!(size < 1024, "{end:?} in {:?}", names()),

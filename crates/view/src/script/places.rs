@@ -107,6 +107,7 @@ impl<'a> Place<'a> {
             None => drop(out.text(match self.frame {
                 Frame::TRUNCATED => "[truncated]",
                 Frame::REMAINDER => "[after the last sample]",
+                Frame::SKIPPED => "[skipped]",
                 _ => "[unknown]",
             })),
         }

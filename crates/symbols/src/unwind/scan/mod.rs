@@ -12,6 +12,8 @@ mod x86;
 
 use rustc_hash::FxHashSet;
 
+pub(super) use x86::is_prologue as is_x86_prologue;
+
 use super::resolve;
 use super::rule::{Action, General, Offsets, Rule, Value};
 use crate::arch::{Abi, REGISTERS};

@@ -29,7 +29,7 @@ pub(super) fn tests_system_call(before: &[u8], code: &[u8]) -> bool {
 }
 
 /// `push %rbp; mov %rsp, %rbp`
-pub(super) fn is_prologue(code: &[u8]) -> bool {
+pub(crate) fn is_prologue(code: &[u8]) -> bool {
     matches!(code, [0x55, 0x48, 0x89, 0xe5, ..] | [0x55, 0x89, 0xe5, ..])
 }
 
