@@ -136,9 +136,20 @@ pub fn is_ibs(event: &Event) -> bool {
     event.pmu.as_ref().is_some_and(|it| it.starts_with("ibs_"))
 }
 
-/// Rounds a period that the event's PMU cannot hold, and says so.
+/// Changes a period that the event's PMU or timer cannot keep, and says so.
 pub fn fit_period(event: &Event, attr: &mut Attr) -> Option<String> {
     let wanted = attr.sample_period;
+    if attr.outruns_its_clock() {
+        let shortest = Attr::SHORTEST_CLOCK_PERIOD;
+        attr.sample_period = match attr.flags.contains(AttrFlags::FREQ) {
+            true => 1_000_000_000 / shortest,
+            false => shortest,
+        };
+        return Some(format!(
+            "the period of '{}' is {shortest} ns, since the kernel's timer fires no faster",
+            event.name
+        ));
+    }
     if !is_ibs(event)
         || attr.flags.contains(AttrFlags::FREQ)
         || wanted.is_multiple_of(IBS_PERIOD_STEP)

@@ -157,6 +157,24 @@ impl Attr {
         Self::new(Self::TYPE_SOFTWARE, SOFTWARE_DUMMY)
     }
 
+    /// The kernel's timer for a clock event fires at most once in this many nanoseconds.
+    pub const SHORTEST_CLOCK_PERIOD: u64 = 10_000;
+
+    /// Whether it is `cpu-clock` or `task-clock`.
+    pub fn is_clock(&self) -> bool {
+        self.kind == Self::TYPE_SOFTWARE && self.config <= 1
+    }
+
+    /// Whether it asks a clock for more samples than its timer gives. The kernel accepts that, and
+    /// states the period that was asked for in each sample.
+    pub fn outruns_its_clock(&self) -> bool {
+        self.is_clock()
+            && match self.flags.contains(AttrFlags::FREQ) {
+                true => self.sample_period > 1_000_000_000 / Self::SHORTEST_CLOCK_PERIOD,
+                false => (1..Self::SHORTEST_CLOCK_PERIOD).contains(&self.sample_period),
+            }
+    }
+
     /// The requested precision, from 0 to 3.
     pub fn precise_ip(&self) -> u8 {
         (self.flags.bits() >> PRECISE_SHIFT) as u8 & 3

@@ -56,6 +56,12 @@ impl<'a> Counters<'a> {
         self.words
     }
 
+    /// The nanoseconds for which they were meant to count, if the format has that.
+    pub fn time_enabled(&self) -> Option<u64> {
+        let has_it = self.format.contains(ReadFormat::TOTAL_TIME_ENABLED);
+        self.words.get(1).filter(|_| has_it)
+    }
+
     /// The nanoseconds for which they have counted, if the format has that.
     pub fn time_running(&self) -> Option<u64> {
         let has_it = self.format.contains(ReadFormat::TOTAL_TIME_RUNNING);

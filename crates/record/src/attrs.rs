@@ -16,7 +16,6 @@ use crate::lineup::reader_of;
 use crate::options::{Options, Rate, Stacks};
 
 const DEFAULT_COPY: u32 = 32 << 10;
-const SOFTWARE_TASK_CLOCK: u64 = 1;
 const AARCH64_LINK_REGISTER: u64 = 1 << 30;
 const STACK_COPY: SampleType = SampleType::REGS_USER.union(SampleType::STACK_USER);
 
@@ -102,6 +101,11 @@ impl<'a> Planner<'a> {
         let is_read_in_samples = group.events.iter().any(|it| it.modifiers.sample_read);
         if reads_at_drains || event.modifiers.pinned && !is_read_in_samples {
             attr.read_format |= ReadFormat::TOTAL_TIME_RUNNING;
+        }
+        // The file's closing account tells from these how much an event was multiplexed.
+        let may_wait = takes_a_counter(attr.kind) && event.tracer().is_none();
+        if may_wait && !reads_at_drains && !is_read_in_samples {
+            attr.read_format |= ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;
         }
         attr.sample_type |= SampleType::IP;
         if event.tracer().is_some() {
@@ -287,9 +291,8 @@ impl<'a> Planner<'a> {
 
 /// A twin of `lead` with short copies of the stack, if the two would hit in lockstep.
 pub(crate) fn understudy(lead: &Attr) -> Option<Attr> {
-    let is_clock = lead.kind == Attr::TYPE_SOFTWARE && lead.config <= SOFTWARE_TASK_CLOCK;
     let counts_hits =
-        [Attr::TYPE_SOFTWARE, Attr::TYPE_TRACEPOINT].contains(&lead.kind) && !is_clock;
+        [Attr::TYPE_SOFTWARE, Attr::TYPE_TRACEPOINT].contains(&lead.kind) && !lead.is_clock();
     let is_plain =
         !lead.flags.contains(AttrFlags::FREQ) && !lead.sample_type.contains(SampleType::READ);
     (counts_hits && is_plain && lead.sample_stack_user as usize > 4 * SHORT_COPY).then(|| {

@@ -7,9 +7,9 @@ use corescope::internal::{
     Cause, Descriptor, Fallback, Latitude, OpenError, Reading, Site, online_cpus, open_adapting,
 };
 use corescope_events::{Event, Group};
-use corescope_perfdata::{Attr, AttrFlags, Counters, Endian, SampleType};
+use corescope_perfdata::{Attr, AttrFlags, Counters, Endian, RunTimes, SampleType};
 use corescope_workload::{Target, Thread};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::attrs::{self, Planner};
 use crate::error::{Error, failed_to};
@@ -18,10 +18,12 @@ use crate::options::Options;
 use crate::standby;
 use crate::trace::TracePlan;
 
+/// Events start and stop one after another, so their times may differ by this much.
+const SLACK_NS: u64 = 5_000_000;
+
 /// Whether an event that ran for `part` nanoseconds missed some of `whole`, by more than starting
 /// and stopping the two at different moments explains.
 pub(crate) fn is_much_shorter(part: u64, whole: u64) -> bool {
-    const SLACK_NS: u64 = 5_000_000;
     part + part / 10 + SLACK_NS < whole
 }
 
@@ -205,20 +207,57 @@ impl OpenEvents {
         }
     }
 
+    /// The nanoseconds that the target has spent on the CPUs that `event` is open on.
+    fn time_on_cpus_of(&self, event: &OpenEvent) -> Option<u64> {
+        let places: FxHashSet<_> = event.instances.iter().map(|it| it.place).collect();
+        // The tracker is a software event, which runs whenever the target does.
+        let tracked = (self.tracker.instances.iter()).filter(|it| places.contains(&it.place));
+        let time_running = |it| self.tracker.read(it, |counters| counters.time_running());
+        tracked.map(time_running).sum()
+    }
+
+    /// For how long `event` should have had a counter, and had one. `None` if it keeps no times.
+    pub fn run_times(&self, event: &OpenEvent) -> Option<RunTimes> {
+        let mut times = RunTimes::default();
+        // Each CPU's instance is enabled for all of a thread's time, on whichever CPU.
+        let mut enabled: FxHashMap<u32, u64> = FxHashMap::default();
+        for instance in &event.instances {
+            let own = event.read(instance, |it| {
+                Some([
+                    it.iter().next()?.value,
+                    it.time_enabled()?,
+                    it.time_running()?,
+                ])
+            });
+            let [count, own_enabled, running] = own?;
+            times.count += count;
+            times.running += running;
+            let longest = enabled
+                .entry(instance.tid.unwrap_or(instance.place))
+                .or_default();
+            *longest = own_enabled.max(*longest);
+        }
+        // That includes the time on other types of core, while the tracker starts a little early.
+        let whole = self.time_on_cpus_of(event)?.min(enabled.values().sum());
+        let was_multiplexed = times.running + times.running / 100 + SLACK_NS < whole;
+        times.enabled = if was_multiplexed {
+            whole
+        } else {
+            times.running
+        };
+        Some(times)
+    }
+
     /// The count of each pinned event, with the target's time on its CPUs as its enabled time. The
     /// position is that among the samplers.
     pub fn pinned_readings(&self) -> impl Iterator<Item = (usize, Reading)> {
         let reading = |(position, event): (usize, &OpenEvent)| {
             event.attr.flags.contains(AttrFlags::PINNED).then_some(())?;
-            let places: FxHashSet<_> = event.instances.iter().map(|it| it.place).collect();
-            let time_running = |counters: Counters<'_>| counters.time_running();
-            // The tracker is a software event, which runs whenever the target does.
-            let tracked = (self.tracker.instances.iter()).filter(|it| places.contains(&it.place));
-            let whole: Option<u64> = tracked.map(|it| self.tracker.read(it, time_running)).sum();
+            let whole = self.time_on_cpus_of(event);
             let mut sum = Reading::default();
             for instance in &event.instances {
                 sum.value += event.read(instance, |it| Some(it.iter().next()?.value))?;
-                sum.time_running += event.read(instance, time_running)?;
+                sum.time_running += event.read(instance, |it| it.time_running())?;
             }
             // Before Linux 6.2, software and hardware events keep time apart.
             let missed_some = |whole: &u64| sum.time_running < whole - whole / 100;
@@ -338,11 +377,7 @@ impl OpenEvent {
             .map_err(failed_to("stop the events"))
     }
 
-    fn read(
-        &self,
-        instance: &Instance,
-        field: impl Fn(Counters<'_>) -> Option<u64>,
-    ) -> Option<u64> {
+    fn read<T>(&self, instance: &Instance, field: impl Fn(Counters<'_>) -> Option<T>) -> Option<T> {
         let mut bytes = [0; Descriptor::LONGEST_READ];
         let length = instance.descriptor.read_retrying(&mut bytes).ok()?;
         field(Counters::parse(

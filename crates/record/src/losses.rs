@@ -1,12 +1,13 @@
 //! The closing account of what did not reach the file.
 
-use corescope_perfdata::{Endian, Event, SampleId, Side};
+use corescope_perfdata::{Endian, Event, RunTimes, SampleId, Side};
 
 use crate::events::{OpenEvent, OpenEvents};
 
 pub(crate) struct Losses {
     /// By event.
     samples: Vec<u64>,
+    run_times: Vec<Option<RunTimes>>,
     mappings_and_tasks: u64,
     switches: u64,
 }
@@ -24,6 +25,7 @@ impl Losses {
         }
         Self {
             samples,
+            run_times: (events.samplers.iter().map(|it| events.run_times(it))).collect(),
             mappings_and_tasks: lost(&events.tracker),
             switches: events.switches.as_ref().map_or(0, lost),
         }
@@ -44,6 +46,9 @@ impl Losses {
             let mut id = SampleId::default();
             id.id = event.ids.first().copied();
             Side::LostSamples(total).encode(&id, &event.attr, Endian::NATIVE, out);
+        }
+        for (event, times) in events.iter().zip(&self.run_times) {
+            times.inspect(|times| times.encode(event, Endian::NATIVE, out));
         }
     }
 

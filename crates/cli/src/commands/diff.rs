@@ -93,6 +93,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let name = view::printable(&diff.events[0].event.names[0]);
         print::note(&format!("writing {name} only; choose another with -e"));
     }
+    if format == Format::Folded {
+        let scales = SIDES.iter().zip(diff.events[0].scales);
+        for (side, scale) in scales.filter(|it| it.1 != 1.0) {
+            print::note(&format!("the counts of {side} are scaled by {scale:.2}"));
+        }
+    }
     let layout = DiffLayout {
         paths: inputs
             .each_ref()

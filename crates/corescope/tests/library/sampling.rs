@@ -252,3 +252,25 @@ fn a_sample_holds_the_registers_and_the_top_of_the_stack() {
     sampler.drain(visit).unwrap();
     assert!(holding_it >= 10, "{holding_it}");
 }
+
+#[test]
+fn a_clock_states_the_period_that_its_timer_keeps() {
+    let Some(_turn) = turn() else { return };
+    for (clock, period) in [("cpu-clock", 1), ("task-clock", 9999)] {
+        let mut sampler = Sampler::new(clock, Sampling::every(period)).unwrap();
+        assert!(sampler.notes().iter().any(|it| it.contains("10000 ns")));
+        let mut periods = Vec::new();
+        while periods.is_empty() {
+            sampler.enable().unwrap();
+            spin(100_000);
+            sampler.disable().unwrap();
+            let visit = |record: Record<'_>| {
+                if let Record::Sample(sample) = record {
+                    periods.push(sample.period);
+                }
+            };
+            sampler.drain(visit).unwrap();
+        }
+        assert!(periods.iter().all(|&it| it == Some(10_000)), "{periods:?}");
+    }
+}

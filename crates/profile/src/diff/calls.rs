@@ -4,9 +4,10 @@ use rustc_hash::FxHashMap;
 
 use super::Comparison;
 use super::collect::Run;
-use super::events::EventPair;
+use super::gaps::Weighing;
 use super::judge::{Change, Family, Judge, Tally};
 use super::matching::Matching;
+use crate::frame::Frame;
 use crate::profile::tree::{EMPTY_PATH, PathId, PathTree};
 
 pub struct Node {
@@ -37,6 +38,8 @@ pub(super) struct Calls {
     /// By the function that was compiled.
     pub own: FxHashMap<usize, [Tally; 2]>,
     pub own_shown: FxHashMap<usize, [Tally; 2]>,
+    /// How many events are under `[truncated]` in one recording, and under their callers in the other.
+    pub displaced: f64,
     /// Depth first, and siblings by name, so that the order does not depend on the workers.
     branches: Vec<Branch>,
 }
@@ -45,24 +48,34 @@ impl Calls {
     /// The tree has the samples that were taken in the functions that are `shown`.
     pub fn new(
         runs: &[Run<'_>; 2],
-        event: &EventPair,
+        weighings: &[Weighing; 2],
         matching: &Matching,
         shown: &[bool],
     ) -> Self {
         let (mut totals, mut tree) = ([Tally::default(); 2], PathTree::default());
         let mut own: FxHashMap<usize, [Tally; 2]> = FxHashMap::default();
         let mut ends: FxHashMap<PathId, [Tally; 2]> = FxHashMap::default();
+        let mut cut: FxHashMap<usize, [Tally; 2]> = FxHashMap::default();
         for (side, (run, of_frames)) in runs.iter().zip(&matching.of_frames).enumerate() {
             let paths = run.stacks.translate(|path, frame| {
                 let functions = of_frames[frame as usize].iter();
                 functions.fold(path, |path, &function| tree.extend(path, function))
             });
+            // A stack's root is its first step, so every step learns it from its parent.
+            let roots = run.stacks.translate(|root, frame| match root {
+                EMPTY_PATH => frame,
+                _ => root,
+            });
             for (&(of_event, leaf, path), &tally) in &run.tallies {
-                if event.members[side].contains(&of_event) {
+                if let Some(scale) = weighings[side].scale_of(of_event) {
+                    let tally = tally.scaled(scale);
                     let function = of_frames[leaf as usize][0];
                     totals[side] += tally;
                     own.entry(function).or_default()[side] += tally;
                     if shown[function] {
+                        if run.frames[roots.of(path)] == Frame::TRUNCATED {
+                            cut.entry(function).or_default()[side] += tally;
+                        }
                         ends.entry(paths.of(path)).or_default()[side] += tally;
                     }
                 }
@@ -71,6 +84,7 @@ impl Calls {
         let mut own_shown = own.clone();
         own_shown.retain(|&function, _| shown[function]);
         Self {
+            displaced: displaced(&own, &cut, totals),
             totals,
             own,
             own_shown,
@@ -115,6 +129,28 @@ impl Calls {
             whole: family.judge(branch.whole),
         };
         self.branches.iter().map(node).collect()
+    }
+}
+
+/// Only a change in the share of a function's stacks that were cut moves events between stacks.
+fn displaced(
+    own: &FxHashMap<usize, [Tally; 2]>,
+    cut: &FxHashMap<usize, [Tally; 2]>,
+    totals: [Tally; 2],
+) -> f64 {
+    const NEGLIGIBLE: f64 = 0.01;
+    let moved = |(function, cut): (&usize, &[Tally; 2])| {
+        let [a, b] = own[function].map(|it| it.period as f64);
+        let change = cut[1].period as f64 / b - cut[0].period as f64 / a;
+        // Whole numbers add up alike in any order. A function of only one side gives NaN, and so 0.
+        (change * a.max(b)) as i128
+    };
+    let moved = cut.iter().map(moved).sum::<i128>().abs() as f64;
+    let total = totals[0].period.max(totals[1].period) as f64;
+    if moved > NEGLIGIBLE * total {
+        moved
+    } else {
+        0.0
     }
 }
 

@@ -7,6 +7,7 @@ use corescope_symbols::demangle;
 use rustc_hash::FxHashMap;
 
 use super::judge::Tally;
+use super::rates::Rates;
 use crate::dso::Dsos;
 use crate::error::Error;
 use crate::frame::Frame;
@@ -28,6 +29,9 @@ pub struct Run<'a> {
     pub(super) stacks: PathTree<u32>,
     /// By event, the frame that was sampled, and stack.
     pub(super) tallies: FxHashMap<(usize, u32, PathId), Tally>,
+    pub(super) rates: Rates,
+    /// Whether no selection left any sample out.
+    pub(super) has_all_samples: bool,
 }
 
 impl<'a> Run<'a> {
@@ -44,10 +48,16 @@ impl<'a> Run<'a> {
             filters,
             stacks: PathTree::default(),
             tallies: FxHashMap::default(),
+            rates: Rates::default(),
+            has_filtered: false,
         })?;
         let (mut frames, mut stacks) = (Interner::default(), PathTree::default());
         let mut tallies: FxHashMap<_, Tally> = FxHashMap::default();
+        let mut rates = Rates::default();
+        let mut has_all_samples = scope.times.is_none() && scope.cpus.is_none();
         for adder in analysis.consumers {
+            rates.merge(&adder.rates);
+            has_all_samples &= !adder.has_filtered;
             let paths =
                 (adder.stacks).translate(|path, frame| stacks.extend(path, frames.intern(frame)));
             for ((event, leaf, path), tally) in adder.tallies {
@@ -67,6 +77,8 @@ impl<'a> Run<'a> {
             names,
             stacks,
             tallies,
+            rates,
+            has_all_samples,
         })
     }
 }
@@ -85,6 +97,8 @@ struct Adder<'a> {
     filters: &'a Filters,
     stacks: PathTree<Frame>,
     tallies: FxHashMap<(usize, Frame, PathId), Tally>,
+    rates: Rates,
+    has_filtered: bool,
 }
 
 impl Consumer for Adder<'_> {
@@ -94,10 +108,12 @@ impl Consumer for Adder<'_> {
 
     fn sample(&mut self, observed: &Observed<'_>) {
         let Observed { task, leaf, .. } = *observed;
+        self.rates.add(observed);
         let comm = &self.recording.names[task.comm];
         if !self.filters.allow_thread(comm, task.pid, task.tid)
             || !self.filters.allow_regions(task.regions, self.recording)
         {
+            self.has_filtered = true;
             return;
         }
         let frames = (observed.stack.map(|stack| &stack.frames[..]))
@@ -109,5 +125,10 @@ impl Consumer for Adder<'_> {
             .tallies
             .entry((observed.event, leaf, path))
             .or_default() += Tally::of_sample(observed.period, leaf.mode == CpuMode::Kernel);
+    }
+
+    fn end_batch(&mut self) -> std::io::Result<()> {
+        self.rates.end_batch();
+        Ok(())
     }
 }

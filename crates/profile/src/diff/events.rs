@@ -91,8 +91,8 @@ impl EventPair {
             )
         });
         Self {
-            is_time: is_clock(a.attr),
-            follows_speed: is_clock(a.attr) || base_event_name(&a.name).ends_with("cycles"),
+            is_time: a.attr.is_clock(),
+            follows_speed: a.attr.is_clock() || base_event_name(&a.name).ends_with("cycles"),
             counts_all: [a, b].map(|it| counts_all(it.attr)),
             has_stacks: [0, 1].map(|side| recordings[side].has_stacks(both[side].members[0])),
             names: [a, b].map(|it| it.name.clone()),
@@ -135,18 +135,13 @@ fn is_same_kind(a: &Candidate<'_>, b: &Candidate<'_>) -> bool {
     ];
     let [first, second] = [a, b].map(|it| base_event_name(&it.name));
     first.eq_ignore_ascii_case(&second)
-        || is_clock(a.attr) && is_clock(b.attr)
+        || a.attr.is_clock() && b.attr.is_clock()
         || generic.contains(&a.attr.kind)
             && (a.attr.kind, a.attr.config) == (b.attr.kind, b.attr.config)
 }
 
 fn modes(attr: &Attr) -> AttrFlags {
     attr.flags & (AttrFlags::EXCLUDE_USER | AttrFlags::EXCLUDE_KERNEL)
-}
-
-/// `cpu-clock` or `task-clock`.
-fn is_clock(attr: &Attr) -> bool {
-    attr.kind == Attr::TYPE_SOFTWARE && attr.config <= 1
 }
 
 /// A timer or a PMU cannot interrupt at every event, whatever its period.
@@ -157,7 +152,7 @@ fn counts_all(attr: &Attr) -> bool {
         Attr::TYPE_BREAKPOINT,
     ];
     of_the_kernel.contains(&attr.kind)
-        && !is_clock(attr)
+        && !attr.is_clock()
         && attr.sample_period == 1
         && !attr.flags.contains(AttrFlags::FREQ)
         && !attr.sample_type.contains(SampleType::READ)

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::gaps::Doubt;
 use super::interval::{deviations, ratio_bounds};
 
 /// The largest common factor that is put down to the machine.
@@ -31,6 +32,20 @@ impl Tally {
             period,
             squares: u128::from(period).pow(2),
             in_user: if in_kernel { 0 } else { period },
+        }
+    }
+
+    /// As if each sample had stood for `factor` times as many events.
+    pub(super) fn scaled(self, factor: f64) -> Self {
+        if factor == 1.0 {
+            return self;
+        }
+        let scale = |count: u64| (count as f64 * factor).round() as u64;
+        Self {
+            samples: self.samples,
+            period: scale(self.period),
+            squares: (self.squares as f64 * factor * factor) as u128,
+            in_user: scale(self.in_user),
         }
     }
 
@@ -114,6 +129,7 @@ pub(super) struct Sampling {
     pub is_exact: bool,
     /// The events that its lost samples may have stood for.
     pub lost: f64,
+    pub doubt: Doubt,
 }
 
 #[derive(Clone, Copy)]
@@ -133,6 +149,15 @@ impl Judge {
             drift: 1.0,
             kernel_slack: 0.0,
         }
+    }
+
+    /// For stacks and callers, any of which may have lost `displaced` events to another.
+    pub fn of_stacks(mut self, displaced: f64) -> Self {
+        for side in self.sides.iter_mut().filter(|_| displaced > 0.0) {
+            side.doubt.add_missed(displaced);
+            side.is_exact = false;
+        }
+        self
     }
 
     pub fn total(&self) -> Change {
@@ -234,7 +259,15 @@ impl Judge {
             let lost @ [lost_a, lost_b] = self.sides.map(|side| side.lost);
             let odds = |a: f64, b: f64| ratio_bounds(a / grain_a, b / grain_b, deviations);
             // Losses come in bursts, so the row may have had all of them, or none.
-            [odds(a + lost_a, b)[0], odds(a, b + lost_b)[1]]
+            let [least_a, most_a] = self.sides[0].doubt.range(a);
+            let [least_b, most_b] = self.sides[1].doubt.range(b);
+            let low = most_a
+                .is_finite()
+                .then(|| odds(most_a + lost_a, least_b)[0]);
+            let high = most_b
+                .is_finite()
+                .then(|| odds(least_a, most_b + lost_b)[1]);
+            [low.unwrap_or(0.0), high.unwrap_or(f64::INFINITY)]
                 .map(|odds| odds * grain_b / grain_a * scale_with(lost))
         };
         let difference = (b * scale - a).abs();
@@ -250,6 +283,15 @@ impl Judge {
             bounds,
             verdict: self.verdict(ratio, bounds, excuse),
         }
+    }
+
+    /// Whether what was not sampled could hide a change that would be marked.
+    pub fn is_in_doubt(&self) -> bool {
+        self.sides.iter().any(|side| {
+            let total = side.total.period as f64;
+            let [least, most] = side.doubt.range(total);
+            (total - least).max(most - total) > self.criteria.min_change.max(0.01) * total
+        })
     }
 
     /// `excuse` takes the place of any mark.
@@ -270,7 +312,7 @@ impl Judge {
                 true => Verdict::Gone,
                 false => Verdict::Faster,
             }
-        } else if high > low * WIDEST_INTERVAL {
+        } else if high > low * WIDEST_INTERVAL || self.is_in_doubt() {
             Verdict::TooFew
         } else if has_moved {
             Verdict::Drift

@@ -3,9 +3,11 @@
 mod calls;
 mod collect;
 mod events;
+mod gaps;
 mod interval;
 mod judge;
 mod matching;
+mod rates;
 #[cfg(test)]
 mod simulations;
 
@@ -16,12 +18,14 @@ use rustc_hash::FxHashMap;
 pub use calls::{Node, StackRow};
 pub use collect::Run;
 pub use events::EventPair;
+pub use gaps::Gap;
 pub use judge::{Change, Criteria, MOST_DRIFT, Tally, Verdict};
 pub use matching::Code;
 
 use crate::error::Error;
 use crate::table::Filters;
 use calls::Calls;
+use gaps::Weighing;
 use judge::{Family, Judge, Sampling};
 use matching::Matching;
 
@@ -53,6 +57,14 @@ pub struct Comparison {
     pub drift: Option<f64>,
     /// Whether each recording has every event, and not a sample of them.
     pub is_exact: bool,
+    /// What each recording's samples leave out, and how that was allowed for.
+    pub gaps: [Vec<Gap>; 2],
+    /// The factor by which each recording's counts were scaled.
+    pub scales: [f64; 2],
+    /// Whether the gaps are large enough to hide a change, so that no row is called unchanged.
+    pub is_in_doubt: bool,
+    /// Whether stacks were cut so differently that their intervals, and those of callers, are wider.
+    pub is_cut_unevenly: bool,
     pub functions: Vec<FunctionRow>,
     /// The call tree from its root, each node before its callees.
     pub nodes: Vec<Node>,
@@ -86,7 +98,8 @@ impl Diff {
         let is_complete = runs.each_ref().map(|run| !run.quality.has_uncounted_gaps());
         let mut comparisons = Vec::new();
         for event in events {
-            let calls = Calls::new(&runs, &event, &matching, &shown);
+            let weighings = Weighing::of_both(&runs, &event, criteria.by_share);
+            let calls = Calls::new(&runs, &weighings, &matching, &shown);
             let totals = calls.totals;
             if let Some(side) = totals.iter().position(|total| total.period == 0) {
                 if totals[1 - side].period == 0 {
@@ -104,8 +117,9 @@ impl Diff {
                 total: totals[side],
                 is_exact: event.counts_all[side] && is_complete[side] && lost[side] == 0,
                 lost: lost[side] as f64 * totals[side].mean_period(),
+                doubt: weighings[side].doubt,
             });
-            comparisons.push(Comparison::new(event, &calls, sides, criteria));
+            comparisons.push(Comparison::new(event, &calls, sides, weighings, criteria));
         }
         if comparisons.iter().all(|it| it.functions.is_empty()) {
             let advice = "there is nothing to compare: both recordings need samples that match the selection";
@@ -126,19 +140,29 @@ impl Diff {
 }
 
 impl Comparison {
-    fn new(event: EventPair, calls: &Calls, sides: [Sampling; 2], criteria: Criteria) -> Self {
+    fn new(
+        event: EventPair,
+        calls: &Calls,
+        sides: [Sampling; 2],
+        weighings: [Weighing; 2],
+        criteria: Criteria,
+    ) -> Self {
         let mut judge = Judge::new(sides, criteria);
         let total = judge.total();
         let drift = (event.follows_speed)
             .then(|| judge.allow_for_drift(calls.own.values().copied()))
             .flatten();
-        let nodes = calls.judge(&judge);
+        let nodes = calls.judge(&judge.of_stacks(calls.displaced));
         Self {
             functions: function_rows(calls, &judge),
             overall: (!criteria.by_share)
                 .then(|| judge.overall(nodes[0].whole.tallies, event.follows_speed)),
             nodes,
             is_exact: sides.iter().all(|side| side.is_exact),
+            scales: weighings.each_ref().map(|it| it.overall_scale),
+            gaps: weighings.map(|it| it.gaps),
+            is_cut_unevenly: calls.displaced > 0.0,
+            is_in_doubt: judge.is_in_doubt(),
             event,
             total,
             drift,
@@ -182,7 +206,8 @@ fn function_rows(calls: &Calls, judge: &Judge) -> Vec<FunctionRow> {
         map.get(&function).copied().unwrap_or_default()
     };
     let mut own_tests = Family::new(judge, calls.own_shown.values());
-    let mut whole_tests = Family::new(judge, whole.values());
+    let of_stacks = judge.of_stacks(calls.displaced);
+    let mut whole_tests = Family::new(&of_stacks, whole.values());
     let mut rows: Vec<_> = (whole.iter())
         .map(|(&function, &tallies)| FunctionRow {
             function,

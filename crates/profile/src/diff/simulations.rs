@@ -81,6 +81,7 @@ impl Setting {
             total: totals[side],
             is_exact: false,
             lost: [self.loss * self.costs[1], 0.0][side],
+            doubt: Default::default(),
         });
         let mut judge = Judge::new(sides, self.criteria);
         if allows_drift {
@@ -187,6 +188,7 @@ fn kernel_code_must_also_move_the_total() {
                 total,
                 is_exact: false,
                 lost: 0.0,
+                doubt: Default::default(),
             }
         });
         let mut judge = Judge::new(sides, Criteria::default());

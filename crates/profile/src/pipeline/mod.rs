@@ -4,6 +4,7 @@
 //! batches, each sample with a snapshot of its thread, so workers can take batches in any order.
 
 mod batch;
+mod coverage;
 mod deferred;
 mod group_reads;
 mod quality;
@@ -19,6 +20,7 @@ use corescope_perfdata::auxtrace::Failure;
 use corescope_perfdata::{Feature, Records, Sample, SampleId, SampleType, Side};
 use crossbeam_channel::{Receiver, Sender};
 
+pub(crate) use coverage::LONGEST_TICK_NS;
 pub(crate) use deferred::Deferred;
 pub use group_reads::GroupReads;
 pub use quality::{

@@ -6,6 +6,7 @@ use corescope_files::name_from_bytes;
 use corescope_perfdata::{ChainCut, Event, Feature, Header, Notes, SampleType};
 use corescope_symbols::Arch;
 
+use super::coverage::Coverage;
 use crate::dso::{DsoId, Dsos};
 use crate::frame::Frame;
 use crate::itrace::TracedCalls;
@@ -166,7 +167,7 @@ pub struct Quality {
     pub(super) lost_records: u64,
     pub(super) lost_samples: u64,
     pub(super) thinned: u64,
-    pub(super) throttles: u64,
+    pub(crate) coverage: Coverage,
     pub(super) trace_records: u64,
     pub(super) of_trace: Vec<String>,
     /// Kept for a timeline.
@@ -204,7 +205,11 @@ impl Quality {
 
     /// Whether samples are missing of which no record gives the number.
     pub(crate) fn has_uncounted_gaps(&self) -> bool {
-        self.notes.is_damaged() || self.throttles > 0
+        self.is_damaged() || self.coverage.throttles > 0
+    }
+
+    pub(crate) fn is_damaged(&self) -> bool {
+        self.notes.is_damaged()
     }
 
     /// The DSOs that samples have a frame in.
@@ -220,7 +225,8 @@ impl Quality {
         let mut warnings = self.notes.messages();
         warnings.extend(loss_warning(self.lost(), self.samples));
         warnings.extend(thinning_warning(self.thinned, self.samples));
-        warnings.extend(throttle_warning(self.throttles));
+        warnings.extend(throttle_warning(self.coverage.throttles));
+        warnings.extend_from_slice(&self.coverage.warnings);
         warnings.extend(
             self.unwatched
                 .clone()

@@ -100,6 +100,7 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
         let abandoned = this.deferred.abandon();
         this.resume(abandoned);
         this.end_batch()?;
+        this.quality.coverage.finish(header);
         this.quality.notes = findings.notes;
         this.quality.of_trace = findings.warnings;
         this.quality.calls = findings.calls;
@@ -233,7 +234,9 @@ impl<'a, D: FnMut(Batch) -> Result<(), Error>> Sequencer<'a, D> {
     fn side(&mut self, held: Held<'_>) {
         let record = held.record;
         match record.kind {
-            RecordType::THROTTLE => self.quality.throttles += 1,
+            RecordType::THROTTLE | RecordType::UNTHROTTLE | RecordType::READ => {
+                self.quality.coverage.add(held, self.header)
+            }
             RecordType::AUXTRACE if self.recording.trace.is_none() => {
                 self.quality.trace_records += 1
             }

@@ -7,7 +7,7 @@ use corescope_perfdata::{CpuMode, Events, Record};
 use rustc_hash::FxHashMap;
 
 use super::batch::Batch;
-use super::worker::fixed_period;
+use super::worker::true_period;
 use crate::machine::{Task, TaskIdentity};
 use crate::profile::Weight;
 
@@ -42,9 +42,10 @@ impl Sums {
         };
         let numbers: Vec<u32> = batch.tasks.iter().map(number).collect();
         let chunks: Vec<&[u8]> = batch.chunks.iter().map(|chunk| &chunk[..]).collect();
-        let periods: Vec<u64> = events
+        // For each event: the period of a sample that states none, and whether a stated one is true.
+        let periods: Vec<(u64, bool)> = events
             .iter()
-            .map(|event| fixed_period(&event.attr))
+            .map(|it| (true_period(&it.attr, None), !it.attr.outruns_its_clock()))
             .collect();
         for item in &batch.items {
             let Some(record) =
@@ -54,12 +55,13 @@ impl Sums {
             };
             let event = usize::from(item.event);
             let (ip, period) = events.ip_and_period_of(record, event);
+            let (fixed, is_true) = periods[event];
             let owner = u64::from(numbers[item.task as usize]) << 32
                 | u64::from(item.event) << 16
                 | u64::from(record.misc & 7);
             *self.weights.entry((ip.unwrap_or(0), owner)).or_default() += Weight {
                 samples: 1,
-                period: period.unwrap_or(periods[event]),
+                period: period.filter(|_| is_true).unwrap_or(fixed),
             };
         }
     }

@@ -153,8 +153,7 @@ impl<'a, C: Consumer> Worker<'a, C> {
             let period = weight
                 .filter(|_| item.event == item.layout)
                 .or(item.delta.map(u64::from))
-                .or(sample.period)
-                .unwrap_or_else(|| fixed_period(attr));
+                .unwrap_or_else(|| true_period(attr, sample.period));
             self.consumer.sample(&Observed {
                 event: self.recording.counted_as(item.event.into()),
                 period,
@@ -169,10 +168,14 @@ impl<'a, C: Consumer> Worker<'a, C> {
     }
 }
 
-pub(super) fn fixed_period(attr: &Attr) -> u64 {
-    if attr.flags.contains(AttrFlags::FREQ) {
-        1
-    } else {
-        attr.sample_period.max(1)
+/// How many events a sample stands for, given the period that it states.
+#[inline]
+pub(super) fn true_period(attr: &Attr, stated: Option<u64>) -> u64 {
+    match stated {
+        Some(period) if period >= Attr::SHORTEST_CLOCK_PERIOD => period,
+        _ if attr.outruns_its_clock() => Attr::SHORTEST_CLOCK_PERIOD,
+        Some(period) => period,
+        None if attr.flags.contains(AttrFlags::FREQ) => 1,
+        None => attr.sample_period.max(1),
     }
 }

@@ -54,6 +54,7 @@ fn event_json(diff: &Diff, layout: &DiffLayout, event: &Comparison) -> Value {
         object
     };
     let stacks = layout.stack_rows(diff, event);
+    let scale = |side: usize| Some(event.scales[side]).filter(|&it| it != 1.0);
     let verdicts = event.functions.iter().map(|row| row.own.verdict);
     let has_marks = verdicts.chain(event.overall).any(Verdict::is_marked);
     json!({
@@ -62,6 +63,7 @@ fn event_json(diff: &Diff, layout: &DiffLayout, event: &Comparison) -> Value {
         "changed": has_marks || marked_stacks(diff, event) > 0,
         "overall": event.overall.map(verdict_json),
         "exact": event.is_exact,
+        "scaled": {"a": scale(0), "b": scale(1)},
         "total": change_json(event, &event.total),
         "drift_percent": event.drift.map(growth),
         "functions": functions.iter().map(function).collect::<Value>(),

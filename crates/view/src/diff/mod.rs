@@ -6,7 +6,7 @@ mod page;
 mod table;
 
 use corescope_profile::diff::{
-    Change, Code, Comparison, Diff, FunctionRow, MOST_DRIFT, SIDES, StackRow, Verdict,
+    Change, Code, Comparison, Diff, FunctionRow, Gap, MOST_DRIFT, SIDES, StackRow, Verdict,
 };
 
 pub use folded::write_diff_folded;
@@ -90,6 +90,35 @@ fn event_name(event: &Comparison) -> String {
     }
 }
 
+fn gap_text(side: &str, gap: Gap) -> String {
+    match gap {
+        Gap::Multiplexed { scale } => {
+            format!("{side} was multiplexed, so its counts are scaled by {scale:.2}.")
+        }
+        Gap::MaybeMultiplexed { groups } => format!(
+            "{side} may have been multiplexed and does not say, so the intervals allow for counts up to {groups} times as high."
+        ),
+        Gap::Throttled { paused_ns, scale } => {
+            let pause = format!(
+                "{side} was throttled for up to {:.1} ms",
+                paused_ns as f64 / 1e6
+            );
+            let scaled = scale.map(|scale| format!(", so its counts are scaled by {scale:.2}"));
+            format!(
+                "{pause}{}. The intervals allow for any row having run in the pauses.",
+                scaled.unwrap_or_default()
+            )
+        }
+        Gap::Damaged => format!(
+            "{side} is damaged or unfinished, so its counts have no upper bound; --shares compares what is left."
+        ),
+        Gap::SampledDensely { share } => format!(
+            "{side} was sampled so much more often that up to {:.0}% of its time may be the cost of that. The intervals allow for it.",
+            100.0 * share
+        ),
+    }
+}
+
 /// What the verdicts of an event rest on, a sentence each.
 fn notes(diff: &Diff, event: &Comparison) -> Vec<String> {
     let criteria = diff.criteria;
@@ -102,10 +131,11 @@ fn notes(diff: &Diff, event: &Comparison) -> Vec<String> {
     };
     let least = percent(criteria.min_change);
     let mut notes = vec![format!("{noise} Changes under {least}% are not marked.")];
-    for (side, _) in SIDES.iter().zip(diff.is_complete).filter(|it| !it.1) {
-        notes.push(format!(
-            "{side} is damaged, unfinished or throttled, so its counts may be too low by more than the intervals say."
-        ));
+    for (side, gaps) in SIDES.iter().zip(&event.gaps) {
+        notes.extend(gaps.iter().map(|&gap| gap_text(side, gap)));
+    }
+    if event.is_cut_unevenly {
+        notes.push("More stacks are [truncated] in one recording than in the other. The intervals of stacks and callers allow for that.".into());
     }
     if criteria.by_share {
         notes.push("Costs are shares of each recording: when one grows, the others shrink.".into());
@@ -166,6 +196,10 @@ fn conclusion<'a>(
         format!("Changed: {}", parts.join(", "))
     } else if count(Verdict::Unchanged) + count(Verdict::Drift) > 0 {
         String::from("Unchanged: nothing differs by more than the noise")
+    } else if event.is_in_doubt {
+        String::from(
+            "Too few samples to tell, given what the notes say is missing: record both alike, with fewer events or a lower -F",
+        )
     } else {
         String::from("Too few samples to tell: record for longer, or with a higher -F")
     }

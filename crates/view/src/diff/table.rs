@@ -45,9 +45,15 @@ impl Table<'_> {
     fn write_summary(&self, out: &mut impl Write) -> io::Result<()> {
         let Self { diff, event, .. } = *self;
         let total = &event.total;
-        let [a, b] = total.tallies.map(|tally| {
+        let [a, b] = [0, 1].map(|side| {
+            let tally = total.tallies[side];
+            let scaled = if event.scales[side] == 1.0 {
+                ""
+            } else {
+                ", scaled"
+            };
             let count = self.amount(tally.period as f64, false, "");
-            format!("{count} ({} samples)", tally.samples)
+            format!("{count} ({} samples{scaled})", tally.samples)
         });
         writeln!(
             out,
