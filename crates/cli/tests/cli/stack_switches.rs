@@ -60,18 +60,19 @@ fn assert_reaches(folded: &Folded, inner: &str, outer: &str) {
 
 const GO_MAIN: &str = "runtime.goexit;runtime.main;main.main";
 
-fn check_go(stacks_of: impl Fn(&str) -> Folded) {
-    let traceback = stacks_of("traceback");
+fn check_system_stack(traceback: &Folded) {
     let caller = format!("{GO_MAIN};main.traceback");
-    assert_reaches(&traceback, "runtime.callers.func1", &caller);
+    assert_reaches(traceback, "runtime.callers.func1", &caller);
     // Before Go 1.21 on x86-64, systemstack has no frame record, so its caller cannot be known.
-    let switched = through(&traceback, "runtime.callers.func1");
+    let switched = through(traceback, "runtime.callers.func1");
     let share = |caller: &str| switched.percent(&format!("{caller};runtime.systemstack"));
     assert!(
         share("[skipped]") + share("runtime.callers") > 99.0,
         "{switched:#?}"
     );
+}
 
+fn check_vdso_and_signals(stacks_of: impl Fn(&str) -> Folded) {
     let caller = format!("{GO_MAIN};main.clock;time.Now");
     let clock = stacks_of("clock");
     assert_reaches(&clock, "time.now", &caller);
@@ -93,7 +94,8 @@ fn go_reaches_main_across_the_system_stack_the_vdso_and_signals() {
         let Some(lab) = go_lab("switches.go", flags) else {
             return;
         };
-        check_go(|mode| stacks(&lab, "-g", &format!("./app {mode}")));
+        check_system_stack(&stacks(&lab, "-g", "./app traceback"));
+        check_vdso_and_signals(|mode| stacks(&lab, "-g", &format!("./app {mode}")));
     }
 }
 
@@ -106,13 +108,29 @@ fn go_on_arm64_reaches_main() {
     let program = folder.path().join("app");
     build_go("switches.go", &[], &[("GOARCH", "arm64")], &program);
     guest.add(&program, "app");
-    for mode in ["traceback", "clock", "signalled", "preempted"] {
-        let record = format!("corescope {RECORD} -g -o {mode}.data app {mode}");
-        let export = format!("corescope export --format folded --no-inline -i {mode}.data");
-        guest.step(mode, &format!("{record} && {export}"));
+    let modes = ["traceback", "clock", "signalled", "preempted"].map(|mode| (mode, "-g", mode));
+    for (step, how, mode) in modes
+        .into_iter()
+        .chain([("kernel", "--call-graph fp", "traceback")])
+    {
+        let record = format!("corescope {RECORD} {how} -o {step}.data app {mode}");
+        let export = format!("corescope export --format folded --no-inline -i {step}.data");
+        guest.step(step, &format!("{record} && {export}"));
     }
     let output = guest.run();
-    check_go(|mode| without_abi(&output.succeeded(mode).stdout));
+    let stacks_of = |step: &str| without_abi(&output.succeeded(step).stdout);
+    check_vdso_and_signals(stacks_of);
+    let [ours, kernels] =
+        ["traceback", "kernel"].map(|it| through(&stacks_of(it), "runtime.callers.func1"));
+    // The systemstack of older releases drops the goroutine's frame pointer.
+    match kernels.percent("main.main") > 50.0 {
+        true => check_system_stack(&ours),
+        false => assert_eq!(
+            ours.percent("[truncated];runtime.systemstack"),
+            100.0,
+            "{ours:#?}"
+        ),
+    }
 }
 
 #[test]

@@ -59,10 +59,11 @@ fn unmatched<'a>(state: &UserState<'a>, frames: &[u64]) -> (&'a [u64], bool) {
     let (mut rest, mut frames) = (state.frame_pointer_chain, frames);
     let is_same =
         |entry: u64, frame: u64| entry.wrapping_sub(frame) & address_mask(state.arch) <= 1;
-    while let Some((&entry, tail)) = rest.split_first()
-        && let Some(at) = frames.iter().position(|&frame| is_same(entry, frame))
-    {
-        (rest, frames) = (tail, &frames[at + 1..]);
+    // An entry that matches no frame is of a stale record, or one that Go makes up around a call.
+    for (index, &entry) in state.frame_pointer_chain.iter().enumerate() {
+        if let Some(at) = frames.iter().position(|&frame| is_same(entry, frame)) {
+            (rest, frames) = (&state.frame_pointer_chain[index + 1..], &frames[at + 1..]);
+        }
     }
     (rest, frames.is_empty())
 }
