@@ -115,7 +115,10 @@ impl Diff {
             warnings.extend(event.warning.clone());
             let sides = [0, 1].map(|side| Sampling {
                 total: totals[side],
-                is_exact: event.counts_all[side] && is_complete[side] && lost[side] == 0,
+                is_exact: event.counts_all[side]
+                    && is_complete[side]
+                    && lost[side] == 0
+                    && runs[side].quality.thinned == 0,
                 lost: lost[side] as f64 * totals[side].mean_period(),
                 doubt: weighings[side].doubt,
             });

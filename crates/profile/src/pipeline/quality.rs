@@ -166,7 +166,7 @@ pub struct Quality {
     pub(super) notes: Notes,
     pub(super) lost_records: u64,
     pub(super) lost_samples: u64,
-    pub(super) thinned: u64,
+    pub(crate) thinned: u64,
     pub(crate) coverage: Coverage,
     pub(super) trace_records: u64,
     pub(super) of_trace: Vec<String>,
