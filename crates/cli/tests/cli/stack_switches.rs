@@ -108,28 +108,57 @@ fn go_on_arm64_reaches_main() {
     let program = folder.path().join("app");
     build_go("switches.go", &[], &[("GOARCH", "arm64")], &program);
     guest.add(&program, "app");
-    let modes = ["traceback", "clock", "signalled", "preempted"].map(|mode| (mode, "-g", mode));
-    for (step, how, mode) in modes
-        .into_iter()
-        .chain([("kernel", "--call-graph fp", "traceback")])
-    {
-        let record = format!("corescope {RECORD} {how} -o {step}.data app {mode}");
-        let export = format!("corescope export --format folded --no-inline -i {step}.data");
-        guest.step(step, &format!("{record} && {export}"));
+    let cases = [
+        ("traceback", "runtime.callers.func1"),
+        ("clock", "time.now"),
+        ("signalled", "runtime.sigtrampgo"),
+        ("preempted", "main.spin"),
+    ];
+    for (mode, _) in cases {
+        for how in ["dwarf", "fp"] {
+            let record = format!("corescope {RECORD} --call-graph {how} app {mode}");
+            let export = "corescope export --format folded --no-inline";
+            guest.step(&format!("{mode}-{how}"), &format!("{record} && {export}"));
+        }
     }
     let output = guest.run();
-    let stacks_of = |step: &str| without_abi(&output.succeeded(step).stdout);
-    check_vdso_and_signals(stacks_of);
-    let [ours, kernels] =
-        ["traceback", "kernel"].map(|it| through(&stacks_of(it), "runtime.callers.func1"));
-    // The systemstack of older releases drops the goroutine's frame pointer.
-    match kernels.percent("main.main") > 50.0 {
-        true => check_system_stack(&ours),
-        false => assert_eq!(
-            ours.percent("[truncated];runtime.systemstack"),
-            100.0,
-            "{ours:#?}"
-        ),
+    // This kernel's chain never leads to a lower address, and older releases of Go leave stale
+    // frame pointers, so some stacks have to be cut.
+    for (mode, inner) in cases {
+        let [ours, kernels] = ["dwarf", "fp"].map(|how| {
+            through(
+                &without_abi(&output.succeeded(&format!("{mode}-{how}")).stdout),
+                inner,
+            )
+        });
+        assert_no_less(&ours, &kernels, "main.main");
+        match mode {
+            "clock" => assert!(
+                ours.percent("main.main;main.clock;time.Now;time.now") > 99.0,
+                "{ours:#?}"
+            ),
+            "preempted" => assert!(ours.percent("runtime.goexit;main.spin") > 80.0, "{ours:#?}"),
+            _ => {}
+        }
+    }
+}
+
+/// As many of our stacks reach `outer` as of the kernel's, and none has an unmarked false root.
+#[track_caller]
+fn assert_no_less(ours: &Folded, kernels: &Folded, outer: &str) {
+    assert!(
+        ours.percent(outer) > kernels.percent(outer) - 5.0,
+        "{ours:#?}\n{kernels:#?}"
+    );
+    for stack in ours.0.keys() {
+        let roots = [
+            "runtime.goexit",
+            "runtime.mcall",
+            "runtime.mstart",
+            "runtime.rt0_go",
+            "[truncated]",
+        ];
+        assert!(roots.contains(&stack.split(';').nth(1).unwrap()), "{stack}");
     }
 }
 
@@ -146,16 +175,7 @@ fn go_gets_no_less_than_the_kernels_chain_and_no_false_root() {
         let [ours, kernels] =
             ["-g", "--call-graph fp"].map(|how| through(&stacks(&lab, how, &command), inner));
         // Newer releases clear the frame pointer here, and then neither gets to the goroutine.
-        let [ours_percent, kernels_percent] =
-            [&ours, &kernels].map(|it| it.percent("runtime.goexit"));
-        assert!(
-            ours_percent > kernels_percent - 5.0,
-            "{ours:#?}\n{kernels:#?}"
-        );
-        for stack in ours.0.keys() {
-            let roots = ["runtime.goexit", "runtime.mcall", "[truncated]"];
-            assert!(roots.contains(&stack.split(';').nth(1).unwrap()), "{stack}");
-        }
+        assert_no_less(&ours, &kernels, "runtime.goexit");
     }
 }
 
