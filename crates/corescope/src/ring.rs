@@ -14,6 +14,7 @@ use crate::descriptor::Descriptor;
 /// Offsets in the control page.
 const DATA_HEAD: usize = 1024;
 const DATA_TAIL: usize = 1032;
+const RECORDS_READ_AHEAD: usize = 8;
 
 /// A mapped ring. The kernel drops new records, and counts them, while it is full.
 pub struct Ring {
@@ -94,7 +95,7 @@ impl Ring {
     /// The kernel must have published `head`, and the result must not be used once the tail has
     /// moved past it.
     unsafe fn unread<'a>(&self, tail: u64, head: u64) -> &'a [u8] {
-        let start = (tail % self.size as u64) as usize;
+        let start = tail as usize & (self.size - 1);
         let length = head.wrapping_sub(tail).min((self.size - start) as u64) as usize;
         // SAFETY: the range lies in the mapping, and the kernel leaves it alone until the tail moves.
         unsafe {
@@ -108,11 +109,11 @@ impl Ring {
         }
     }
 
-    /// How many parts in `whole` of the ring hold unread records.
-    pub fn fullness(&self, whole: u64) -> u64 {
+    /// The share of the ring that holds unread records.
+    pub fn fullness(&self) -> f64 {
         let [head, tail] =
             [DATA_HEAD, DATA_TAIL].map(|it| self.position(it).load(Ordering::Relaxed));
-        head.wrapping_sub(tail) * whole / self.size as u64
+        head.wrapping_sub(tail) as f64 / self.size as f64
     }
 
     /// Visits the records that are there now, in place, and frees each afterwards.
@@ -122,19 +123,26 @@ impl Ring {
         while tail != head {
             // SAFETY: `head` was just read, and the tail is stored after the last use.
             let mut bytes = unsafe { self.unread(tail, head) };
-            if Record::at(bytes, Endian::NATIVE).is_none() {
+            // Records mostly have one size, so this overlaps the cache misses of their headers.
+            while let Some(record) = Record::at(bytes, Endian::NATIVE) {
+                let size = record.bytes.len();
+                std::hint::black_box(bytes.get(RECORDS_READ_AHEAD * size).copied());
+                visit(record);
+                (bytes, tail) = (&bytes[size..], tail.wrapping_add(size as u64));
+                self.position(DATA_TAIL).store(tail, Ordering::Release);
+            }
+            if !bytes.is_empty() {
                 // SAFETY: as above.
                 let wrapped = unsafe { self.unread(tail.wrapping_add(bytes.len() as u64), head) };
                 self.joined.clear();
                 self.joined.extend_from_slice(bytes);
                 self.joined
                     .extend_from_slice(&wrapped[..wrapped.len().min(u16::MAX.into())]);
-                bytes = &self.joined;
+                let record = Record::at(&self.joined, Endian::NATIVE);
+                tail = record.map_or(head, |record| tail.wrapping_add(record.bytes.len() as u64));
+                record.map(&mut visit);
+                self.position(DATA_TAIL).store(tail, Ordering::Release);
             }
-            let record = Record::at(bytes, Endian::NATIVE);
-            tail = record.map_or(head, |record| tail.wrapping_add(record.bytes.len() as u64));
-            record.map(&mut visit);
-            self.position(DATA_TAIL).store(tail, Ordering::Release);
         }
     }
 }

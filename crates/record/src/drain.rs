@@ -7,6 +7,7 @@ use corescope_perfdata::{
 use crate::backlog::{MISC_SHORTENED, Pressure, Round, SHORT_COPY};
 use crate::losses::encode_lost;
 use crate::pins::Pins;
+use crate::priority::Crowd;
 use crate::rings::{PairedRings, Rings, RingsWithStandby};
 use crate::standby;
 
@@ -20,8 +21,7 @@ pub(crate) struct Drain<'a> {
     pub shortened: u64,
     /// Whether the kernel has paused a sampler, whose count then misses that time.
     pub was_throttled: bool,
-    /// The threads that have started less those that have ended.
-    pub new_threads: i64,
+    pub crowd: Crowd,
     /// Whether a ring with a standby has been half full, and whether one has lost samples.
     pub came_late: bool,
     pub came_too_late: bool,
@@ -42,7 +42,7 @@ impl<'a> Drain<'a> {
             told_loss: 0,
             shortened: 0,
             was_throttled: false,
-            new_threads: 0,
+            crowd: Crowd::new(),
             came_late: false,
             came_too_late: false,
             thinned: 0,
@@ -66,8 +66,9 @@ impl<'a> Drain<'a> {
             .paired
             .iter_mut()
             .for_each(|rings| self.take_paired(rings));
+        let step = self.thinning_step(&rings.with_standby);
         for pair in &mut rings.with_standby {
-            self.take_with_standby(pair);
+            self.take_with_standby(pair, step);
         }
         if self.thinned > 0 {
             let (first, count) = (&self.events[0], std::mem::take(&mut self.thinned));
@@ -128,7 +129,17 @@ impl<'a> Drain<'a> {
         self.dropped[0] += lost;
     }
 
-    fn take_with_standby(&mut self, rings: &mut RingsWithStandby) {
+    fn thinning_step(&mut self, rings: &[RingsWithStandby]) -> u64 {
+        // While no lead's ring is full, the standbys' samples are not needed.
+        let Some(late) = rings.iter().find(|it| it.lead.fullness() > 0.75) else {
+            return 1;
+        };
+        let fullness = rings.iter().map(|it| it.standby.fullness()).sum();
+        let frequency = self.events[late.event].attr.sample_period;
+        standby::thinning_step(fullness, frequency, self.crowd.rivals())
+    }
+
+    fn take_with_standby(&mut self, rings: &mut RingsWithStandby, step: u64) {
         let RingsWithStandby {
             event,
             filler,
@@ -137,14 +148,7 @@ impl<'a> Drain<'a> {
         } = rings;
         let (events, event) = (self.events, *event);
         let time_of = |record: Record<'_>| events.time_of(record, event).unwrap_or(0);
-        let (step, pressure) = (
-            standby::thinning_step(rings.standby.fullness(8)),
-            self.pressure,
-        );
-        if step > 1 && pressure == Pressure::Low {
-            self.pressure = Pressure::ShortenStacks;
-        }
-        self.came_late |= rings.lead.fullness(2) > 0;
+        self.came_late |= rings.lead.fullness() > 0.5;
         rings.standby.drain(|record| {
             if record.kind != RecordType::SAMPLE {
                 if let Some(Side::Lost { count, .. }) = Side::parse(record) {
@@ -160,7 +164,10 @@ impl<'a> Drain<'a> {
             }
         });
         rings.lead.drain(|record| {
-            if record.kind == RecordType::SAMPLE {
+            if record.kind == RecordType::SAMPLE && step > 1 && filler.was_running() {
+                // Its copy of the stack would take more time than all the rest.
+                return filler.lead_lost(1);
+            } else if record.kind == RecordType::SAMPLE {
                 filler.lead_sample(time_of(record), |bytes| self.take_stand_in(bytes));
             } else if let Some(Side::Lost { count, .. }) = Side::parse(record) {
                 *lead_loss += count;
@@ -178,7 +185,6 @@ impl<'a> Drain<'a> {
         let (thinned, lost) = filler.end_round(|bytes| self.take_stand_in(bytes));
         self.thinned += thinned;
         self.dropped[event] += lost;
-        self.pressure = pressure;
     }
 
     fn take_stand_in(&mut self, bytes: &[u8]) {
@@ -201,10 +207,10 @@ impl<'a> Drain<'a> {
                         .extend(self.pins.pin(&mmap, self.events.time_of(record, event)));
                 }
             }
-            RecordType::FORK => self.new_threads += 1,
+            RecordType::FORK => self.crowd.threads += 1,
             RecordType::EXIT | RecordType::COMM => match Side::parse(record) {
                 Some(Side::Exit(exit)) => {
-                    self.new_threads -= 1;
+                    self.crowd.threads -= 1;
                     self.pins.jit_processes.end_thread(exit.pid);
                 }
                 Some(Side::Comm(comm)) if comm.exec => {

@@ -171,7 +171,7 @@ impl OpenEvents {
         sites: impl Fn(&[Event]) -> Vec<Site>,
     ) {
         let first = &self.samplers[0].attr;
-        self.are_standbys_costly = options.has_counters_beside && !standby::is_clock(first);
+        self.are_standbys_costly = options.has_counters_beside && !first.is_clock();
         self.starts_standbys =
             !self.are_standbys_costly && standby::is_short_lived(first, ring_size);
         // A ring's losses tell of one event only if each CPU has one, as with core types.

@@ -49,34 +49,44 @@ fn schedule(niceness: i32, slice: u64) {
     unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attr, 0) };
 }
 
-/// The threads that may keep the drain from a CPU: the target's, and any that are runnable.
+/// The threads that may keep the drain from a CPU.
 pub(crate) struct Crowd {
-    /// From this many on, the drain's fair share of the CPUs is too small.
-    limit: i64,
-    first_threads: i64,
-    next_count: Instant,
+    cpus: f64,
+    /// Of the target, whether they are runnable or not.
+    pub threads: i64,
+    runnable: f64,
+    counted_at: Option<Instant>,
 }
 
 impl Crowd {
-    pub fn new(first_threads: usize) -> Self {
-        const THREADS_PER_CPU: i64 = 8;
-        let cpus = rustix::thread::sched_getaffinity(None).map_or(1, |it| it.count());
+    pub fn new() -> Self {
         Self {
-            limit: THREADS_PER_CPU * i64::from(cpus),
-            first_threads: first_threads as i64,
-            next_count: Instant::now(),
+            cpus: (rustix::thread::sched_getaffinity(None).map_or(1, |it| it.count())).into(),
+            threads: 0,
+            runnable: 0.0,
+            counted_at: None,
         }
     }
 
-    pub fn is_large(&mut self, new_threads: i64) -> bool {
-        self.first_threads + new_threads > self.limit || self.runnable().unwrap_or(0) > self.limit
+    /// Whether the drain's fair share of a CPU is too small, or may become so at any moment.
+    pub fn is_large(&mut self) -> bool {
+        const THREADS_PER_CPU: f64 = 8.0;
+        self.rivals().max(self.threads as f64 / self.cpus) > THREADS_PER_CPU
     }
 
-    /// Those of the whole machine, now and then.
-    fn runnable(&mut self) -> Option<i64> {
-        let now = Some(Instant::now()).filter(|now| *now >= self.next_count)?;
-        self.next_count = now + Duration::from_millis(100);
-        let load = std::fs::read_to_string("/proc/loadavg").ok()?;
-        load.split([' ', '/']).nth(3)?.parse().ok()
+    /// The machine's runnable threads for each CPU, in units of this thread's own weight.
+    pub fn rivals(&mut self) -> f64 {
+        const WEIGHT_PER_NICENESS: f64 = 0.8;
+        if self
+            .counted_at
+            .is_none_or(|it| it.elapsed() > Duration::from_millis(20))
+        {
+            let load = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
+            let count = load.split([' ', '/']).nth(3).and_then(|it| it.parse().ok());
+            let weight = WEIGHT_PER_NICENESS.powi(getpriority_process(None).unwrap_or(0));
+            self.runnable = count.unwrap_or(0.0) / weight;
+            self.counted_at = Some(Instant::now());
+        }
+        self.runnable / self.cpus
     }
 }

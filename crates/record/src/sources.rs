@@ -13,7 +13,6 @@ use crate::drain::Drain;
 use crate::error::{Error, failed_to};
 use crate::events::{OpenEvent, OpenEvents};
 use crate::losses::Losses;
-use crate::priority::Crowd;
 use crate::regions::RegionSource;
 use crate::rings::Rings;
 use crate::snapshot::{Snapshot, all_threads};
@@ -68,7 +67,7 @@ impl Sources<'_> {
             .map_err(failed_to("wait"))?;
         // Counters start before the sampler that they belong to.
         self.events.bulk().rev().try_for_each(OpenEvent::enable)?;
-        let mut crowd = Crowd::new(self.threads.len());
+        drain.crowd.threads = self.threads.len() as i64;
         let mut standbys_run = self.events.starts_standbys;
         if standbys_run {
             self.events
@@ -83,7 +82,7 @@ impl Sources<'_> {
         }
         loop {
             let mut round = self.round(live, drain, outlet.backlog)?;
-            if !standbys_run && self.needs_standbys(drain, &mut crowd) {
+            if !standbys_run && self.needs_standbys(drain) {
                 self.events
                     .standbys
                     .iter()
@@ -134,11 +133,11 @@ impl Sources<'_> {
         })
     }
 
-    fn needs_standbys(&self, drain: &Drain<'_>, crowd: &mut Crowd) -> bool {
+    fn needs_standbys(&self, drain: &mut Drain<'_>) -> bool {
         match self.events.are_standbys_costly {
             _ if self.events.standbys.is_empty() => false,
             true => drain.came_too_late,
-            false => drain.came_late || drain.came_too_late || crowd.is_large(drain.new_threads),
+            false => drain.came_late || drain.came_too_late || drain.crowd.is_large(),
         }
     }
 

@@ -32,16 +32,12 @@ pub(crate) fn attr_for(lead: &Attr) -> Option<Attr> {
         && lead.flags & (F::FREQ | F::EXCLUSIVE) == F::FREQ
         && !lead.sample_type.intersects(S::READ | S::BRANCH_STACK);
     let is_bulky = lead.sample_stack_user as usize > 4 * SHORT_COPY && lead.sample_period >= 100;
-    ((is_clock(lead) || is_cycles) && is_plain && is_bulky).then(|| {
+    ((lead.is_clock() || is_cycles) && is_plain && is_bulky).then(|| {
         let mut attr = lead.clone();
         attr.flags -= F::PINNED;
         attr.sample_stack_user = COPY;
         attr
     })
-}
-
-pub(crate) fn is_clock(attr: &Attr) -> bool {
-    attr.kind == Attr::TYPE_SOFTWARE && attr.config <= 1
 }
 
 pub(crate) fn is_short_lived(lead: &Attr, ring_size: usize) -> bool {
@@ -57,10 +53,17 @@ pub(crate) fn ring_size(lead_ring_size: usize) -> usize {
     }
 }
 
-/// The longer a round takes, the longer the scheduler makes the next one wait. So of a ring that
-/// is filling up, only one sample in this many is taken.
-pub(crate) fn thinning_step(eighths_full: u64) -> u64 {
-    1 << eighths_full.saturating_sub(1).min(4)
+/// Of the samples in the standbys' rings, the drain takes only one in this many. Among `rivals`
+/// runnable threads on its CPU, it waits that many times as long as each round took, and the
+/// rings must outlast the wait.
+pub(crate) fn thinning_step(fullness_of_all: f64, frequency: u64, rivals: f64) -> u64 {
+    const SECONDS_PER_SAMPLE: f64 = 1e-6;
+    const SAFETY_FACTOR: f64 = 4.0;
+    // The rings' size cancels out: it scales both the samples and the time that they last.
+    let wait_in_rings = fullness_of_all * frequency as f64 * SECONDS_PER_SAMPLE * rivals;
+    ((wait_in_rings * SAFETY_FACTOR) as u64)
+        .next_power_of_two()
+        .min(64)
 }
 
 /// Decides which of a standby's samples on one CPU lie in gaps of its lead's.
@@ -111,7 +114,8 @@ impl GapFiller {
         self.lost += count;
     }
 
-    fn was_running(&self) -> bool {
+    /// Whether the standby has run since the lead's last sample.
+    pub fn was_running(&self) -> bool {
         self.running_since.is_some_and(|it| it <= self.last_lead)
     }
 
