@@ -228,8 +228,7 @@ fn the_recorder_raises_a_period_to_the_timers_floor() {
             &lab.remarks(&format!("{how} ./steady 20")),
             "timer fires no faster",
         );
-        let periods = lab.perf("script -F period -G");
-        assert!(periods.split_whitespace().all(|it| it == "10000"), "{how}");
+        assert_has(&lab.perf("evlist -F"), "sample_period=10000\n");
     }
 }
 

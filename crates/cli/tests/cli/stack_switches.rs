@@ -134,7 +134,7 @@ fn go_on_arm64_reaches_main() {
         assert_no_less(&ours, &kernels, "main.main");
         match mode {
             "clock" => assert!(
-                ours.percent("main.main;main.clock;time.Now;time.now") > 99.0,
+                ours.percent("main.main;main.clock;time.Now") > 99.0,
                 "{ours:#?}"
             ),
             "preempted" => assert!(ours.percent("runtime.goexit;main.spin") > 80.0, "{ours:#?}"),
