@@ -88,9 +88,8 @@ impl MappedCode {
         self.build_ids.add(&machine.dsos()[id], false);
         match (pinned, jit_process) {
             (Some(Pinned::Binary(pin)), _) if pin.identity().is_some() => {
-                if self.shelf.put(id, pin) && self.sampled.remove(&id) {
-                    self.replaced.push(id);
-                }
+                let was_loaded = self.shelf.put(id, pin) && self.sampled.remove(&id);
+                self.replaced.extend(was_loaded.then_some(id));
             }
             (Some(Pinned::Jit(process, dump)), Some(described)) => {
                 let code = machine.anonymous_code(pid);

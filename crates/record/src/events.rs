@@ -179,7 +179,8 @@ impl OpenEvents {
         let mut open = |(lead, group): (&OpenEvent, &Group)| {
             let own = FxHashSet::from_iter(lead.instances.iter().map(|it| it.place));
             let is_alone = group.events.len() == 1 && own.into_iter().all(|it| places.insert(it));
-            let mut attr = standby::attr_for(&lead.attr).filter(|_| is_alone)?;
+            let mut attr =
+                standby::attr_for(&lead.attr, options.keep_stacks).filter(|_| is_alone)?;
             if !self.starts_standbys {
                 attr.flags -= AttrFlags::ENABLE_ON_EXEC;
             }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use corescope::internal::Ring;
 use corescope_events::{CallGraph, Group};
+use corescope_perfdata::Attr;
 use rustix::buffer::spare_capacity;
 use rustix::event::{Timespec, epoll};
 use rustix::io::Errno;
@@ -39,6 +40,7 @@ pub(crate) struct RingsWithStandby {
     pub event: usize,
     pub lead: Ring,
     pub standby: Ring,
+    pub standby_attr: Attr,
     pub filler: GapFiller,
     /// The losses of those two as their rings have told them, and at the end as their counters do.
     pub told_losses: [u64; 2],
@@ -145,14 +147,15 @@ impl Rings {
             for instance in &standby.instances {
                 rings.attach(instance, &mut for_standby, standby::ring_size(size))?;
             }
-            let frequency = samplers[event].attr.sample_period;
+            let attr = &standby.attr;
             let pair = |(cpu, (_, standby))| {
                 Some(RingsWithStandby {
                     cpu,
                     event,
                     lead: for_samples.remove(&cpu)?.1,
                     standby,
-                    filler: GapFiller::new(frequency, events.starts_standbys),
+                    standby_attr: attr.clone(),
+                    filler: GapFiller::new(attr.sample_period, events.starts_standbys),
                     told_losses: [0; 2],
                     total_losses: None,
                 })

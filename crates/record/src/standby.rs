@@ -10,8 +10,9 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use corescope_perfdata::{Attr, AttrFlags, SampleType};
+use corescope_perfdata::{Attr, AttrFlags, Endian, Record, Registers, Sample, SampleType, Words};
 
+use crate::attrs::host_arch;
 use crate::backlog::SHORT_COPY;
 
 const COPY: u32 = 128;
@@ -22,7 +23,7 @@ const SAMPLES_THAT_PROVE_A_GAP: usize = 4;
 const HARDWARE_CYCLES: u32 = 0;
 
 /// The standby for `lead`, which has been opened, if it needs one and can have one.
-pub(crate) fn attr_for(lead: &Attr) -> Option<Attr> {
+pub(crate) fn attr_for(lead: &Attr, stores_registers: bool) -> Option<Attr> {
     use {AttrFlags as F, SampleType as S};
     // Any general counter takes cycles, but other events might compete with their own standby.
     let is_cycles = lead.kind == Attr::TYPE_HARDWARE
@@ -36,13 +37,23 @@ pub(crate) fn attr_for(lead: &Attr) -> Option<Attr> {
         let mut attr = lead.clone();
         attr.flags -= F::PINNED;
         attr.sample_stack_user = COPY;
+        if let Some(arch) = host_arch().filter(|_| !stores_registers) {
+            attr.sample_regs_user = arch.frame_register_mask();
+        }
         attr
     })
 }
 
+/// About how many seconds of one busy CPU's samples fill a ring.
+pub(crate) fn capacity(attr: &Attr, ring_size: usize) -> f64 {
+    const USUAL_FIELDS_AND_CHAIN: u32 = 128;
+    let sample =
+        USUAL_FIELDS_AND_CHAIN + 8 * attr.sample_regs_user.count_ones() + attr.sample_stack_user;
+    ring_size as f64 / f64::from(sample) / attr.sample_period as f64
+}
+
 pub(crate) fn is_short_lived(lead: &Attr, ring_size: usize) -> bool {
-    let samples = ring_size as f64 / f64::from(lead.sample_stack_user);
-    samples / (lead.sample_period as f64) < SAFE_DURATION.as_secs_f64()
+    capacity(lead, ring_size) < SAFE_DURATION.as_secs_f64()
 }
 
 pub(crate) fn ring_size(lead_ring_size: usize) -> usize {
@@ -53,17 +64,39 @@ pub(crate) fn ring_size(lead_ring_size: usize) -> usize {
     }
 }
 
-/// Of the samples in the standbys' rings, the drain takes only one in this many. Among `rivals`
-/// runnable threads on its CPU, it waits that many times as long as each round took, and the
-/// rings must outlast the wait.
-pub(crate) fn thinning_step(fullness_of_all: f64, frequency: u64, rivals: f64) -> u64 {
-    const SECONDS_PER_SAMPLE: f64 = 1e-6;
+/// Among `rivals` runnable threads on its CPU, the drain waits that many times as long as its last
+/// round took, and the standbys' rings must outlast the wait. So it takes only one of their
+/// samples in this many, and none of the leads' if that is more than 1. `unread` has the seconds
+/// of samples in all the leads' rings and in all the standbys'.
+pub(crate) fn thinning_step(unread: [f64; 2], frequency: u64, rivals: f64, capacity: f64) -> u64 {
+    const SECONDS_OF_WORK_PER_SAMPLE: [f64; 2] = [5e-6, 1e-6];
     const SAFETY_FACTOR: f64 = 4.0;
-    // The rings' size cancels out: it scales both the samples and the time that they last.
-    let wait_in_rings = fullness_of_all * frequency as f64 * SECONDS_PER_SAMPLE * rivals;
-    ((wait_in_rings * SAFETY_FACTOR) as u64)
-        .next_power_of_two()
+    let [lead, standby] = [0, 1].map(|it| unread[it] * SECONDS_OF_WORK_PER_SAMPLE[it]);
+    let wait = (lead + standby) * frequency as f64 * rivals;
+    ((SAFETY_FACTOR * wait / capacity).ceil() as u64)
         .min(64)
+        .next_power_of_two()
+}
+
+/// A standby's sample in the form of its lead's. The registers that it lacks are 0.
+pub(crate) fn encode_as_lead(
+    record: &[u8],
+    step: u64,
+    [lead, standby]: [&Attr; 2],
+    out: &mut Vec<u8>,
+) -> Option<()> {
+    let mut sample = Sample::parse(Record::at(record, Endian::NATIVE)?, standby)?;
+    let (mask, mut values) = (lead.sample_regs_user, [[0; 8]; 64]);
+    for (number, value) in sample.user_registers.iter().flat_map(Registers::iter) {
+        values[(mask & ((1 << number) - 1)).count_ones() as usize] = value.to_ne_bytes();
+    }
+    let values = Words::new(
+        values[..mask.count_ones() as usize].as_flattened(),
+        Endian::NATIVE,
+    );
+    sample.user_registers = (sample.user_registers).map(|it| Registers::new(it.abi, mask, values));
+    sample.period = sample.period.map(|period| period.saturating_mul(step));
+    sample.encode(lead, Endian::NATIVE, out).then_some(())
 }
 
 /// Decides which of a standby's samples on one CPU lie in gaps of its lead's.
@@ -71,8 +104,9 @@ pub(crate) struct GapFiller {
     /// Half of the time between two of the lead's samples, each of which stands for the time
     /// around it.
     margin: u64,
-    /// The standby's undecided samples, with their times, and how many are from an earlier round.
-    waiting: VecDeque<(u64, Vec<u8>)>,
+    /// The standby's undecided samples, with their times and thinning steps, and how many are
+    /// from an earlier round.
+    waiting: VecDeque<(u64, u64, Vec<u8>)>,
     overdue: usize,
     spare_buffers: Vec<Vec<u8>>,
     /// Since when the standby is known to run.
@@ -100,13 +134,11 @@ impl GapFiller {
     }
 
     /// In each round, the standby's ring comes first.
-    /// `encode` appends the sample to an empty buffer.
-    pub fn standby_sample(&mut self, time: u64, encode: impl FnOnce(&mut Vec<u8>)) {
+    pub fn standby_sample(&mut self, time: u64, step: u64, record: &[u8]) {
         self.running_since.get_or_insert(time);
-        let mut record = self.spare_buffers.pop().unwrap_or_default();
-        record.clear();
-        encode(&mut record);
-        self.waiting.push_back((time, record));
+        let mut copy = self.spare_buffers.pop().unwrap_or_default();
+        record.clone_into(&mut copy);
+        self.waiting.push_back((time, step, copy));
     }
 
     pub fn standby_lost(&mut self, count: u64) {
@@ -129,14 +161,14 @@ impl GapFiller {
     }
 
     /// Gives `stand_in` the samples that fill the gap before this one, if there is a gap.
-    pub fn lead_sample(&mut self, time: u64, stand_in: impl FnMut(&[u8])) {
+    pub fn lead_sample(&mut self, time: u64, stand_in: impl FnMut(&[u8], u64)) {
         self.decide_until(time, stand_in);
         (self.last_lead, self.is_in_gap) = (time, false);
     }
 
     /// Gives `stand_in` the samples of a gap that has not ended. Returns the numbers of samples
     /// that were thinned and lost since the last round.
-    pub fn end_round(&mut self, stand_in: impl FnMut(&[u8])) -> (u64, u64) {
+    pub fn end_round(&mut self, stand_in: impl FnMut(&[u8], u64)) -> (u64, u64) {
         self.is_in_gap |= self.waiting.len() >= SAMPLES_THAT_PROVE_A_GAP;
         if self.is_in_gap {
             self.decide_until(u64::MAX, stand_in);
@@ -149,14 +181,14 @@ impl GapFiller {
         (thinned as u64, std::mem::take(&mut self.lost))
     }
 
-    fn decide_until(&mut self, end: u64, mut stand_in: impl FnMut(&[u8])) {
+    fn decide_until(&mut self, end: u64, mut stand_in: impl FnMut(&[u8], u64)) {
         let gap = self.last_lead + self.margin..end.saturating_sub(self.margin);
         // A gap that began before the standby did counts as lost, and is left whole.
         let is_filled = self.is_in_gap && self.was_running();
-        while let Some((time, record)) = self.waiting.pop_front_if(|it| it.0 <= end) {
+        while let Some((time, step, record)) = self.waiting.pop_front_if(|it| it.0 <= end) {
             if is_filled && gap.contains(&time) {
                 self.thinned -= 1;
-                stand_in(&record);
+                stand_in(&record, step);
             }
             self.overdue = self.overdue.saturating_sub(1);
             self.spare_buffers.push(record);
@@ -189,18 +221,18 @@ mod tests {
                 let times = now * INTERVAL..(now + length) * INTERVAL;
                 let first = times.start + phase;
                 for time in (first..times.end).step_by(INTERVAL as usize) {
-                    filler.standby_sample(time, |_| {});
+                    filler.standby_sample(time, 1, &[]);
                 }
                 if untold > 0 {
                     filler.lead_lost(untold);
                     gaps += 1;
                 }
                 for tick in now..now + length.min(room) {
-                    filler.lead_sample(tick * INTERVAL, |_| stand_ins += 1);
+                    filler.lead_sample(tick * INTERVAL, |_, _| stand_ins += 1);
                     leads += 1;
                 }
                 (now, untold) = (now + length, length.saturating_sub(room));
-                let (more, lost) = filler.end_round(|_| stand_ins += 1);
+                let (more, lost) = filler.end_round(|_, _| stand_ins += 1);
                 prop_assert_eq!(lost, 0);
                 thinned += more;
             }
@@ -213,10 +245,10 @@ mod tests {
     #[test]
     fn a_gap_from_before_the_standby_ran_is_lost() {
         let mut filler = GapFiller::new(4000, false);
-        filler.lead_sample(INTERVAL, |_| unreachable!());
-        (10..20).for_each(|tick| filler.standby_sample(4 * tick * INTERVAL, |_| {}));
+        filler.lead_sample(INTERVAL, |_, _| unreachable!());
+        (10..20).for_each(|tick| filler.standby_sample(4 * tick * INTERVAL, 1, &[]));
         filler.lead_lost(78);
-        filler.lead_sample(80 * INTERVAL, |_| unreachable!());
-        assert_eq!(filler.end_round(|_| unreachable!()), (0, 78));
+        filler.lead_sample(80 * INTERVAL, |_, _| unreachable!());
+        assert_eq!(filler.end_round(|_, _| unreachable!()), (0, 78));
     }
 }

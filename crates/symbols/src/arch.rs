@@ -186,6 +186,18 @@ impl Arch {
         self.abi().mask
     }
 
+    /// The part of that mask without which no frame at all can be unwound.
+    pub fn frame_register_mask(self) -> u64 {
+        let abi = self.abi();
+        let frame_pointer = abi.frame_record.map(|record| record.fp);
+        let is_needed =
+            |number: u8| [PC, abi.sp, abi.ra].contains(&number) || Some(number) == frame_pointer;
+        let needed = (0..)
+            .zip(abi.from_perf)
+            .filter(|(_, number)| is_needed(**number));
+        needed.fold(0, |mask, (index, _)| mask | 1 << index) & abi.mask
+    }
+
     /// A register's name as `perf script` prints it.
     pub fn register_name(self, perf_index: u32) -> Option<&'static str> {
         self.abi().names.split(' ').nth(perf_index as usize)

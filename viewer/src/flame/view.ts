@@ -21,7 +21,7 @@ const FOUND = fromHex("#e88ff0");
 
 /** The shade follows the name, so that a function looks the same wherever it is. */
 function colourOf({ name, dso, isKernel, isNamed, isInlined }: CodeFunction): Colour {
-  if (!isNamed || name === "[truncated]") return NEUTRAL;
+  if (!isNamed || name === "[truncated]" || name === "[skipped]") return NEUTRAL;
   const isLibrary = /\.so(\.|$)|^\[/.test(dso);
   const [light, deep] = isKernel ? SHADES.Kernel : isLibrary ? SHADES.Libraries : SHADES.Program;
   let hash = 0;

@@ -1,15 +1,16 @@
 //! Emptying the rings, with as little work as can be.
 
+mod twins;
+
 use corescope_perfdata::{
-    Attr, AttrFlags, Endian, Events, Record, RecordType, Sample, SampleId, SampleType, Side,
+    AttrFlags, Endian, Events, Record, RecordType, Sample, SampleId, SampleType, Side,
 };
 
 use crate::backlog::{MISC_SHORTENED, Pressure, Round, SHORT_COPY};
 use crate::losses::encode_lost;
 use crate::pins::Pins;
 use crate::priority::Crowd;
-use crate::rings::{PairedRings, Rings, RingsWithStandby};
-use crate::standby;
+use crate::rings::Rings;
 
 pub(crate) struct Drain<'a> {
     pub events: &'a Events,
@@ -28,6 +29,7 @@ pub(crate) struct Drain<'a> {
     /// In this round.
     thinned: u64,
     chance: Chance,
+    stand_in: Vec<u8>,
     pressure: Pressure,
     round: Round,
 }
@@ -47,6 +49,7 @@ impl<'a> Drain<'a> {
             came_too_late: false,
             thinned: 0,
             chance: Chance(1),
+            stand_in: Vec::new(),
             pressure: Pressure::Low,
             round: Round::default(),
         }
@@ -66,7 +69,7 @@ impl<'a> Drain<'a> {
             .paired
             .iter_mut()
             .for_each(|rings| self.take_paired(rings));
-        let step = self.thinning_step(&rings.with_standby);
+        let step = self.thinning_step(rings);
         for pair in &mut rings.with_standby {
             self.take_with_standby(pair, step);
         }
@@ -96,101 +99,6 @@ impl<'a> Drain<'a> {
                 ..Round::default()
             },
         )
-    }
-
-    fn take_paired(
-        &mut self,
-        PairedRings {
-            lead,
-            understudy,
-            pairing,
-            told_loss,
-            total_loss,
-            ..
-        }: &mut PairedRings,
-    ) {
-        lead.drain(|record| match Side::parse(record) {
-            Some(Side::Lost { count, .. }) => pairing.lead_lost(count),
-            _ if record.kind == RecordType::SAMPLE && !pairing.lead_sample() => {}
-            _ => self.take(record, false),
-        });
-        understudy.drain(|record| match Side::parse(record) {
-            Some(Side::Lost { count, .. }) => {
-                *told_loss += count;
-                pairing.understudy_lost(count);
-            }
-            _ if record.kind == RecordType::SAMPLE => pairing.understudy_sample(record.bytes),
-            _ => {}
-        });
-        if let Some(total) = total_loss.take() {
-            pairing.close(total.saturating_sub(*told_loss));
-        }
-        let lost = pairing.settle(|bytes| self.take_stand_in(bytes));
-        self.dropped[0] += lost;
-    }
-
-    fn thinning_step(&mut self, rings: &[RingsWithStandby]) -> u64 {
-        // While no lead's ring is full, the standbys' samples are not needed.
-        let Some(late) = rings.iter().find(|it| it.lead.fullness() > 0.75) else {
-            return 1;
-        };
-        let fullness = rings.iter().map(|it| it.standby.fullness()).sum();
-        let frequency = self.events[late.event].attr.sample_period;
-        standby::thinning_step(fullness, frequency, self.crowd.rivals())
-    }
-
-    fn take_with_standby(&mut self, rings: &mut RingsWithStandby, step: u64) {
-        let RingsWithStandby {
-            event,
-            filler,
-            told_losses: [lead_loss, standby_loss],
-            ..
-        } = rings;
-        let (events, event) = (self.events, *event);
-        let time_of = |record: Record<'_>| events.time_of(record, event).unwrap_or(0);
-        self.came_late |= rings.lead.fullness() > 0.5;
-        rings.standby.drain(|record| {
-            if record.kind != RecordType::SAMPLE {
-                if let Some(Side::Lost { count, .. }) = Side::parse(record) {
-                    *standby_loss += count;
-                    filler.standby_lost(count);
-                }
-            } else if step == 1 {
-                filler.standby_sample(time_of(record), |out| out.extend_from_slice(record.bytes));
-            } else if let Some(sample) = self.chance.thin(record, &events[event].attr, step) {
-                filler.standby_sample(time_of(record), |out| {
-                    let _ = sample.encode(&events[event].attr, Endian::NATIVE, out);
-                });
-            }
-        });
-        rings.lead.drain(|record| {
-            if record.kind == RecordType::SAMPLE && step > 1 && filler.was_running() {
-                // Its copy of the stack would take more time than all the rest.
-                return filler.lead_lost(1);
-            } else if record.kind == RecordType::SAMPLE {
-                filler.lead_sample(time_of(record), |bytes| self.take_stand_in(bytes));
-            } else if let Some(Side::Lost { count, .. }) = Side::parse(record) {
-                *lead_loss += count;
-                return filler.lead_lost(count);
-            }
-            self.take(record, false);
-        });
-        if let Some([of_lead, of_standby]) = rings.total_losses.take() {
-            if of_lead > *lead_loss {
-                filler.lead_lost(of_lead - *lead_loss);
-            }
-            filler.standby_lost(of_standby.saturating_sub(*standby_loss));
-        }
-        self.came_too_late |= *lead_loss > 0;
-        let (thinned, lost) = filler.end_round(|bytes| self.take_stand_in(bytes));
-        self.thinned += thinned;
-        self.dropped[event] += lost;
-    }
-
-    fn take_stand_in(&mut self, bytes: &[u8]) {
-        if let Some(record) = Record::at(bytes, Endian::NATIVE) {
-            self.take(record, true);
-        }
     }
 
     fn take(&mut self, record: Record<'_>, is_short: bool) {
@@ -237,16 +145,14 @@ impl<'a> Drain<'a> {
         // Samples of a fixed period may be wanted one by one, and counts in samples add up anyway.
         let may_thin =
             attr.flags.contains(AttrFlags::FREQ) && !attr.sample_type.contains(SampleType::READ);
-        let mut sample = match self.pressure {
-            Pressure::ThinSamples(step) if may_thin => match self.chance.thin(record, attr, step) {
-                Some(sample) => sample,
-                None => {
-                    self.thinned += 1;
-                    return Some(());
-                }
-            },
-            _ => Sample::parse(record, attr)?,
-        };
+        let mut sample = Sample::parse(record, attr)?;
+        if let (Pressure::ThinSamples(step), true) = (self.pressure, may_thin) {
+            if !self.chance.keeps(step) {
+                self.thinned += 1;
+                return Some(());
+            }
+            sample.period = sample.period.map(|period| period.saturating_mul(step));
+        }
         let copy = sample.user_stack.unwrap_or_default();
         if is_short || self.pressure != Pressure::Low && copy.len() > SHORT_COPY {
             sample.user_stack = Some(&copy[..copy.len().min(SHORT_COPY)]);
@@ -263,15 +169,9 @@ impl<'a> Drain<'a> {
 struct Chance(u64);
 
 impl Chance {
-    /// Keeps one sample in `step`, a power of two, and gives it the period of them all.
-    fn thin<'a>(&mut self, record: Record<'a>, attr: &Attr, step: u64) -> Option<Sample<'a>> {
-        self.0 = self
-            .0
-            .wrapping_mul(6_364_136_223_846_793_005)
-            .wrapping_add(1);
-        ((self.0 >> 40) & (step - 1) == 0).then_some(())?;
-        let mut sample = Sample::parse(record, attr)?;
-        sample.period = sample.period.map(|period| period.saturating_mul(step));
-        Some(sample)
+    /// Is true once in `step` times, which is a power of two.
+    fn keeps(&mut self, step: u64) -> bool {
+        self.0 = (self.0.wrapping_mul(6_364_136_223_846_793_005)).wrapping_add(1);
+        (self.0 >> 40) & (step - 1) == 0
     }
 }
