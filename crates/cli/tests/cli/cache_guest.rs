@@ -327,9 +327,12 @@ fn eight_targets_take_fair_turns_on_three_rmids() {
 
     let lines = objects(&output.succeeded("cache").stdout);
     let (mut covered, mut statuses) = ([0.0; 8], BTreeSet::new());
+    let (mut turns, mut has_turn) = ([0; 8], [false; 8]);
     for (target, line) in (0..8).cycle().zip(&lines) {
         let reading = &line["llc_occupancy"];
         let coverage = reading["coverage"].as_f64().unwrap();
+        let had_turn = std::mem::replace(&mut has_turn[target], coverage > 0.0);
+        turns[target] += u32::from(coverage > 0.0 && !had_turn);
         assert_eq!(reading["bytes"].is_null(), coverage == 0.0);
         reading["bytes"]
             .as_f64()
@@ -342,7 +345,9 @@ fn eight_targets_take_fair_turns_on_three_rmids() {
         covered.into_iter().reduce(f64::min),
         covered.into_iter().reduce(f64::max),
     );
-    // A turn ends at a reading, so it may last 2.5 s. The first and the last are uneven.
+    // The order is exact. A turn's length is not: it ends at a reading, after the slowest draining.
+    let fewest_turns = turns.into_iter().min().unwrap();
+    assert!(turns.iter().all(|it| *it <= fewest_turns + 1), "{turns:?}");
     assert!(
         least >= Some(3.5) && most.unwrap() - least.unwrap() <= 5.0,
         "{covered:?}"

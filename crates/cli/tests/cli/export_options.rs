@@ -66,7 +66,7 @@ fn by_default_the_types_of_core_count_together() {
     lab.build("ledger", &[]);
     let event = |core| format!("page-faults/period=1,name='cpu_{core}.cycles.'/u");
     lab.run(&format!(
-        "record -m 4M -e {} -e {} ./ledger",
+        "record -m 32M -e {} -e {} ./ledger",
         event("core"),
         event("atom")
     ));

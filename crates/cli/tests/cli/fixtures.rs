@@ -1,6 +1,6 @@
 //! What a release stored opens, whole, in every later one.
 //!
-//! The files were made in a guest, or from generated trace, and are never made again.
+//! The files were made in a guest or a container, or from generated trace, and are never made again.
 
 use corescope_testkit::{have, repository, stdout_of};
 use serde_json::{Value, json};
@@ -140,4 +140,13 @@ fn arm_spe_of_the_first_format_opens_whole() {
         single_spaced(&text),
         "[000] 7000 9 40100c c000 [001] 7000 9 40100c c000"
     );
+}
+
+/// `jit_map -w alpha beta` and `jit`, whose map and dump are in the recording alone.
+#[test]
+fn copied_jit_files_open_whole() {
+    let (lab, _) = with_fixtures();
+    let folded = lab.folded("-f -i fixtures/v2/jit.data");
+    let names = ["alpha", "beta", "first", "second", "steady"];
+    assert_eq!(names.map(|it| folded.weight(it)), [30, 30, 30, 20, 10]);
 }

@@ -20,7 +20,7 @@ proptest! {
 
     #[test]
     fn overwritten_words_never_add_samples(
-        name in prop::sample::select(&["v1/unwound.data", "v1/kept-stacks.data", "v1/group.pipe"][..]),
+        name in prop::sample::select(&["v1/unwound.data", "v1/kept-stacks.data", "v1/group.pipe", "v2/jit.data"][..]),
         changes in prop::collection::vec((any::<prop::sample::Index>(), prop_oneof![any::<u64>(), 0..70_u64, Just(u64::MAX)]), 1..6),
     ) {
         let mut bytes = fixture(name);

@@ -124,6 +124,12 @@ fn side(entry: &Entry, endian: Endian) -> Option<Side<'_>> {
             let mut mmap = Mmap::new(CpuMode::User, number, pool.word(8), pool.word(9), name);
             (mmap.pid, mmap.tid) = (pid, tid);
             mmap.content_hash = flag.then(|| pool.bytes(10, 2));
+            mmap.layout = (number & 1 == 1).then(|| pool.word(12));
+            mmap.jit_process = (number & 2 == 2).then(|| corescope_perfdata::JitProcess {
+                number: parent_pid,
+                inner_pid: parent_tid,
+                started_at: pool.word(13),
+            });
             mmap.file = match entry.kind {
                 0 => FileId::Unknown,
                 1 => FileId::BuildId(pool.bytes(11, 2)),

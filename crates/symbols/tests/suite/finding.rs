@@ -299,3 +299,10 @@ fn a_live_process_in_a_container_shows_its_own_files() {
     }
     child.wait().unwrap();
 }
+
+/// Recordings store this hash. The value is that of Python's `xxhash` on the documented words.
+#[test]
+fn the_hash_of_a_layout_never_changes() {
+    let program = corescope_testkit::repository().join("tests/fixtures/symfs/files/calls");
+    assert_eq!(open(&program).layout(), 0xbee8_03c8_aff2_51a7);
+}

@@ -52,6 +52,26 @@ proptest! {
             prop_assert_eq!(name(map.symbol(address)), expected.as_deref());
         }
     }
+
+    /// The map is seen at time N with N entries, and a part of the next line.
+    #[test]
+    fn a_map_that_was_seen_to_grow_names_each_address_by_time(
+        entries in prop::collection::vec((0..60u64, 1..20u64, 0..4usize), 1..20),
+    ) {
+        let (mut text, mut growth) = (String::new(), Vec::new());
+        for (time, (start, size, seen)) in (0..).zip(&entries) {
+            growth.push((text.len() + seen, time));
+            text += &format!("{start:x} {size:x} f{time}\n");
+        }
+        let (map, reused) = JitMap::parse_growing(text.as_bytes(), &growth);
+        for (time, address) in (0..entries.len()).flat_map(|time| (0..80).map(move |it| (time, it))) {
+            let covers = |&(start, size, _): &(u64, u64, usize)| (start..start + size).contains(&address);
+            if let Some(last) = entries[..=time].iter().rposition(covers) {
+                let found = name_at(&reused, address, time as u64).or(name(map.symbol(address)));
+                prop_assert_eq!(found.map(str::to_owned), Some(format!("f{last}")));
+            }
+        }
+    }
 }
 
 /// Loads `old` at time 10 and `new` over it at 20, and moves `new` at 30.
