@@ -27,11 +27,17 @@ pub trait Loader: Send + Sync {
         None
     }
 
-    fn jit(&self, _pid: u32, _process: Option<JitProcess>) -> Result<JitMap, String> {
+    /// `copy` is what the recording has of the file: see [`JitRequest::copy`].
+    fn jit(&self, _pid: u32, _process: Option<JitProcess>, _copy: &[u8]) -> Result<JitMap, String> {
         Err(String::from("its symbols are not loaded here"))
     }
 
-    fn jit_dump(&self, _dso: &Dso, _process: Option<JitProcess>) -> Result<JitDump, String> {
+    fn jit_dump(
+        &self,
+        _dso: &Dso,
+        _process: Option<JitProcess>,
+        _copy: &[u8],
+    ) -> Result<JitDump, String> {
         Err(String::from("its symbols are not loaded here"))
     }
 
@@ -120,12 +126,18 @@ impl Search {
         }
     }
 
-    fn jit_request(&self, pid: u32, process: Option<JitProcess>) -> JitRequest {
+    fn jit_request<'a>(
+        &self,
+        pid: u32,
+        process: Option<JitProcess>,
+        copy: &'a [u8],
+    ) -> JitRequest<'a> {
         let time_of_day = |nanoseconds| SystemTime::UNIX_EPOCH + Duration::from_nanos(nanoseconds);
         JitRequest {
             pid,
             seen_alive: process.map(|it| (it.inner_pid, time_of_day(it.started_at))),
             recorded_at: self.recorded_at,
+            copy,
         }
     }
 
@@ -170,7 +182,7 @@ impl Loader for Search {
         self.paths.kernel_memory()
     }
 
-    fn jit(&self, pid: u32, process: Option<JitProcess>) -> Result<JitMap, String> {
+    fn jit(&self, pid: u32, process: Option<JitProcess>, copy: &[u8]) -> Result<JitMap, String> {
         let advice = "it is generated code without a map; have the runtime write one, as node --perf-basic-prof does";
         if !self.same_machine && self.paths.is_local() {
             return Err(String::from(match process {
@@ -178,20 +190,25 @@ impl Loader for Search {
                 None => "it was recorded on another machine; put its map under --symfs",
             }));
         }
-        let map = self.paths.jit_map(&self.jit_request(pid, process));
+        let map = self.paths.jit_map(&self.jit_request(pid, process, copy));
         map.map_err(|missing| match missing.reason() {
             Reason::Absent => String::from(advice),
             _ => missing.to_string(),
         })
     }
 
-    fn jit_dump(&self, dso: &Dso, process: Option<JitProcess>) -> Result<JitDump, String> {
+    fn jit_dump(
+        &self,
+        dso: &Dso,
+        process: Option<JitProcess>,
+        copy: &[u8],
+    ) -> Result<JitDump, String> {
         if self.is_guess(dso) {
             return Err(String::from(
                 "it was recorded on another machine; put it under --symfs",
             ));
         }
-        let mut process = self.jit_request(dso.pid, process);
+        let mut process = self.jit_request(dso.pid, process, copy);
         // On the dump's own clock, a later process's code comes after every sample.
         process.recorded_at.take_if(|_| self.is_monotonic);
         let dump = self.paths.jit_dump(&self.request(dso), &process);

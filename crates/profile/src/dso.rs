@@ -1,12 +1,13 @@
 //! The files and other sources of code in a recording, each loaded at most once.
 
+use std::io::Cursor;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use corescope_files::name_from_bytes;
 use corescope_perfdata::{CpuMode, JitProcess};
 use corescope_symbols::{
-    Binary, CodeMapping, Identity, JitCode, JitMap, Kernel, SourceFrame, Symbol,
+    Binary, CodeMapping, Identity, JitCode, JitDump, JitMap, Kernel, SourceFrame, Symbol,
 };
 use rustc_hash::FxHashMap;
 
@@ -66,8 +67,15 @@ pub enum DsoKind {
 
 enum Contents {
     Binary(Box<Binary>),
-    /// With the entries that reuse memory, which hold from their times on.
-    Jit(JitMap, Vec<JitCode>),
+    Jit(JitMap),
+    /// The recording's copy of a map.
+    CopiedJit {
+        map: JitMap,
+        /// The entries that reuse memory, which hold from their times on.
+        reused: Vec<JitCode>,
+        /// The map as it is now, for what the runtime had yet to write.
+        later: OnceLock<Option<JitMap>>,
+    },
     /// The recording's own names, in place of a binary.
     Stored(StoredNames),
 }
@@ -250,27 +258,41 @@ impl Dsos {
     }
 
     fn load_jit_map(&self, pid: u32, process: Option<JitProcess>) -> Result<Contents, String> {
-        let (map, reused) = match self.copied_jit_map(process) {
-            Some(copied) => copied,
-            None => (self.loader.jit(pid, process)?, Vec::new()),
-        };
-        Ok(Contents::Jit(map, reused))
+        match self.copied_jit_map(process) {
+            Some(copied) => Ok(copied),
+            None => self.loader.jit(pid, process, &[]).map(Contents::Jit),
+        }
     }
 
-    fn copied_jit_map(&self, process: Option<JitProcess>) -> Option<(JitMap, Vec<JitCode>)> {
-        self.jit_files.get()?.map(process?)
+    fn copied_jit_map(&self, process: Option<JitProcess>) -> Option<Contents> {
+        let (map, reused) = self.jit_files.get()?.map(process?)?;
+        let later = OnceLock::new();
+        Some(Contents::CopiedJit { map, reused, later })
+    }
+
+    /// The process of `anonymous`, and what the recording has of its file with this path.
+    fn copied_jit_file(&self, anonymous: &Dso, path: &[u8]) -> (Option<JitProcess>, &[u8]) {
+        let process = match anonymous.kind {
+            DsoKind::Jit { process, .. } => process,
+            _ => None,
+        };
+        let copies = self.jit_files.get().zip(process);
+        (
+            process,
+            copies.map_or(&[], |(files, it)| files.bytes(it, path)),
+        )
     }
 
     /// The entries of the map of `anonymous` that reuse memory, if the recording has their times.
     pub(crate) fn reused_code(&self, anonymous: DsoId) -> Vec<JitCode> {
         let dso = &self[anonymous];
         if let (DsoKind::Jit { process, .. }, None) = (&dso.kind, dso.contents.get())
-            && let Some((map, reused)) = self.copied_jit_map(*process)
+            && let Some(copied) = self.copied_jit_map(*process)
         {
-            dso.contents.get_or_init(|| Ok(Contents::Jit(map, reused)));
+            dso.contents.get_or_init(|| Ok(copied));
         }
         match dso.contents.get() {
-            Some(Ok(Contents::Jit(_, reused))) => reused.clone(),
+            Some(Ok(Contents::CopiedJit { reused, .. })) => reused.clone(),
             _ => Vec::new(),
         }
     }
@@ -311,19 +333,13 @@ impl Dsos {
 
     /// The code in the jitdump `file`, which describes the memory of `anonymous`.
     pub(crate) fn dumped_code(&self, file: DsoId, anonymous: DsoId) -> Vec<JitCode> {
-        let process = match self[anonymous].kind {
-            DsoKind::Jit { process, .. } => process,
-            _ => None,
-        };
-        let copies = self.jit_files.get().zip(process);
-        let dump = match copies.and_then(|(files, process)| files.dump(process, &self[file].path)) {
-            Some(copied) => Ok(copied),
-            None => self.loader.jit_dump(&self[file], process),
-        };
+        let (process, copy) = self.copied_jit_file(&self[anonymous], &self[file].path);
+        let dump = (self.loader.jit_dump(&self[file], process, copy))
+            .or_else(|failure| JitDump::read(Cursor::new(copy)).or(Err(failure)));
         let code = dump.map(|dump| dump.code(self.loader.is_monotonic()));
         let path = name_from_bytes(&self[file].path);
         self[anonymous].dump_failure.get_or_init(|| match &code {
-            Ok(_) => format!("it is generated code that {path} does not list"),
+            Ok(_) => format!("it is generated code that {path} does not list, or not yet if its writer still runs"),
             Err(failure) => format!("its jitdump {path}: {failure}"),
         });
         code.unwrap_or_default()
@@ -410,7 +426,12 @@ impl Dsos {
             }),
             _ => match self.contents(id)? {
                 Contents::Binary(binary) => binary.symbol(offset),
-                Contents::Jit(map, _) => map.symbol(offset),
+                Contents::Jit(map) => map.symbol(offset),
+                Contents::CopiedJit { map, later, .. } => map.symbol(offset).or_else(|| {
+                    let (process, copy) = self.copied_jit_file(dso, b"");
+                    let load = || self.loader.jit(dso.pid, process, copy).ok();
+                    later.get_or_init(load).as_ref()?.symbol(offset)
+                }),
                 Contents::Stored(names) => names.symbol(dso, offset),
             },
         }

@@ -1,10 +1,9 @@
 //! The JIT maps and jitdumps that the recorder copied into a recording.
 
 use std::collections::BTreeMap;
-use std::io::Cursor;
 
 use corescope_perfdata::{JitFilePiece, JitProcess};
-use corescope_symbols::{JitCode, JitDump, JitMap};
+use corescope_symbols::{JitCode, JitMap};
 
 /// By the number of their process, and then by path, which is empty for a map.
 #[derive(Default)]
@@ -47,8 +46,12 @@ impl JitFiles {
         Some(JitMap::parse_growing(&map.bytes, growth))
     }
 
-    pub fn dump(&self, process: JitProcess, path: &[u8]) -> Option<JitDump> {
-        let file = self.0.get(&process.number)?.get(path)?;
-        JitDump::read(Cursor::new(&file.bytes)).ok()
+    /// As much of a process's file as the recording has.
+    pub fn bytes(&self, process: JitProcess, path: &[u8]) -> &[u8] {
+        let file = self
+            .0
+            .get(&process.number)
+            .and_then(|files| files.get(path));
+        file.map_or(&[], |file| &file.bytes)
     }
 }

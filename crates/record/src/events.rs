@@ -172,8 +172,8 @@ impl OpenEvents {
     ) {
         let first = &self.samplers[0].attr;
         self.are_standbys_costly = options.has_counters_beside && !first.is_clock();
-        self.starts_standbys =
-            !self.are_standbys_costly && standby::is_short_lived(first, ring_size);
+        self.starts_standbys = first.is_clock()
+            || !self.are_standbys_costly && standby::is_short_lived(first, ring_size);
         // A ring's losses tell of one event only if each CPU has one, as with core types.
         let mut places = FxHashSet::default();
         let mut open = |(lead, group): (&OpenEvent, &Group)| {

@@ -11,6 +11,7 @@ use corescope_perfdata::{Endian, JitFilePiece, JitProcess};
 use corescope_profile::DsoId;
 use rustc_hash::FxHashMap;
 
+use crate::budget::Share;
 use crate::jit_process::WatchedProcess;
 
 /// Readers take no larger file.
@@ -31,7 +32,7 @@ struct Followed {
     process: Arc<WatchedProcess>,
     is_sampled: bool,
     map: Progress,
-    dumps: Vec<(File, Progress)>,
+    dumps: Vec<((File, Share), Progress)>,
 }
 
 /// How much of a file is in the recording.
@@ -80,7 +81,7 @@ impl JitCopies {
         });
     }
 
-    pub fn add_dump(&mut self, code: DsoId, path: &[u8], file: File, writer: &mut Writer) {
+    pub fn add_dump(&mut self, code: DsoId, path: &[u8], file: (File, Share), writer: &mut Writer) {
         if let Some(followed) = self.processes.get_mut(&code) {
             let path = path.to_vec();
             followed.dumps.retain(|(_, it)| it.path != path);
@@ -124,7 +125,7 @@ impl JitCopies {
     ) -> io::Result<()> {
         for followed in self.processes.values_mut().filter(|it| it.is_sampled) {
             let (process, map) = (&followed.process, followed.process.map());
-            let dumps = (followed.dumps.iter_mut()).map(|(file, progress)| (&*file, progress));
+            let dumps = (followed.dumps.iter_mut()).map(|(file, progress)| (&file.0, progress));
             for (file, progress) in dumps.chain(map.as_deref().zip(Some(&mut followed.map))) {
                 while let Some(bytes) = progress.read_on(file, process) {
                     let piece = JitFilePiece {

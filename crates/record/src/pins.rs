@@ -33,9 +33,9 @@ pub(crate) struct Pin {
 }
 
 /// The inode, the size and the time of the last change.
-type Stamp = (u64, u64, i64, i64);
+pub(crate) type Stamp = (u64, u64, i64, i64);
 
-fn stamp_of(file: &Metadata) -> Stamp {
+pub(crate) fn stamp_of(file: &Metadata) -> Stamp {
     (file.ino(), file.size(), file.ctime(), file.ctime_nsec())
 }
 
@@ -61,7 +61,7 @@ impl Pin {
 pub(crate) enum Pinned {
     Binary(Arc<Pin>),
     /// For generated code, or with the file for a jitdump.
-    Jit(Arc<WatchedProcess>, Option<File>),
+    Jit(Arc<WatchedProcess>, Option<(File, Share)>),
 }
 
 /// Which mapping a record is about.
@@ -85,12 +85,13 @@ impl Pins {
     pub fn new() -> Self {
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         let in_use = fs::read_dir("/proc/self/fd").map_or(0, Iterator::count) as u64;
+        let descriptors = Budget::new((limit.saturating_sub(in_use) / 2).min(MAX_DESCRIPTORS));
         Self {
             open: FxHashMap::default(),
-            descriptors: Budget::new((limit.saturating_sub(in_use) / 2).min(MAX_DESCRIPTORS)),
+            descriptors: descriptors.clone(),
             memory: Budget::new(MAX_MEMORY),
             mappings: Budget::new(MAX_MAPPINGS),
-            jit_processes: JitProcesses::new(),
+            jit_processes: JitProcesses::new(descriptors),
         }
     }
 
@@ -102,6 +103,7 @@ impl Pins {
             Pinned::Jit(self.jit_processes.watch(mmap.pid, time), None)
         } else if is_jitdump(mmap.path) {
             let dump = mapped_file(mmap)?.candidates().next();
+            let dump = dump.zip(self.descriptors.take(1));
             Pinned::Jit(self.jit_processes.watch(mmap.pid, time), dump)
         } else if mmap.path == VDSO {
             Pinned::Binary(self.pin_vdso(mmap)?)

@@ -138,14 +138,20 @@ impl HeldBinary {
 
     /// The kernel reports no unmapping, as by `dlclose`.
     fn was_unmapped(&mut self, users: &[CodeUser], now: Instant) -> bool {
+        let is_mapped = || users.chunk_by(|a, b| a.pid == b.pid).any(maps_a_file_at);
         if let Some((since, sweeps)) = &mut self.unmapped {
             *sweeps += u8::from(now > *since);
-            return *sweeps >= SWEEPS_TO_CATCH_UP;
+            // The records since may have told of a child that has inherited it.
+            return self
+                .unmapped
+                .take_if(|it| it.1 >= SWEEPS_TO_CATCH_UP)
+                .is_some()
+                && !is_mapped();
         }
         let (deleted_at, next) = self.checks.get_or_insert((now, now));
         if now >= *next {
             *next = now + ((now - *deleted_at) / 4).min(MAX_CHECK_INTERVAL);
-            if !users.iter().any(|it| maps_a_file_at(it.tid, it.address)) {
+            if !is_mapped() {
                 self.unmapped = Some((Instant::now(), 0));
             }
         }

@@ -8,6 +8,7 @@ use std::path::Path;
 use corescope_perfdata::{
     Attr, AttrFlags, Comm, CpuMode, Endian, FileId, Mmap, SampleId, Side, TaskChange,
 };
+use corescope_profile::CodeUser;
 use corescope_symbols::running_kernel_build_id;
 use corescope_workload::{Thread, thread_name, threads_of};
 
@@ -166,16 +167,21 @@ impl Snapshot<'_> {
     }
 }
 
-/// Whether a thread has a file mapped at `address`, or may have as far as this user can tell.
-pub(crate) fn maps_a_file_at(tid: u32, address: u64) -> bool {
-    let holds_it = |mmap: Mmap<'_>| {
+/// Whether one process has a file mapped at any of these addresses, or may have for all that this
+/// user can tell.
+pub(crate) fn maps_a_file_at(of_process: &[CodeUser]) -> bool {
+    let pid = of_process[0].pid;
+    let holds_one = |mmap: Mmap<'_>| {
         let is_of_file = !matches!(mmap.file, FileId::Inode { inode: 0, .. });
-        is_of_file && (mmap.start..mmap.start + mmap.length).contains(&address)
+        let addresses = mmap.start..mmap.start + mmap.length;
+        is_of_file && of_process.iter().any(|it| addresses.contains(&it.address))
     };
-    match fs::read(format!("/proc/{tid}/maps")) {
+    match fs::read(format!("/proc/{pid}/maps")) {
+        // The first thread may have ended before the others.
+        Ok(text) if text.is_empty() => true,
         Ok(text) => (text.split(|&byte| byte == b'\n'))
-            .filter_map(|line| parse_mapping(line, tid))
-            .any(holds_it),
+            .filter_map(|line| parse_mapping(line, pid))
+            .any(holds_one),
         Err(error) => error.kind() != std::io::ErrorKind::NotFound,
     }
 }

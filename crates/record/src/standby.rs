@@ -5,7 +5,8 @@
 //! whose ring lasts many times longer. Its samples fill the gaps in its lead's. It has the same
 //! frequency, because each thread starts a whole period: a lower one would miss short threads.
 //!
-//! A standby costs interrupts and a counter, so it runs only when a gap is likely.
+//! A clock's standby shares the timer's interrupts, and always runs. That of `cycles` costs
+//! interrupts and a counter, so it runs only when a gap is likely.
 
 use std::collections::VecDeque;
 use std::time::Duration;

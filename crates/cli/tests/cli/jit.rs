@@ -120,3 +120,31 @@ fn node_shows_its_javascript() {
         assert!(2 * whole > inner, "{ours} {nodes}: {folded:?}");
     }
 }
+
+/// Node keeps the end of its dump in a buffer until it exits.
+#[test]
+fn a_dump_that_is_flushed_after_the_recording_names_it() {
+    let Some(lab) = Lab::new().filter(|_| have(&["node"])) else {
+        return;
+    };
+    let program = "function hot(x) { for (let i = 0; i < 1e6; i++) x = (x * 31 + i) | 0; return x }
+        for (let i = 0; i < 300; i++) hot(i);
+        console.log(); while (!require('fs').existsSync('stop')) hot(1)";
+    let mut node = lab.shell("exec node --perf-prof --no-turbo-inlining -e \"$1\"");
+    let mut node = spawn_until_ready(node.arg(program));
+    let record = format!("record -k mono -e cpu-clock:u -p {} sleep 0.5", node.id());
+    let recorded = lab.corescope(&record).output().unwrap();
+    sh(&lab, "touch stop");
+    node.wait().unwrap();
+    assert!(recorded.status.success(), "{recorded:?}");
+    let folded = lab.folded("");
+    let weight = |name: &str| -> u64 {
+        folded
+            .0
+            .iter()
+            .filter(|it| it.0.contains(name))
+            .map(|it| it.1)
+            .sum()
+    };
+    assert!(2 * weight("hot") > weight(""), "{folded:?}");
+}

@@ -1,6 +1,7 @@
 //! A process's JIT map belongs to its recording, and no other process's names it.
 
-use std::process::Child;
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Stdio};
 
 use corescope_testkit::{have, newest_perf, stdout_of};
 
@@ -180,4 +181,68 @@ fn perfs_recording_is_not_named_from_a_later_map() {
     std::fs::remove_file(map).unwrap();
     assert_eq!((before, after, accepted), (30, 0, 30));
     assert_has(&remarks, "written after the recording");
+}
+
+#[test]
+fn a_map_that_grows_after_the_recording_adds_to_its_copy() {
+    let Some(lab) = compiler() else { return };
+    let script = format!("exec $0 {FAULTS} ./jit_map -w unlisted");
+    let mut recorder = lab
+        .shell(&script)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let pid = BufReader::new(recorder.stdout.as_mut().unwrap())
+        .lines()
+        .next();
+    let map = format!("/tmp/perf-{}.map", pid.unwrap().unwrap());
+    std::fs::write(&map, "1000 10 flushed\n").unwrap();
+    wait_for_samples(&lab, 30);
+    finish(recorder);
+    let names = |text: &str| {
+        std::fs::write(&map, text).unwrap();
+        lab.run("archive -o packed");
+        let names = ["", "-i packed"].map(|input| own(&lab, input, "buffered"));
+        std::fs::remove_file(&map).unwrap();
+        names
+    };
+    assert_eq!(names("1000 10 flushed\n20000000 1000 buffered\n"), [30; 2]);
+    assert_eq!(names("1000 10 another\n20000000 1000 buffered\n"), [0; 2]);
+}
+
+#[test]
+fn a_map_ends_at_exec_and_outlasts_a_fork() {
+    let Some(lab) = compiler() else { return };
+    let mut recorder =
+        spawn_until_ready(&mut lab.shell(&format!("exec $0 {FAULTS} {CONTAINED} -w -x alpha")));
+    wait_for_samples(&lab, 30);
+    step(&mut recorder);
+    wait_for_samples(&lab, 60);
+    finish(recorder);
+    assert_eq!(own(&lab, "", "alpha"), 30);
+
+    sh(&lab, "rm perf.data");
+    let script = "./jit_map -w -d alpha beta | tee pids";
+    let recorder = spawn_until_ready(lab.corescope(&format!("{FAULTS} sh -c")).arg(script));
+    wait_for_samples(&lab, 30);
+    finish(recorder);
+    sh(&lab, "rm /tmp/perf-$(head -1 pids).map");
+    assert_eq!(counts(&lab, "", ["alpha", "beta"]), [30, 30]);
+}
+
+#[test]
+fn a_service_may_give_up_root_before_it_writes_its_map() {
+    let Some(lab) = compiler() else { return };
+    if !corescope_testkit::is_root() {
+        return corescope_testkit::announce_skip("root, to have two users");
+    }
+    let script = "./jit_map -u -w alpha | tee pids";
+    let mut recorder = spawn_until_ready(lab.corescope(&format!("{FAULTS} sh -c")).arg(script));
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    step(&mut recorder);
+    wait_for_samples(&lab, 30);
+    finish(recorder);
+    sh(&lab, "rm /tmp/perf-$(head -1 pids).map");
+    assert_eq!(own(&lab, "", "alpha"), 30);
 }

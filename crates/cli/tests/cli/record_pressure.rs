@@ -54,6 +54,15 @@ fn a_stopped_recorder_with_small_rings_loses_stack_bytes_alone() {
 }
 
 #[test]
+fn the_first_stall_of_a_clock_loses_nothing_either() {
+    let Some(lab) = Lab::new() else { return };
+    let line = "corescope record -g -e cpu-clock sh -c 'kill -STOP $PPID; ./stampede 2 200; kill -CONT $PPID'";
+    let output = succeed(&mut lab.build("stampede", &[]).typed(line));
+    assert_eq!(lab.report("")["lost"], 0, "{}", stderr(&output));
+    assert_weights(&lab, &output.stdout, 0.2);
+}
+
+#[test]
 fn a_stalled_output_thins_samples_and_scales_their_periods() {
     let Some(lab) = Lab::with_perf() else { return };
     let mut command = lab

@@ -10,10 +10,10 @@ use crate::names::Names;
 /// Fewer DSOs and names than this are not worth a collection.
 const MIN_COLLECTED: usize = 1024;
 
-/// A live thread that maps a DSO, and one address at which it does.
+/// One mapping of a DSO in a live process.
 #[derive(Clone, Copy)]
 pub struct CodeUser {
-    pub tid: u32,
+    pub pid: u32,
     pub address: u64,
 }
 
@@ -53,17 +53,13 @@ impl LiveMachine {
     /// kernel reports no unmapping, so they may have dropped it since.
     pub fn users(&mut self) -> FxHashMap<DsoId, Vec<CodeUser>> {
         self.with(|machine| {
-            let live = machine.state.threads.iter().filter(|(_, it)| !it.has_ended);
-            let one_thread_each: FxHashMap<u32, u32> =
-                live.map(|(tid, it)| (it.pid, *tid)).collect();
+            let live = machine.state.threads.values().filter(|it| !it.has_ended);
             let mut users = FxHashMap::<DsoId, Vec<CodeUser>>::default();
-            for (pid, tid) in one_thread_each {
+            for pid in FxHashSet::from_iter(live.map(|it| it.pid)) {
                 let space = machine.state.processes.get(&pid);
                 for mapping in space.iter().flat_map(|it| it.mappings()) {
                     let (users, address) = (users.entry(mapping.dso).or_default(), mapping.start);
-                    if users.last().is_none_or(|last| last.tid != tid) {
-                        users.push(CodeUser { tid, address });
-                    }
+                    users.push(CodeUser { pid, address });
                 }
                 if machine.jit_process(pid).is_some() {
                     users.entry(machine.anonymous_code(pid)).or_default();

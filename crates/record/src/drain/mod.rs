@@ -115,11 +115,16 @@ impl<'a> Drain<'a> {
                         .extend(self.pins.pin(&mmap, self.events.time_of(record, event)));
                 }
             }
-            RecordType::FORK => self.crowd.threads += 1,
-            RecordType::EXIT | RecordType::COMM => match Side::parse(record) {
+            RecordType::FORK | RecordType::EXIT | RecordType::COMM => match Side::parse(record) {
+                Some(Side::Fork(fork)) => {
+                    self.crowd.threads += 1;
+                    if fork.pid != fork.parent_pid {
+                        self.pins.jit_processes.fork(fork.parent_pid);
+                    }
+                }
                 Some(Side::Exit(exit)) => {
                     self.crowd.threads -= 1;
-                    self.pins.jit_processes.end_thread(exit.pid);
+                    self.pins.jit_processes.end_thread(exit.pid, exit.tid);
                 }
                 Some(Side::Comm(comm)) if comm.exec => {
                     let time = self.events.time_of(record, event);

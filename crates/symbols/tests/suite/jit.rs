@@ -18,7 +18,7 @@ fn name(symbol: Option<Symbol<'_>>) -> Option<&str> {
     symbol.map(|symbol| std::str::from_utf8(symbol.raw_name).unwrap())
 }
 
-fn process(pid: u32) -> JitRequest {
+fn process(pid: u32) -> JitRequest<'static> {
     JitRequest {
         pid,
         ..JitRequest::default()
