@@ -100,6 +100,11 @@ impl OpenEvents {
                     wake_after,
                 ));
             }
+            // A standby covers a late wake, so its lead can interrupt the target less often.
+            let lead = &mut samplers[first].attr;
+            if may_pair && standby::attr_for(lead, true).is_some() {
+                lead.wakeup = (ring_size / 4).min(1 << 20) as u32;
+            }
             let twin = attrs::understudy(&samplers[first].attr).filter(|_| may_pair && is_alone);
             let is_paired = twin.is_some();
             samplers.extend(twin.map(|attr| {
@@ -184,7 +189,7 @@ impl OpenEvents {
             if !self.starts_standbys {
                 attr.flags -= AttrFlags::ENABLE_ON_EXEC;
             }
-            let wake_after = standby::ring_size(ring_size) as u32 / 2;
+            let wake_after = standby::ring_size(&attr, ring_size) as u32 / 2;
             let mut event = OpenEvent::new(&lead.name, attr, Latitude::default(), wake_after);
             let mut opener = Opener { notes: Vec::new() };
             let opened = opener.open(std::slice::from_mut(&mut event), &[], &sites(&group.events));

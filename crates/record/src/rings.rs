@@ -145,7 +145,11 @@ impl Rings {
         for (event, standby) in events.standbys.iter().enumerate() {
             let mut for_standby = ByCpu::new();
             for instance in &standby.instances {
-                rings.attach(instance, &mut for_standby, standby::ring_size(size))?;
+                rings.attach(
+                    instance,
+                    &mut for_standby,
+                    standby::ring_size(&standby.attr, size),
+                )?;
             }
             let attr = &standby.attr;
             let pair = |(cpu, (_, standby))| {

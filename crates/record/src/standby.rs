@@ -19,6 +19,8 @@ use crate::backlog::SHORT_COPY;
 const COPY: u32 = 128;
 /// A ring that fills sooner than this is lost to an ordinary delay.
 const SAFE_DURATION: Duration = Duration::from_millis(50);
+/// perf's ring lasts about as long.
+const ENOUGH_DURATION: Duration = Duration::from_millis(1500);
 /// This many of a standby's samples in a row, with none of its lead's, can only lie in a gap.
 const SAMPLES_THAT_PROVE_A_GAP: usize = 4;
 const HARDWARE_CYCLES: u32 = 0;
@@ -57,12 +59,14 @@ pub(crate) fn is_short_lived(lead: &Attr, ring_size: usize) -> bool {
     capacity(lead, ring_size) < SAFE_DURATION.as_secs_f64()
 }
 
-pub(crate) fn ring_size(lead_ring_size: usize) -> usize {
-    match lead_ring_size {
-        // This leaves room for both in what any user may lock for a CPU.
-        ..=0x4_0000 => (lead_ring_size / 2).max(64 << 10),
+pub(crate) fn ring_size(standby: &Attr, lead_ring_size: usize) -> usize {
+    // A smaller ring than the lead's leaves room for both in what any user may lock for a CPU.
+    let largest = match lead_ring_size {
+        ..=0x4_0000 => lead_ring_size / 2,
         _ => lead_ring_size.min(2 << 20),
-    }
+    };
+    let enough = (ENOUGH_DURATION.as_secs_f64() / capacity(standby, 1)) as usize;
+    enough.next_power_of_two().min(largest).max(64 << 10)
 }
 
 /// Among `rivals` runnable threads on its CPU, the drain waits that many times as long as its last

@@ -97,10 +97,12 @@ const RECORDINGS: [&str; 7] = [
 
 fn lab() -> Option<Lab> {
     let lab = Lab::with_perf()?;
-    lab.build("split", &[])
-        .build("deep", &[])
-        .build("faults", &[])
-        .build("ledger", &[WITH_FRAME_POINTERS]);
+    // perf wrongly names the PLT's header `_init`. Only lazy binding runs it.
+    let at_once = "-Wl,-z,now";
+    lab.build("split", &[at_once])
+        .build("deep", &[at_once])
+        .build("faults", &[at_once])
+        .build("ledger", &[at_once, WITH_FRAME_POINTERS]);
     Some(lab)
 }
 

@@ -46,7 +46,10 @@ impl Drain<'_> {
             return 1;
         };
         let of_lead = standby::capacity(&self.events[late.event].attr, rings.size);
-        let of_standby = standby::capacity(&late.standby_attr, standby::ring_size(rings.size));
+        let of_standby = standby::capacity(
+            &late.standby_attr,
+            standby::ring_size(&late.standby_attr, rings.size),
+        );
         let unread = [
             pairs.iter().map(|it| it.lead.fullness() * of_lead).sum(),
             pairs
