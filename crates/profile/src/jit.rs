@@ -46,6 +46,10 @@ impl Schedule {
         self.dumps.retain(|dump| dump.pid != pid);
     }
 
+    pub fn has_code_of(&self, pid: u32) -> bool {
+        self.dumps.iter().any(|dump| dump.pid == pid)
+    }
+
     #[inline]
     pub fn is_due(&self, time: Option<u64>) -> bool {
         self.next.is_some_and(|next| next <= time.unwrap_or(0))

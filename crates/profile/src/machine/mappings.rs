@@ -163,9 +163,14 @@ impl Machine<'_> {
                 pid,
             );
             let anonymous = self.anonymous_code(pid);
-            let mapping = in_place(dso, addresses);
-            Arc::make_mut(self.state.processes.entry(pid).or_default())
-                .map_dumped(anonymous, mapping);
+            // A daemon goes on writing to the file of the parent that it has outlived.
+            let has_ended = self.state.threads.get(&pid).is_some_and(|it| it.has_ended);
+            let heirs =
+                (self.state.jit_ancestors.iter()).filter(|(_, it)| has_ended && **it == pid);
+            for pid in heirs.map(|(heir, _)| *heir).chain([pid]) {
+                let space = Arc::make_mut(self.state.processes.entry(pid).or_default());
+                space.map_dumped(anonymous, in_place(dso, addresses.clone()));
+            }
         }
         true
     }

@@ -66,6 +66,8 @@ struct State {
     jit: jit::Schedule,
     /// By PID, where the recorder has described a process that generates code.
     jit_processes: FxHashMap<u32, JitProcess>,
+    /// For each forked child that has inherited generated code, the process that mapped it.
+    jit_ancestors: FxHashMap<u32, u32>,
     /// The pieces so far, until the mark that follows them all.
     jit_files: JitFiles,
     /// Files whose first mapping no record with a time has followed yet.
@@ -207,6 +209,7 @@ impl<'a> Machine<'a> {
     fn end_generated_code(&mut self, pid: u32) {
         self.state.jit.cancel(pid);
         self.state.jit_processes.remove(&pid);
+        self.state.jit_ancestors.remove(&pid);
     }
 
     fn rename(&mut self, comm: &Comm<'_>) {
@@ -234,6 +237,13 @@ impl<'a> Machine<'a> {
             .insert(fork.tid, Thread::new(fork.pid, comm));
         if fork.pid != fork.parent_pid && fork.pid == fork.tid {
             self.end_generated_code(fork.pid);
+            let parent = fork.parent_pid;
+            let generates_code =
+                self.jit_process(parent).is_some() || self.state.jit.has_code_of(parent);
+            let ancestor = self.state.jit_ancestors.get(&parent).copied();
+            if let Some(ancestor) = ancestor.or(generates_code.then_some(parent)) {
+                self.state.jit_ancestors.insert(fork.pid, ancestor);
+            }
             let inherited = self
                 .state
                 .processes
