@@ -63,6 +63,15 @@ pub fn self_shares(peer: &Path, ours: &Path) -> anyhow::Result<String> {
 }
 
 pub fn lines(peer: &Path, ours: &Path) -> anyhow::Result<String> {
+    lines_and_more(peer, ours, 0)
+}
+
+/// perf leaves out the last branch of a CoreSight trace.
+pub fn traced_branches(peer: &Path, ours: &Path) -> anyhow::Result<String> {
+    lines_and_more(peer, ours, 1)
+}
+
+fn lines_and_more(peer: &Path, ours: &Path, more: usize) -> anyhow::Result<String> {
     let lines = |path| anyhow::Ok(BufReader::new(File::open(path)?).lines());
     let (mut ours, mut count) = (lines(ours)?, 0);
     for line in lines(peer)? {
@@ -75,7 +84,7 @@ pub fn lines(peer: &Path, ours: &Path) -> anyhow::Result<String> {
         ensure!(own.starts_with(known), "\n{line}\n{own}");
         count += 1;
     }
-    ensure!(ours.next().is_none(), "ours is longer");
+    ensure!(ours.count() == more, "ours has another length");
     Ok(format!("{count} lines"))
 }
 

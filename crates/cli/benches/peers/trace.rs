@@ -39,7 +39,12 @@ pub fn compare(lab: &Lab) -> anyhow::Result<()> {
         if mebibytes == 1 {
             let arguments = format!("script {with_code} --itrace=b");
             let (peer, ours) = (Job::new("perf", &arguments), Job::ours(&arguments));
-            lab.compare("script --itrace=b, 1 MiB", &peer, &ours, agreement::lines)?;
+            lab.compare(
+                "script --itrace=b, 1 MiB",
+                &peer,
+                &ours,
+                agreement::traced_branches,
+            )?;
         }
     }
     for mebibytes in [16, 1024] {

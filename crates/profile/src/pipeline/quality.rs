@@ -307,7 +307,7 @@ impl Quality {
         };
         let summary = others.first().map(|(count, ..)| {
             format!(
-                "no symbols for {} more binaries, each in at most {} of samples; 'report --sort dso,symbol' shows them",
+                "no symbols for {} more binaries, of which the largest is in {} of samples; 'report --sort dso,symbol' shows them",
                 others.len(),
                 percent(*count, self.samples)
             )

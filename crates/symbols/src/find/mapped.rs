@@ -32,7 +32,8 @@ pub enum Hold {
 }
 
 impl MappedFile<'_> {
-    /// Each file that it may be. Only the first place needs privilege, and only it cannot be wrong.
+    /// Each file that it may be. `map_files` comes late, as it needs privilege and waits for the
+    /// process's lock on its mappings, while a short program may already be deleted.
     pub fn candidates(&self) -> impl Iterator<Item = File> {
         let process = PathBuf::from(format!("/proc/{}", self.pid));
         let CodeMapping {
@@ -40,9 +41,9 @@ impl MappedFile<'_> {
         } = self.mapping;
         let end = address.wrapping_add(length);
         let places = [
-            process.join(format!("map_files/{address:x}-{end:x}")),
             (process.join("root")).join(self.path.strip_prefix("/").unwrap_or(self.path)),
             self.path.to_owned(),
+            process.join(format!("map_files/{address:x}-{end:x}")),
             process.join("exe"),
         ];
         let files = places
