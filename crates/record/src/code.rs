@@ -15,10 +15,11 @@ use crate::archive::Keepsake;
 use crate::build_ids::BuildIdList;
 use crate::jit_copies::JitCopies;
 use crate::pins::{MappingKey, Pinned, mapping_key};
+use crate::priority::thread_time;
 use crate::shelf::Shelf;
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(20);
-/// Sweeps look at every mapping, and take at most one part in this many of the writer's time.
+/// A sweep looks at every mapping, which takes at most one part in this many of the writer's time.
 const SWEEP_SHARE: u32 = 50;
 
 pub(crate) struct MappedCode {
@@ -141,6 +142,8 @@ impl MappedCode {
         }
         let start = thread_time();
         let users = machine.users();
+        // Closing a deleted file takes long too, but is no reason to close the next ones later.
+        self.next_sweep = drained_at + SWEEP_INTERVAL.max((thread_time() - start) * SWEEP_SHARE);
         let released = self.shelf.sweep(&users, drained_at);
         for id in released.into_iter().chain(self.replaced.drain(..)) {
             machine.unload(id);
@@ -150,7 +153,6 @@ impl MappedCode {
         {
             self.sampled.retain(|id| kept.contains(id));
         }
-        self.next_sweep = drained_at + SWEEP_INTERVAL.max((thread_time() - start) * SWEEP_SHARE);
         (self.jit_copies).copy(time, |id| users.contains_key(&id), writer)
     }
 
@@ -158,9 +160,4 @@ impl MappedCode {
         self.build_ids.write(writer.features());
         self.jit_copies.finish(time, writer)
     }
-}
-
-fn thread_time() -> Duration {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
-    Duration::try_from(time).unwrap_or_default()
 }

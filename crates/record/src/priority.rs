@@ -13,17 +13,47 @@ const NICENESS_OF_HELPERS: i32 = -15;
 const SLICE_NANOSECONDS: u64 = 100_000;
 
 /// Runs `work` with what urgency this user may have. Other threads and processes keep theirs.
-pub(crate) fn urgently<T>(work: impl FnOnce() -> T) -> T {
+pub(crate) fn urgently<T>(work: impl FnOnce(RealTime) -> T) -> T {
     // SAFETY: the call takes no pointers.
     let is_ordinary = unsafe { libc::sched_getscheduler(0) } == libc::SCHED_OTHER;
     let Some(before) = getpriority_process(None).ok().filter(|_| is_ordinary) else {
-        return work();
+        return work(RealTime(None));
     };
-    schedule(before, SLICE_NANOSECONDS);
+    schedule(libc::SCHED_OTHER, before, SLICE_NANOSECONDS);
     let _ = setpriority_process(None, before.min(NICENESS));
-    let result = work();
-    schedule(before, 0);
+    // At any niceness a wake may wait for a tick, in which a short program is run and deleted.
+    let has_real_time = schedule(libc::SCHED_FIFO, 0, 0);
+    let result = work(RealTime(
+        has_real_time.then(|| (Instant::now(), thread_time())),
+    ));
+    schedule(libc::SCHED_OTHER, before, 0);
     result
+}
+
+/// While the drain has a real-time priority: when its load was last checked, and its CPU time then.
+pub(crate) struct RealTime(Option<(Instant, Duration)>);
+
+impl RealTime {
+    /// A real-time thread that is always busy would shut all others out of its CPU.
+    pub fn give_up_if_busy(&mut self) {
+        const INTERVAL: Duration = Duration::from_millis(50);
+        let Some((since, used_before)) = self.0.take_if(|it| it.0.elapsed() >= INTERVAL) else {
+            return;
+        };
+        let used = thread_time();
+        if used - used_before < since.elapsed() * 3 / 4 {
+            self.0 = Some((Instant::now(), used));
+        } else {
+            let niceness = getpriority_process(None).unwrap_or(0);
+            schedule(libc::SCHED_OTHER, niceness, SLICE_NANOSECONDS);
+        }
+    }
+}
+
+/// The CPU time of the calling thread.
+pub(crate) fn thread_time() -> Duration {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+    Duration::try_from(time).unwrap_or_default()
 }
 
 /// Lets a thread that works off the drain's backlog keep up among many others, if this user may.
@@ -34,19 +64,19 @@ pub(crate) fn raise_priority() {
 }
 
 /// A slice of 0 is the default one. A refusal only makes losses likelier, and those are reported.
-fn schedule(niceness: i32, slice: u64) {
+fn schedule(policy: i32, niceness: i32, slice: u64) -> bool {
     let attr = libc::sched_attr {
         size: size_of::<libc::sched_attr>() as u32,
-        sched_policy: libc::SCHED_OTHER as u32,
+        sched_policy: policy as u32,
         sched_flags: 0,
         sched_nice: niceness,
-        sched_priority: 0,
+        sched_priority: (policy == libc::SCHED_FIFO).into(),
         sched_runtime: slice,
         sched_deadline: 0,
         sched_period: 0,
     };
     // SAFETY: the kernel only reads `attr`, which states its own size.
-    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attr, 0) };
+    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attr, 0) == 0 }
 }
 
 /// The threads that may keep the drain from a CPU.

@@ -252,9 +252,15 @@ impl<'a> Recorder<'a> {
                 sender,
                 backlog: &backlog,
             };
-            let drained = urgently(|| {
-                self.sources
-                    .drain_to_the_end(&live, &mut drain, &mut watch, &outlet, &mut warnings)
+            let drained = urgently(|real_time| {
+                self.sources.drain_to_the_end(
+                    &live,
+                    &mut drain,
+                    &mut watch,
+                    &outlet,
+                    real_time,
+                    &mut warnings,
+                )
             });
             // Its groups go now, while signals are still caught.
             warnings.extend(

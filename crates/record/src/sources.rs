@@ -13,6 +13,7 @@ use crate::drain::Drain;
 use crate::error::{Error, failed_to};
 use crate::events::{OpenEvent, OpenEvents};
 use crate::losses::Losses;
+use crate::priority::RealTime;
 use crate::regions::RegionSource;
 use crate::rings::Rings;
 use crate::snapshot::{Snapshot, all_threads};
@@ -44,6 +45,7 @@ impl Sources<'_> {
         drain: &mut Drain<'_>,
         watch: &mut Watch,
         outlet: &Outlet<'_>,
+        mut real_time: RealTime,
         warnings: &mut Vec<String>,
     ) -> Result<Drained, Error> {
         // Tracking starts first, so that nothing is mapped unseen between the snapshot and then.
@@ -98,6 +100,7 @@ impl Sources<'_> {
             if !outlet.send(round) || has_ended {
                 break;
             }
+            real_time.give_up_if_busy();
             self.rings.wait(ROUND).map_err(failed_to("wait"))?;
         }
         let elapsed = start.elapsed();
